@@ -1,0 +1,1 @@
+//! Holdfast's decisions, with no I/O.

@@ -1,0 +1,7 @@
+//! A Kubernetes admission webhook that keeps node-bound work from failing silently or dying early.
+
+use std::process::ExitCode;
+
+pub fn main() -> ExitCode {
+    ExitCode::FAILURE
+}
