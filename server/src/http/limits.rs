@@ -1,0 +1,50 @@
+//! What callers may use. `docs/limits.md` gives the reason for each default.
+
+use std::time::Duration;
+
+const KIB: u32 = 1 << 10;
+const MIB: usize = 1 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Limits {
+    pub body_bytes: usize,
+    /// Memory held by all bodies together, from their arrival until their answer.
+    pub bytes_in_flight: usize,
+    /// What a connection reads at once, and so the most that headers may take. At least 8 KiB.
+    pub buffer_bytes: u32,
+    /// Open connections, for each listener.
+    pub connections: usize,
+    pub handshake_timeout: Duration,
+    /// From the first byte of a request to the end of its headers.
+    pub header_timeout: Duration,
+    pub body_timeout: Duration,
+    /// Takes the place of `body_timeout` while another body waits for memory.
+    pub crowded_body_timeout: Duration,
+    /// Longer than the 90 s of Go's client, so that the client is the one to close.
+    pub idle_timeout: Duration,
+    /// How long requests in flight may take once the server is closing.
+    pub shutdown_timeout: Duration,
+    pub http2_streams: u32,
+    pub http2_stream_window: u32,
+    pub http2_connection_window: u32,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            body_bytes: 8 * MIB,
+            bytes_in_flight: 64 * MIB,
+            buffer_bytes: 64 * KIB,
+            connections: 768,
+            handshake_timeout: Duration::from_secs(10),
+            header_timeout: Duration::from_secs(10),
+            body_timeout: Duration::from_secs(10),
+            crowded_body_timeout: Duration::from_millis(250),
+            idle_timeout: Duration::from_secs(120),
+            shutdown_timeout: Duration::from_secs(10),
+            http2_streams: 100,
+            http2_stream_window: 128 * KIB,
+            http2_connection_window: 256 * KIB,
+        }
+    }
+}
