@@ -1,4 +1,3 @@
-use rustls::crypto::ring;
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use tokio_rustls::TlsConnector;
 
@@ -7,14 +6,14 @@ use super::*;
 fn tls() -> (Arc<rustls::ServerConfig>, TlsConnector) {
     let issued = rcgen::generate_simple_self_signed(["test".to_owned()]).unwrap();
     let key = PrivatePkcs8KeyDer::from(issued.signing_key.serialize_der());
-    let server = rustls::ServerConfig::builder_with_provider(ring::default_provider().into())
+    let server = rustls::ServerConfig::builder_with_provider(holdfast_certs::crypto_provider().into())
         .with_safe_default_protocol_versions()
         .unwrap()
         .with_no_client_auth()
         .with_single_cert(vec![issued.cert.der().clone()], key.into());
     let mut roots = rustls::RootCertStore::empty();
     roots.add(issued.cert.der().clone()).unwrap();
-    let client = rustls::ClientConfig::builder_with_provider(ring::default_provider().into())
+    let client = rustls::ClientConfig::builder_with_provider(holdfast_certs::crypto_provider().into())
         .with_safe_default_protocol_versions()
         .unwrap()
         .with_root_certificates(roots)
