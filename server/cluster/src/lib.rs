@@ -1,1 +1,4 @@
 //! Holdfast's Kubernetes I/O.
+
+pub mod hook_client;
+pub mod lease;

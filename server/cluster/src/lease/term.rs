@@ -1,0 +1,70 @@
+//! One unbroken spell as leader.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep_until};
+
+/// Lets a writer check that it still leads. A term that has ended never resumes.
+#[derive(Clone, Debug)]
+pub struct Term {
+    deadline: Arc<Mutex<Instant>>,
+}
+
+impl Term {
+    /// Call this right before each write. It reads the clock, so it is right even in a process that has
+    /// just woken from a pause and whose timers have yet to fire.
+    pub fn is_current(&self) -> bool {
+        let deadline = self.deadline.lock();
+        Instant::now() < *deadline
+    }
+}
+
+/// The election's side of a [`Term`]. Dropping it ends the term.
+pub(super) struct Tenure(Term);
+
+impl Tenure {
+    pub(super) fn until(deadline: Instant) -> Self {
+        Self(Term { deadline: Arc::new(Mutex::new(deadline)) })
+    }
+
+    pub(super) fn term(&self) -> Term {
+        self.0.clone()
+    }
+
+    pub(super) fn extend(&self, until: Instant) {
+        let mut deadline = self.0.deadline.lock();
+        if Instant::now() < *deadline {
+            *deadline = until;
+        }
+    }
+
+    pub(super) async fn expired(&self) {
+        while self.0.is_current() {
+            let deadline = *self.0.deadline.lock();
+            sleep_until(deadline).await;
+        }
+    }
+}
+
+impl Drop for Tenure {
+    fn drop(&mut self) {
+        *self.0.deadline.lock() = Instant::now();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn a_pause_past_the_deadline_ends_the_term_for_good() {
+        let tenure = Tenure::until(Instant::now() + Duration::from_millis(1));
+        std::thread::sleep(Duration::from_millis(2));
+        assert!(!tenure.term().is_current());
+        tenure.extend(Instant::now() + Duration::from_secs(3600));
+        assert!(!tenure.term().is_current());
+    }
+}
