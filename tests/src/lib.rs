@@ -1,1 +1,40 @@
-//! A real control plane on loopback, and the scenarios that run on it.
+//! A real control plane on loopback, with Holdfast installed from its chart. Start at [`Scenario`].
+//!
+//! ```text
+//! test ──► kube-apiserver ──► balancer ──► Holdfast replicas ──► (fault proxies) ──► kube-apiserver
+//!           ▲    etcd, controller manager, scheduler
+//!           └─── simulated kubelets
+//! ```
+//!
+//! Every call blocks, and panics with an explanation where it cannot do what it says.
+
+mod api;
+mod cluster;
+mod command;
+pub mod kind;
+mod manifests;
+mod object;
+mod proxy;
+mod recorder;
+mod release;
+mod reply;
+mod sandbox;
+mod scenario;
+mod tools;
+mod user;
+mod wait;
+
+pub use cluster::{Cluster, Write};
+pub use command::{Command, Outcome, Running};
+pub use kind::Kind;
+pub use object::Object;
+pub use proxy::{Calls, Fault, Injected, Proxy};
+pub use recorder::{Moment, Recorder};
+pub use release::{Holdfast, Replica};
+pub use reply::Reply;
+pub use sandbox::Sandbox;
+pub use scenario::{Scenario, Setup};
+pub use serde_json::{Value, json};
+pub use tools::Tool;
+pub use user::User;
+pub use wait::{eventually, holds_for, in_seconds, require};

@@ -1,0 +1,3 @@
+//! Holdfast behind a real API server, one module per area.
+
+mod harness;

@@ -1,0 +1,77 @@
+//! The command lines of the control plane, trimmed to what scenarios need.
+
+use std::net::SocketAddr;
+
+use super::{Options, audit, credentials};
+use crate::sandbox::{Process, Sandbox};
+use crate::{Command, Tool};
+
+/// The node lifecycle controller is left out: with it, simulated nodes would need heartbeats.
+const CONTROLLERS: &str = "daemonset,deployment,replicaset,statefulset,job,disruption,garbagecollector,podgc,\
+    namespace,pvc-protection,taint-eviction-controller,clusterrole-aggregation";
+
+pub(super) fn etcd(sandbox: &Sandbox, address: SocketAddr) -> Process {
+    let peer = format!("http://{}", sandbox.reserve_port());
+    Command::new(sandbox, Tool::Etcd)
+        .args(["--data-dir", &sandbox.path("etcd")])
+        .words(&format!("--listen-client-urls=http://{address} --advertise-client-urls=http://{address}"))
+        .words(&format!("--listen-peer-urls={peer} --initial-advertise-peer-urls={peer}"))
+        .words(&format!("--initial-cluster=default={peer} --unsafe-no-fsync"))
+        .env("ETCD_UNSUPPORTED_ARCH", if cfg!(target_arch = "aarch64") { "arm64" } else { "" })
+        .serve("etcd.log")
+}
+
+pub(super) fn api_server(
+    sandbox: &Sandbox,
+    address: SocketAddr,
+    etcd: SocketAddr,
+    options: &Options,
+) -> Process {
+    let files = [
+        ("tls-cert-file", "server.crt"),
+        ("tls-private-key-file", "server.key"),
+        ("token-auth-file", "tokens.csv"),
+        ("service-account-key-file", "accounts.pub"),
+        ("service-account-signing-key-file", "accounts.key"),
+        ("audit-log-path", audit::LOG),
+    ];
+    let client_certificate =
+        options.client_certificate.then(|| credentials::webhook_client_settings(sandbox));
+    Command::new(sandbox, Tool::ApiServer)
+        .args(files.map(|(flag, file)| format!("--{flag}={}", sandbox.path(file))))
+        .args(["--audit-policy-file", &sandbox.write("audit-policy.json", audit::policy().to_string())])
+        .args(client_certificate.map(|path| format!("--admission-control-config-file={path}")))
+        .words(&format!("--etcd-servers=http://{etcd} --secure-port={}", address.port()))
+        .words("--bind-address=127.0.0.1 --advertise-address=127.0.0.1 --endpoint-reconciler-type=none")
+        .words(
+            "--service-cluster-ip-range=10.96.0.0/16 --service-account-issuer=https://kubernetes.default.svc",
+        )
+        .words("--authorization-mode=Node,RBAC --enable-admission-plugins=NodeRestriction")
+        // Each of these waits for a controller that does not run here.
+        .words("--disable-admission-plugins=ServiceAccount,TaintNodesByCondition")
+        .words("--enable-priority-and-fairness=false --profiling=false --audit-log-maxsize=10000")
+        // A webhook behind a Service is called over HTTP/1.1. One HTTP/2 connection would also send every
+        // review to the same replica.
+        .env("DISABLE_HTTP2", "1")
+        .serve("apiserver.log")
+}
+
+pub(super) fn controller_manager(sandbox: &Sandbox, kubeconfig: &str, options: &Options) -> Process {
+    let controllers = [&[CONTROLLERS], options.more_controllers.as_slice()].concat().join(",");
+    client(sandbox, Tool::ControllerManager, kubeconfig)
+        .args([format!("--controllers={controllers}")])
+        .args([format!("--use-service-account-credentials={}", !options.one_controller_user)])
+        // The default lies outside the sandbox, and the controller manager creates it.
+        .args(["--flex-volume-plugin-dir", &sandbox.path("volume-plugins")])
+        .serve("controllers.log")
+}
+
+pub(super) fn scheduler(sandbox: &Sandbox, kubeconfig: &str) -> Process {
+    client(sandbox, Tool::Scheduler, kubeconfig).serve("scheduler.log")
+}
+
+fn client<'a>(sandbox: &'a Sandbox, tool: Tool, kubeconfig: &str) -> Command<'a> {
+    Command::new(sandbox, tool)
+        .args(["--kubeconfig", kubeconfig])
+        .words("--leader-elect=false --secure-port=0 --kube-api-qps=500 --kube-api-burst=1000")
+}

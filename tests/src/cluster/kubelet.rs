@@ -1,0 +1,146 @@
+//! Simulated kubelets: they run no containers, but report on pods and finish deletions as real ones do.
+
+use std::collections::HashSet;
+use std::net::Ipv4Addr;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+use crate::api::Api;
+use crate::kind::POD;
+use crate::wait::{Task, background, block_on};
+use crate::{Object, in_seconds};
+
+const RETRY: Duration = Duration::from_millis(500);
+
+/// One watch serves all of a cluster's simulated nodes.
+pub(super) struct Kubelets {
+    admin: Api,
+    running: Arc<Mutex<HashSet<String>>>,
+    _watch: Task,
+}
+
+impl Kubelets {
+    pub(super) fn new(admin: &Api) -> Self {
+        let running = Arc::default();
+        Self { admin: admin.clone(), _watch: background(watch(admin.clone(), Arc::clone(&running))), running }
+    }
+
+    /// Starts a node's kubelet, which catches up on the pods that are there already.
+    pub(super) fn start(&self, node: &str) {
+        self.running.lock().insert(node.to_owned());
+        let path = format!("/api/v1/pods?fieldSelector=spec.nodeName%3D{node}");
+        for pod in block_on(self.admin.call("GET", &path, &Value::Null)).admitted().object().members(POD) {
+            block_on(sync(self.admin.clone(), pod));
+        }
+    }
+
+    pub(super) fn stop(&self, node: &str) {
+        self.running.lock().remove(node);
+    }
+}
+
+async fn watch(admin: Api, running: Arc<Mutex<HashSet<String>>>) {
+    let mut syncs = JoinSet::new();
+    loop {
+        // A watch from version 0 begins with all that exists.
+        let events = admin.watch("/api/v1/pods?watch=1&resourceVersion=0", |change, pod| {
+            let pod = Object(pod);
+            while syncs.try_join_next().is_some() {}
+            if change != "DELETED" && running.lock().contains(pod.text("/spec/nodeName")) {
+                syncs.spawn(sync(admin.clone(), pod));
+            }
+        });
+        events.await;
+        sleep(RETRY).await;
+    }
+}
+
+/// Every write is conditional, and a conflict means that a newer event is on its way.
+async fn sync(admin: Api, pod: Object) {
+    let kubelet =
+        admin.impersonating(&format!("system:node:{}", pod.text("/spec/nodeName")), &["system:nodes"]);
+    let path = format!("{}/{}", POD.path(pod.text("/metadata/namespace")), pod.name());
+    let (method, path, body) = if pod.is_terminating() {
+        if pod["metadata"]["deletionGracePeriodSeconds"] == 0 {
+            return; // Only finalizers keep it now.
+        }
+        ("DELETE", path, json!({"gracePeriodSeconds": 0, "preconditions": {"uid": pod.uid()}}))
+    } else if let Some(status) = next_status(&pod) {
+        let metadata = json!({"resourceVersion": pod["metadata"]["resourceVersion"]});
+        ("PATCH", path + "/status", json!({"metadata": metadata, "status": status}))
+    } else {
+        return;
+    };
+    for _ in 0..200 {
+        if matches!(kubelet.call(method, &path, &body).await.code, 200..300 | 404 | 409) {
+            return;
+        }
+        sleep(RETRY).await;
+    }
+}
+
+/// The status to report, if it is not the one that the pod has.
+fn next_status(pod: &Object) -> Option<Value> {
+    if matches!(pod.text("/status/phase"), "Succeeded" | "Failed") {
+        return None;
+    }
+    let containers = pod.items("/spec/containers");
+    let runs = |image: &str| containers.iter().any(|container| container["image"] == image);
+    let phase = if runs("pending") { "Pending" } else { "Running" };
+    let healthy = !runs("pending") && !runs("broken");
+    let is_open =
+        |gate: &Value| gate["conditionType"].as_str().and_then(|name| pod.condition(name)) == Some(true);
+    let ready = healthy && pod.items("/spec/readinessGates").iter().all(is_open);
+
+    let now = in_seconds(0);
+    let mut conditions = pod.items("/status/conditions").to_vec();
+    for (name, holds) in
+        [("PodScheduled", true), ("Initialized", true), ("ContainersReady", healthy), ("Ready", ready)]
+    {
+        if pod.condition(name) != Some(holds) {
+            conditions.retain(|condition| condition["type"] != name);
+            let status = if holds { "True" } else { "False" };
+            conditions.push(json!({"type": name, "status": status, "lastTransitionTime": now}));
+        }
+    }
+    if conditions == pod.items("/status/conditions") && pod.text("/status/phase") == phase {
+        return None;
+    }
+
+    let since = pod["status"]["startTime"].as_str().unwrap_or(&now);
+    let report = |container: &Value| {
+        let started = container["image"] != "pending";
+        let state = if started {
+            json!({"running": {"startedAt": since}})
+        } else {
+            json!({"waiting": {"reason": "ContainerCreating"}})
+        };
+        json!({
+            "name": container["name"], "image": container["image"], "imageID": "", "restartCount": 0,
+            "state": state, "started": started, "ready": started && container["image"] != "broken",
+        })
+    };
+    let mut status = json!({
+        "phase": phase, "startTime": since, "conditions": conditions,
+        "containerStatuses": containers.iter().map(report).collect::<Value>(),
+    });
+    if phase == "Running" && pod.text("/status/podIP").is_empty() {
+        let address = next_address();
+        status["podIP"] = json!(address);
+        status["podIPs"] = json!([{"ip": address}]);
+    }
+    Some(status)
+}
+
+/// Addresses in 127.0.0.0/8, from a random start so that two test processes do not share any.
+fn next_address() -> Ipv4Addr {
+    static NEXT: LazyLock<AtomicU32> =
+        LazyLock::new(|| AtomicU32::new(fastrand::u32(0x7f01_0000..0x7ff0_0000)));
+    Ipv4Addr::from(NEXT.fetch_add(1, Ordering::Relaxed))
+}

@@ -1,0 +1,69 @@
+//! Stands in for the chart's Service: each new connection goes to the next ready replica.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use tokio::io::copy_bidirectional;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use super::replica::Ports;
+use crate::wait::{Task, background, block_on};
+
+pub(super) struct Balancer {
+    pub(super) address: SocketAddr,
+    silent: watch::Sender<bool>,
+    _accept: Task,
+}
+
+impl Balancer {
+    pub(super) fn start(mut replicas: Vec<Ports>) -> Self {
+        let listener = block_on(TcpListener::bind("127.0.0.1:0")).expect("a loopback port");
+        let address = listener.local_addr().expect("an address");
+        let (silent, mode) = watch::channel(false);
+        let accept = background(async move {
+            let mut connections = JoinSet::new();
+            while let Ok((client, _)) = listener.accept().await {
+                while connections.try_join_next().is_some() {}
+                let next = replicas.len().min(1);
+                replicas.rotate_left(next);
+                connections.spawn(serve(client, replicas.clone(), mode.clone()));
+            }
+        });
+        Self { address, silent, _accept: accept }
+    }
+
+    /// Also closes the open connections.
+    pub(super) fn set_silent(&self, silent: bool) {
+        self.silent.send_replace(silent);
+    }
+}
+
+async fn serve(mut client: TcpStream, replicas: Vec<Ports>, mut mode: watch::Receiver<bool>) {
+    let silent = *mode.borrow_and_update();
+    tokio::select! {
+        _ = mode.changed() => {}
+        _ = forward(&mut client, &replicas), if !silent => {}
+    }
+}
+
+async fn forward(client: &mut TcpStream, replicas: &[Ports]) -> Option<()> {
+    let mut replica = TcpStream::connect(first_ready(replicas).await?).await.ok()?;
+    client.set_nodelay(true).and(replica.set_nodelay(true)).ok()?;
+    copy_bidirectional(client, &mut replica).await.ok().map(drop)
+}
+
+/// Asking at each connection costs less than polling, and is never out of date. A paused replica is passed
+/// over quickly; the second round is for a machine so busy that all of them are slow.
+async fn first_ready(replicas: &[Ports]) -> Option<SocketAddr> {
+    for patience in [Duration::from_millis(500), Duration::from_secs(5)] {
+        for replica in replicas {
+            if timeout(patience, replica.is_ready()).await == Ok(true) {
+                return Some(replica.webhook);
+            }
+        }
+    }
+    None
+}
