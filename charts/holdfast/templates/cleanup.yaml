@@ -1,0 +1,76 @@
+{{- /* These exist only during an uninstall, so the replicas never hold the right to delete their own webhooks. */}}
+{{- if .Values.cleanup.enabled }}
+{{- $name := include "holdfast.name" . }}
+{{- $hook := dict "helm.sh/hook" "pre-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
+{{- $meta := dict "root" . "component" "cleanup" "suffix" "-cleanup" "annotations" (merge (dict "helm.sh/hook-weight" "-1") $hook) }}
+apiVersion: v1
+kind: ServiceAccount
+{{ include "holdfast.metadata" $meta }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "holdfast.metadata" (set (omit $meta "clusterScoped") "clusterScoped" true) }}
+rules:
+  # First, so that nothing new is held or injected.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
+    resourceNames: [{{ quote $name }}]
+    verbs: [delete]
+  # Waiting for the replicas to go, then taking Holdfast's marks off workloads.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, patch]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+  - apiGroups: [apps, apps.kruise.io]
+    resources: [daemonsets]
+    verbs: [get, list, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "holdfast.metadata" $meta }}
+rules:
+  # Stopping the replicas, which would put the marks back.
+  - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [{{ quote $name }}]
+    verbs: [get]
+  - apiGroups: [apps]
+    resources: [deployments/scale]
+    resourceNames: [{{ quote $name }}]
+    verbs: [patch]
+  # What the replicas made, which Helm does not know of.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ quote $name }}]
+    verbs: [delete]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [{{ print $name "-ca" | quote }}]
+    verbs: [delete]
+{{- include "holdfast.bindings" $meta }}
+---
+apiVersion: batch/v1
+kind: Job
+{{ include "holdfast.metadata" (set (omit $meta "annotations") "annotations" $hook) }}
+spec:
+  backoffLimit: 3
+  template:
+    {{- include "holdfast.podMetadata" (list . "cleanup") | nindent 4 }}
+    spec:
+      serviceAccountName: {{ print $name "-cleanup" | quote }}
+      restartPolicy: Never
+      {{- include "holdfast.pod" . | nindent 6 }}
+      containers:
+        - name: cleanup
+          {{- include "holdfast.container" . | nindent 10 }}
+          args:
+            - cleanup
+            - --namespace={{ .Release.Namespace }}
+            - --name={{ $name }}
+          {{- with .Values.extraEnv }}
+          env:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+{{- end }}

@@ -1,0 +1,76 @@
+{{- if .Values.monitoring.prometheusRule.enabled }}
+{{- $job := printf "job=%q, namespace=%q" (include "holdfast.name" .) .Release.Namespace }}
+{{- /* Renewal is due with a third of a lifetime left, so a sixth means that it has failed. */}}
+{{- $left := dict "leaf" 604800 "ca" 604800 }}
+{{- if ne .Values.tls.mode "secret" }}
+  {{- $ca := include "holdfast.seconds" .Values.tls.caValidity }}
+  {{- $left = dict "leaf" (div (min $ca (include "holdfast.seconds" .Values.tls.certValidity)) 6) "ca" (div $ca 6) }}
+{{- end }}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+{{ include "holdfast.metadata" (dict "root" . "labels" .Values.monitoring.prometheusRule.labels) }}
+spec:
+  groups:
+    - name: holdfast
+      rules:
+        - alert: HoldfastDown
+          expr: absent(up{ {{- $job -}} } == 1)
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: No replica answers, so prepull jobs and deletions of protected pods fail, and no hook runs.
+        - alert: HoldfastNoLeader
+          expr: max by (namespace, job) (holdfast_leader{ {{- $job -}} }) == 0
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: No replica holds the Lease, so hooks do not run and held pods stay held.
+        - alert: HoldfastCertificateExpiring
+          expr: >-
+            holdfast_certificate_expiry_timestamp_seconds{ {{- $job }}, certificate="leaf"} - time() < {{ $left.leaf }}
+            or holdfast_certificate_expiry_timestamp_seconds{ {{- $job }}, certificate="ca"} - time() < {{ $left.ca }}
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: A certificate is overdue for renewal. Once it expires, every review fails.
+        - alert: HoldfastCertificateErrors
+          expr: increase(holdfast_certificate_errors_total{ {{- $job -}} }[10m]) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: A replica keeps failing to load, store or publish a certificate. Its log says why.
+        - alert: HoldfastCacheStale
+          expr: time() - holdfast_cache_last_contact_timestamp_seconds{ {{- $job -}} } > 300
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: A replica has lost touch with the API server, and decides on old facts.
+        - alert: HoldfastHoldOverdue
+          expr: max by (namespace, job) (holdfast_holds_overdue{ {{- $job -}} }) > 0
+          for: 2m
+          labels: {severity: warning}
+          annotations:
+            summary: A pod is held past its deadline. `holdfast status -A` says which, and what it waits for.
+        - alert: HoldfastReviewErrors
+          expr: >-
+            sum by (namespace, job) (rate(holdfast_reviews_total{ {{- $job }}, verdict="error"}[5m]))
+            / sum by (namespace, job) (rate(holdfast_reviews_total{ {{- $job -}} }[5m])) > 0.05
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: More than 5% of reviews end in an error.
+        - alert: HoldfastAPIErrors
+          expr: >-
+            sum by (namespace, job) (rate(holdfast_api_requests_total{ {{- $job }}, outcome="error"}[5m]))
+            / sum by (namespace, job) (rate(holdfast_api_requests_total{ {{- $job -}} }[5m])) > 0.05
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: More than 5% of Holdfast's calls to the API server fail.
+        - alert: HoldfastConfigRejected
+          expr: holdfast_config_last_reload_successful{ {{- $job -}} } == 0
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: A replica runs on its last good config, and would not start on the current one. Its log says why.
+{{- end }}

@@ -1,0 +1,303 @@
+# values.schema.json and docs/values.md are generated from this file: a value's comment is its description, and
+# an `@schema` line adds to the type of its default. To refresh them:
+#
+#   UPDATE_GENERATED=1 cargo test -p holdfast --test chart_schema
+
+# The name of every object. By default the release's name, with `-holdfast` added unless it holds that word.
+# @schema {"pattern": "^([a-z]([-a-z0-9]{0,52}[a-z0-9])?)?$"}
+fullnameOverride: ""
+# Labels for every object.
+# @schema {"additionalProperties": {"type": "string"}}
+commonLabels: {}
+# Annotations for every object.
+# @schema {"additionalProperties": {"type": "string"}}
+commonAnnotations: {}
+
+image:
+  # Where you pushed the image.
+  # @schema {"minLength": 1}
+  repository: holdfast
+  # By default the chart's `appVersion`.
+  tag: ""
+  # Pins the image, whatever the tag says.
+  # @schema {"pattern": "^(sha256:[0-9a-f]{64})?$"}
+  digest: ""
+  # When the kubelet pulls.
+  # @schema {"enum": ["Always", "IfNotPresent", "Never"]}
+  pullPolicy: IfNotPresent
+# Secrets to pull the image with, each as `{name: ...}`.
+# @schema {"items": {"type": "object", "required": ["name"], "properties": {"name": {"type": "string"}}, "additionalProperties": false}}
+imagePullSecrets: []
+
+# Every replica answers reviews, and one of them also reconciles.
+# @schema {"minimum": 0}
+replicaCount: 2
+
+# Holdfast's config file. Replicas reload it with no restart, and the webhook entries and RBAC follow from it.
+config:
+  exclude:
+    namespaces: [kube-system, kube-public, kube-node-lease]
+  exempt:
+    users: []
+    groups: []
+  prepull:
+    mode: enforce
+    notReady: warn
+  preDelete:
+    mode: enforce
+    scope: labelled
+    maxTimeout: 1h
+    profiles:
+      default:
+        markPodNotReady: true
+        delay: 10s
+        timeout: 5m
+  protect:
+    mode: enforce
+    namespaceSelector: {}
+    maxDuration: null
+    controllers:
+      - system:kube-controller-manager
+      - system:serviceaccount:kube-system:daemon-set-controller
+      - system:serviceaccount:kube-system:job-controller
+      - system:serviceaccount:kube-system:replicaset-controller
+      - system:serviceaccount:kube-system:replication-controller
+      - system:serviceaccount:kube-system:statefulset-controller
+      - system:serviceaccount:kruise-system:kruise-manager
+  workflows:
+    mode: enforce
+    maxHold: 15m
+    controllers:
+      - system:serviceaccount:argo:argo
+      - system:serviceaccount:argo:argo-workflows-workflow-controller
+  nodeLabels:
+    mode: enforce
+    scope: protected
+  orphans:
+    mode: warn
+    minAge: 5m
+
+tls:
+  # Who issues the serving certificate. `docs/certificates.md` compares the modes.
+  # @schema {"enum": ["self", "cert-manager", "secret"]}
+  mode: self
+  # How long a CA is valid, in `self` and `cert-manager` modes.
+  # @schema {"pattern": "^([0-9]{1,6}[hms])+$"}
+  caValidity: 8760h
+  # How long a serving certificate is valid, in `self` and `cert-manager` modes.
+  # @schema {"pattern": "^([0-9]{1,6}[hms])+$"}
+  certValidity: 720h
+  certManager:
+    # An issuer of your own, as `{name, kind, group}`. By default the chart makes a CA and an Issuer.
+    # @schema {"properties": {"name": {"type": "string"}, "kind": {"type": "string"}, "group": {"type": "string"}}, "additionalProperties": false}
+    issuerRef: {}
+  secret:
+    # In `secret` mode, the Secret that holds `tls.crt` and `tls.key`.
+    name: ""
+    # The key of that Secret to publish as caBundle. Empty leaves caBundle to an injector of your own.
+    # @schema {"pattern": "^[-._a-zA-Z0-9]*$"}
+    caKey: ca.crt
+  clientCA:
+    # A ConfigMap with the CA of the API server's client certificate. Callers without one are turned away.
+    configMapName: ""
+    # The same, from a Secret.
+    secretName: ""
+    # The key that holds the CA.
+    # @schema {"pattern": "^[-._a-zA-Z0-9]+$"}
+    key: ca.crt
+
+webhook:
+  # Call Holdfast at this base URL instead of its Service, for development and tests.
+  # @schema {"pattern": "^(https://[^/?#@\\s]+(/[^?#\\s]*)?)?$"}
+  url: ""
+  # Annotations for both webhook configurations.
+  # @schema {"additionalProperties": {"type": "string"}}
+  annotations: {}
+  prepull:
+    # What happens to a prepull job while Holdfast is down. Like all failure policies, it counts only while the
+    # rule's mode is `enforce`; otherwise it is `Ignore`.
+    # @schema {"enum": ["Fail", "Ignore"]}
+    failurePolicy: Fail
+    # How long the API server waits.
+    # @schema {"minimum": 1, "maximum": 30}
+    timeoutSeconds: 10
+  protectedPods:
+    # For the DELETE of a protected pod.
+    # @schema {"enum": ["Fail", "Ignore"]}
+    failurePolicy: Fail
+    # How long the API server waits.
+    # @schema {"minimum": 1, "maximum": 30}
+    timeoutSeconds: 10
+  hookedPods:
+    # For the DELETE of a hooked pod.
+    # @schema {"enum": ["Fail", "Ignore"]}
+    failurePolicy: Ignore
+    # How long the API server waits.
+    # @schema {"minimum": 1, "maximum": 30}
+    timeoutSeconds: 3
+  workflowPods:
+    # For the DELETE of an Argo agent or exit-handler pod.
+    # @schema {"enum": ["Fail", "Ignore"]}
+    failurePolicy: Ignore
+    # How long the API server waits.
+    # @schema {"minimum": 1, "maximum": 30}
+    timeoutSeconds: 3
+  evictions:
+    # For every eviction, since a selector cannot see the pod. With `Fail`, an outage stops all drains.
+    # @schema {"enum": ["Fail", "Ignore"]}
+    failurePolicy: Ignore
+    # How long the API server waits.
+    # @schema {"minimum": 1, "maximum": 30}
+    timeoutSeconds: 3
+  nodeLabels:
+    # For a change of a node's labels. With `Fail`, kubelets and the control plane are not reviewed, so that nodes
+    # can always join.
+    # @schema {"enum": ["Fail", "Ignore"]}
+    failurePolicy: Ignore
+    # How long the API server waits.
+    # @schema {"minimum": 1, "maximum": 30}
+    timeoutSeconds: 3
+  daemonSets:
+    # For a DaemonSet that has opted in.
+    # @schema {"enum": ["Fail", "Ignore"]}
+    failurePolicy: Ignore
+    # How long the API server waits.
+    # @schema {"minimum": 1, "maximum": 30}
+    timeoutSeconds: 3
+  daemonSetPods:
+    # For a new pod of any DaemonSet. With `Fail`, pods on the host network or of class `system-node-critical` are
+    # not reviewed and get no readiness gate, since Holdfast may need them in order to start.
+    # @schema {"enum": ["Fail", "Ignore"]}
+    failurePolicy: Ignore
+    # How long the API server waits.
+    # @schema {"minimum": 1, "maximum": 30}
+    timeoutSeconds: 3
+
+log:
+  # The least severe level that is logged.
+  # @schema {"enum": ["error", "warn", "info", "debug", "trace"]}
+  level: info
+  # How lines are written.
+  # @schema {"enum": ["json", "text"]}
+  format: json
+# How long a stopping replica goes on serving, so that API servers hear of it first.
+# @schema {"pattern": "^([0-9]{1,6}[hms])+$"}
+shutdownDelay: 5s
+
+# Run on the node's network, for API servers that cannot reach pods. Each replica then needs a node of its own.
+hostNetwork: false
+ports:
+  # The container's HTTPS port.
+  # @schema {"minimum": 1, "maximum": 65535}
+  webhook: 8443
+  # The port for probes and metrics.
+  # @schema {"minimum": 1, "maximum": 65535}
+  admin: 8080
+service:
+  # Annotations for the Service.
+  # @schema {"additionalProperties": {"type": "string"}}
+  annotations: {}
+  # The pods listen on both families, whatever this says.
+  # @schema {"enum": ["SingleStack", "PreferDualStack", "RequireDualStack"]}
+  ipFamilyPolicy: PreferDualStack
+  # By default the cluster's own order.
+  # @schema {"items": {"enum": ["IPv4", "IPv6"]}}
+  ipFamilies: []
+networkPolicy:
+  # Limit who can reach the replicas. It has no effect with `hostNetwork`.
+  enabled: false
+  # NetworkPolicy peers that may reach the HTTPS port: your API servers. Empty means anyone.
+  # @schema {"items": {"type": "object"}}
+  webhookFrom: []
+  # NetworkPolicy peers that may reach the admin port: your Prometheus. Empty means anyone.
+  # @schema {"items": {"type": "object"}}
+  adminFrom: []
+
+serviceAccount:
+  # Annotations for the replicas' ServiceAccount.
+  # @schema {"additionalProperties": {"type": "string"}}
+  annotations: {}
+# Labels for every pod.
+# @schema {"additionalProperties": {"type": "string"}}
+podLabels: {}
+# Annotations for every pod.
+# @schema {"additionalProperties": {"type": "string"}}
+podAnnotations: {}
+# More environment variables for the replicas and the clean-up Job.
+# @schema {"items": {"type": "object", "required": ["name"]}}
+extraEnv: []
+# For each container.
+# @schema {"properties": {"requests": {"type": "object"}, "limits": {"type": "object"}}, "additionalProperties": false}
+resources:
+  requests: {cpu: 20m, memory: 48Mi}
+  limits: {memory: 192Mi}
+# With `securityContext`, this meets the restricted Pod Security level. On OpenShift, set both IDs to null.
+# @schema {}
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+# For each container.
+# @schema {}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+
+# An existing PriorityClass. By default the chart makes one that ranks just below the system's.
+priorityClassName: ""
+# For every pod.
+# @schema {"additionalProperties": {"type": "string"}}
+nodeSelector:
+  kubernetes.io/os: linux
+# For every pod. The default keeps them off KubeEdge's edge nodes, which an API server cannot call.
+# @schema {}
+affinity:
+  nodeAffinity:
+    requiredDuringSchedulingIgnoredDuringExecution:
+      nodeSelectorTerms:
+        - matchExpressions:
+            - {key: node-role.kubernetes.io/edge, operator: DoesNotExist}
+# For every pod.
+# @schema {"items": {"type": "object"}}
+tolerations: []
+# For the replicas. A constraint with no `labelSelector` gets theirs.
+# @schema {"items": {"type": "object"}}
+topologySpreadConstraints:
+  - {topologyKey: kubernetes.io/hostname, maxSkew: 1, whenUnsatisfiable: ScheduleAnyway}
+  - {topologyKey: topology.kubernetes.io/zone, maxSkew: 1, whenUnsatisfiable: ScheduleAnyway}
+podDisruptionBudget:
+  # Keep drains from taking all replicas at once.
+  enabled: true
+  # A count or a percentage.
+  # @schema {"type": ["integer", "string"], "minimum": 1, "pattern": "^[1-9][0-9]*%$"}
+  maxUnavailable: 1
+
+cleanup:
+  # Run `holdfast cleanup` before an uninstall. Without it, labels, injected fields and holds stay on workloads.
+  enabled: true
+
+monitoring:
+  serviceMonitor:
+    # Needs the Prometheus Operator's CRDs.
+    enabled: false
+    # Labels that your Prometheus selects on.
+    # @schema {"additionalProperties": {"type": "string"}}
+    labels: {}
+    # How often to scrape.
+    # @schema {"pattern": "^([0-9]{1,6}[hms])+$"}
+    interval: 30s
+  prometheusRule:
+    # Alert rules over what the ServiceMonitor scrapes.
+    enabled: false
+    # Labels that your Prometheus selects on.
+    # @schema {"additionalProperties": {"type": "string"}}
+    labels: {}
+  dashboard:
+    # A ConfigMap with a Grafana dashboard.
+    enabled: false
+    # Labels that Grafana's sidecar selects on.
+    # @schema {"additionalProperties": {"type": "string"}}
+    labels:
+      grafana_dashboard: "1"
