@@ -2,6 +2,7 @@
 
 pub mod affinity;
 pub mod duration;
+pub mod input;
 pub mod labels;
 mod lenient;
 pub mod selector;
