@@ -199,6 +199,8 @@ fn what_is_broken_gets_its_line_and_cause() {
         ("a:\n\t- b", "line 2: found a tab: indent with spaces"),
         ("a:\n\u{a0}\u{a0}b: 1", r#"line 2: the key "\u{a0}\u{a0}b" starts with a special space"#),
         ("a: 1\nb: \"open\n", "line 2: unclosed quote"),
+        ("a:\u{a0}1\nb: 2", "line 1: a no-break space follows the colon"),
+        ("a: 1\nb:\u{a0}2\nc: 3", "line 2: a no-break space follows the colon"),
         ("a: 1\nb: c: d", "line 2: mapping values are not allowed"),
         ("a: 1\nb: *c", "line 2: while parsing node, found unknown anchor"),
         ("a: &a\n  b: *a", "line 2: an alias refers to the value that contains it"),

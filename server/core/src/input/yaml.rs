@@ -142,6 +142,7 @@ impl Builder<'_> {
 
     fn syntax_error(&self, error: &ScanError) -> Error {
         let line = error.marker().line();
+        let mut nearby = (1..=line).zip(self.text.lines()).skip(line.saturating_sub(2));
         match error.kind() {
             ErrorKind::TabNotAllowed
             | ErrorKind::TabInBlockIndentation
@@ -153,7 +154,11 @@ impl Builder<'_> {
                 let further = rest.position(|line| line.trim_start_matches(' ').starts_with('\t'));
                 Error::new(line + further.unwrap_or(0), "found a tab: indent with spaces")
             }
-            cause => Error::new(line, cause),
+            // A colon with no plain space after it ends no key, which may show only on the next line.
+            cause => match nearby.find(|(_, text)| text.contains(":\u{a0}")) {
+                Some((line, _)) => Error::new(line, "a no-break space follows the colon: use a plain space"),
+                None => Error::new(line, cause),
+            },
         }
     }
 }
