@@ -57,12 +57,12 @@ config:
     namespaceSelector: {}
     maxDuration: null
     controllers:
-      - system:kube-controller-manager
       - system:serviceaccount:kube-system:daemon-set-controller
       - system:serviceaccount:kube-system:job-controller
       - system:serviceaccount:kube-system:replicaset-controller
       - system:serviceaccount:kube-system:replication-controller
       - system:serviceaccount:kube-system:statefulset-controller
+      - system:kube-controller-manager
       - system:serviceaccount:kruise-system:kruise-manager
   workflows:
     mode: enforce
@@ -70,6 +70,7 @@ config:
     controllers:
       - system:serviceaccount:argo:argo
       - system:serviceaccount:argo:argo-workflows-workflow-controller
+      - system:serviceaccount:argo:argo-argo-workflows-workflow-controller
   nodeLabels:
     mode: enforce
     scope: protected
@@ -232,14 +233,12 @@ resources:
   requests: {cpu: 20m, memory: 48Mi}
   limits: {memory: 192Mi}
 # With `securityContext`, this meets the restricted Pod Security level. On OpenShift, set both IDs to null.
-# @schema {}
 podSecurityContext:
   runAsNonRoot: true
   runAsUser: 65532
   runAsGroup: 65532
   seccompProfile: {type: RuntimeDefault}
 # For each container.
-# @schema {}
 securityContext:
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true
@@ -252,7 +251,6 @@ priorityClassName: ""
 nodeSelector:
   kubernetes.io/os: linux
 # For every pod. The default keeps them off KubeEdge's edge nodes, which an API server cannot call.
-# @schema {}
 affinity:
   nodeAffinity:
     requiredDuringSchedulingIgnoredDuringExecution:

@@ -19,7 +19,7 @@ app.kubernetes.io/component: {{ last . }}
       "app.kubernetes.io/version" $.Chart.AppVersion
       "app.kubernetes.io/managed-by" $.Release.Service
       "helm.sh/chart" (printf "%s-%s" $.Chart.Name $.Chart.Version | replace "+" "_" | trunc 63 | trimAll "-_.") -}}
-{{- merge $own (last . | default dict) $.Values.commonLabels $standard | toYaml -}}
+{{- merge $own (last . | default dict) ($.Values.commonLabels | default dict) $standard | toYaml -}}
 {{- end }}
 
 {{/* An object's metadata. Takes a dict: root, and optionally component, suffix, clusterScoped, labels, annotations. */}}
@@ -31,7 +31,7 @@ metadata:
   {{- end }}
   labels:
     {{- include "holdfast.labels" (list .root (.component | default "webhook") .labels) | nindent 4 }}
-  {{- with merge dict (.annotations | default dict) .root.Values.commonAnnotations }}
+  {{- with merge dict (.annotations | default dict) (.root.Values.commonAnnotations | default dict) }}
   annotations:
     {{- toYaml . | nindent 4 }}
   {{- end }}
@@ -43,7 +43,7 @@ metadata:
 metadata:
   labels:
     {{- include "holdfast.labels" (append . $.Values.podLabels) | nindent 4 }}
-  {{- with merge dict $.Values.podAnnotations $.Values.commonAnnotations }}
+  {{- with merge dict ($.Values.podAnnotations | default dict) ($.Values.commonAnnotations | default dict) }}
   annotations:
     {{- toYaml . | nindent 4 }}
   {{- end }}

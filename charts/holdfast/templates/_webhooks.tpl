@@ -24,13 +24,17 @@ matchPolicy: Equivalent
 {{- $narrower := .namespaces | default dict }}
 {{- $excluded := append $.Values.config.exclude.namespaces $.Release.Namespace | uniq | sortAlpha }}
 namespaceSelector:
+  {{- /* The config reads an unquoted `true` or `1` as text, and the API server does not. */}}
   {{- with $narrower.matchLabels }}
-  matchLabels: {{ toJson . }}
+  matchLabels:
+    {{- range $key, $value := . }}
+    {{ quote $key }}: {{ toString $value | quote }}
+    {{- end }}
   {{- end }}
   matchExpressions:
     - {key: kubernetes.io/metadata.name, operator: NotIn, values: {{ toJson $excluded }}}
     {{- range $narrower.matchExpressions }}
-    - {{ toJson . }}
+    - {key: {{ quote .key }}, operator: {{ .operator }}{{ with .values }}, values: {{ toStrings . | toJson }}{{ end }}}
     {{- end }}
 {{- end }}
 
@@ -106,7 +110,7 @@ matchConditions:
 
 {{/* The metadata of both webhook configurations. */}}
 {{- define "holdfast.webhookMetadata" -}}
-{{- $annotations := deepCopy .Values.webhook.annotations -}}
+{{- $annotations := .Values.webhook.annotations | default dict | deepCopy -}}
 {{- if eq .Values.tls.mode "cert-manager" -}}
   {{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/%s" .Release.Namespace (include "holdfast.name" .)) -}}
 {{- end -}}

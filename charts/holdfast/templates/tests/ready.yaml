@@ -1,7 +1,7 @@
 {{- $hook := dict "helm.sh/hook" "test" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
 apiVersion: v1
 kind: Pod
-{{ include "holdfast.metadata" (dict "root" . "component" "test" "suffix" "-test" "labels" .Values.podLabels "annotations" (merge $hook .Values.podAnnotations)) }}
+{{ include "holdfast.metadata" (dict "root" . "component" "test" "suffix" "-test" "labels" .Values.podLabels "annotations" (merge $hook (.Values.podAnnotations | default dict))) }}
 spec:
   restartPolicy: Never
   automountServiceAccountToken: false
