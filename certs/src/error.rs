@@ -33,7 +33,7 @@ pub enum Error {
     NewerFormat(u64),
     #[error("the API server answered {}: {}", .0.code, .0.message)]
     Refused(Box<kube::core::Status>),
-    #[error("could not reach the API server: {0}")]
+    #[error("could not reach the API server: {}", root_cause(.0))]
     Unreachable(Box<kube::Error>),
     #[error("the API server did not answer within {0:?}")]
     Deadline(Duration),
@@ -46,4 +46,10 @@ impl From<kube::Error> for Error {
             other => Self::Unreachable(Box::new(other)),
         }
     }
+}
+
+/// The outer layers say only "client error".
+fn root_cause(error: &kube::Error) -> String {
+    let chain = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
+    chain.last().map(ToString::to_string).unwrap_or_default()
 }

@@ -36,7 +36,9 @@ impl Strangers {
             (now < certificate.validity.not_after && now.duration_since(*since) < GRACE)
                 .then_some(certificate)
         });
-        needed.iter().chain(tolerated).cloned().collect()
+        // Replicas hear of an expiry moments apart; the later one must not put the CA back.
+        let own = needed.iter().filter(|ca| now < ca.validity.not_after || found.contains(ca));
+        own.chain(tolerated).cloned().collect()
     }
 }
 
@@ -67,6 +69,12 @@ mod tests {
         assert_eq!(strangers.merge(&own, &found, START), found);
         assert_eq!(strangers.merge(&own, &found, START + GRACE / 2), &own | &lasting);
         assert_eq!(strangers.merge(&own, &found, START + GRACE), own);
+    }
+
+    #[test]
+    fn an_expired_ca_is_not_put_back() {
+        let (expired, current) = (ca(1), ca(60));
+        assert_eq!(Strangers::default().merge(&(&expired | &current), &current, START + GRACE), current);
     }
 
     #[test]
