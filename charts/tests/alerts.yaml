@@ -1,0 +1,145 @@
+# Unit tests for promtool. `charts/check` renders rules.yaml, with the default lifetimes.
+rule_files: [rules.yaml]
+evaluation_interval: 1m
+
+tests:
+  - name: a healthy release with passing faults is quiet
+    interval: 1m
+    input_series:
+      - series: 'up{job="holdfast", namespace="holdfast", pod="a"}'
+        values: 1x30
+      - series: 'up{job="holdfast", namespace="holdfast", pod="b"}'
+        values: 0x30
+      - series: 'holdfast_leader{job="holdfast", namespace="holdfast", pod="a"}'
+        values: 1x30
+      - series: 'holdfast_leader{job="holdfast", namespace="holdfast", pod="c"}'
+        values: 0x30
+      - series: 'holdfast_certificate_expiry_timestamp_seconds{job="holdfast", namespace="holdfast", certificate="leaf"}'
+        values: 864000x30
+      - series: 'holdfast_certificate_expiry_timestamp_seconds{job="holdfast", namespace="holdfast", certificate="ca"}'
+        values: 10512000x30
+      - series: 'holdfast_certificate_errors_total{job="holdfast", namespace="holdfast"}'
+        values: 0x10 3x20
+      - series: 'holdfast_cache_last_contact_timestamp_seconds{job="holdfast", namespace="holdfast"}'
+        values: 0+60x30
+      - series: 'holdfast_holds_overdue{job="holdfast", namespace="holdfast"}'
+        values: 0x28 1 1
+      - series: 'holdfast_reviews_total{job="holdfast", namespace="holdfast", verdict="refused"}'
+        values: 0+100x30
+      - series: 'holdfast_reviews_total{job="holdfast", namespace="holdfast", verdict="error"}'
+        values: 0+1x30
+      - series: 'holdfast_api_requests_total{job="holdfast", namespace="holdfast", outcome="conflict"}'
+        values: 0+100x30
+      - series: 'holdfast_config_last_reload_successful{job="holdfast", namespace="holdfast"}'
+        values: 1x30
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples: []
+
+  - name: every replica is down
+    interval: 1m
+    input_series:
+      - series: 'up{job="holdfast", namespace="holdfast"}'
+        values: 0x30
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="HoldfastDown"}', value: 1}
+
+  - name: nobody leads
+    interval: 1m
+    input_series:
+      - series: 'up{job="holdfast", namespace="holdfast"}'
+        values: 1x30
+      - series: 'holdfast_leader{job="holdfast", namespace="holdfast", pod="a"}'
+        values: 0x30
+      - series: 'holdfast_leader{job="holdfast", namespace="holdfast", pod="b"}'
+        values: 0x30
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="HoldfastNoLeader"}', value: 1}
+
+  - name: renewal of the leaf and of the CA is overdue
+    interval: 1m
+    input_series:
+      - series: 'up{job="holdfast", namespace="holdfast"}'
+        values: 1x30
+      - series: 'holdfast_certificate_expiry_timestamp_seconds{job="holdfast", namespace="holdfast", certificate="leaf"}'
+        values: 400000x30
+      - series: 'holdfast_certificate_expiry_timestamp_seconds{job="holdfast", namespace="holdfast", certificate="ca"}'
+        values: 5000000x30
+      - series: 'holdfast_certificate_errors_total{job="holdfast", namespace="holdfast"}'
+        values: 0+6x30
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="HoldfastCertificateExpiring"}', value: 2}
+          - {labels: '{alertname="HoldfastCertificateErrors"}', value: 1}
+
+  - name: one feed has stalled
+    interval: 1m
+    input_series:
+      - series: 'up{job="holdfast", namespace="holdfast"}'
+        values: 1x30
+      - series: 'holdfast_cache_last_contact_timestamp_seconds{job="holdfast", namespace="holdfast", feed="pods"}'
+        values: 0+60x30
+      - series: 'holdfast_cache_last_contact_timestamp_seconds{job="holdfast", namespace="holdfast", feed="nodes"}'
+        values: 600x30
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="HoldfastCacheStale"}', value: 1}
+
+  - name: two replicas report the same overdue hold
+    interval: 1m
+    input_series:
+      - series: 'up{job="holdfast", namespace="holdfast"}'
+        values: 1x30
+      - series: 'holdfast_holds_overdue{job="holdfast", namespace="holdfast", pod="a"}'
+        values: 1x30
+      - series: 'holdfast_holds_overdue{job="holdfast", namespace="holdfast", pod="b"}'
+        values: 1x30
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="HoldfastHoldOverdue"}', value: 1}
+
+  - name: a tenth of reviews and of API calls fail
+    interval: 1m
+    input_series:
+      - series: 'up{job="holdfast", namespace="holdfast"}'
+        values: 1x30
+      - series: 'holdfast_reviews_total{job="holdfast", namespace="holdfast", verdict="admitted"}'
+        values: 0+90x30
+      - series: 'holdfast_reviews_total{job="holdfast", namespace="holdfast", verdict="error"}'
+        values: 0+10x30
+      - series: 'holdfast_api_requests_total{job="holdfast", namespace="holdfast", outcome="ok"}'
+        values: 0+90x30
+      - series: 'holdfast_api_requests_total{job="holdfast", namespace="holdfast", outcome="error"}'
+        values: 0+10x30
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="HoldfastReviewErrors"}', value: 1}
+          - {labels: '{alertname="HoldfastAPIErrors"}', value: 1}
+
+  - name: the config is rejected
+    interval: 1m
+    input_series:
+      - series: 'up{job="holdfast", namespace="holdfast"}'
+        values: 1x30
+      - series: 'holdfast_config_last_reload_successful{job="holdfast", namespace="holdfast"}'
+        values: 0x30
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="HoldfastConfigRejected"}', value: 1}
