@@ -1,0 +1,120 @@
+name: CI
+
+on:
+  pull_request:
+  push:
+    branches: [main]
+    tags: ["v*"]
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: ${{ github.event_name == 'pull_request' }}
+
+env:
+  RUSTUP_TOOLCHAIN: "1.95"
+
+defaults:
+  run:
+    shell: bash
+
+jobs:
+  lint:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
+      - uses: Swatinem/rust-cache@v2
+      - uses: azure/setup-helm@v4
+      - run: sudo apt-get update && sudo apt-get install -y --no-install-recommends prometheus
+      - run: cargo fmt --all --check
+      - run: cargo clippy --workspace --all-targets --locked -- -D warnings
+      - run: charts/check
+
+  test:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 40
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - uses: Swatinem/rust-cache@v2
+      - run: cargo test --workspace --locked
+
+  binary:
+    strategy:
+      matrix:
+        include:
+          - {arch: amd64, runner: ubuntu-24.04, target: x86_64-unknown-linux-gnu}
+          - {arch: arm64, runner: ubuntu-24.04-arm, target: aarch64-unknown-linux-gnu}
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 30
+    env:
+      ARCH: ${{ matrix.arch }}
+      TARGET: ${{ matrix.target }}
+      RUSTFLAGS: -C target-feature=+crt-static
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - run: cargo build --release --locked --package holdfast --target "$TARGET"
+      - name: Run the binary in its image
+        run: |
+          install -D "target/$TARGET/release/holdfast" "dist/$ARCH/holdfast"
+          docker build --target prebuilt --tag holdfast .
+          docker run --rm holdfast --version
+      - uses: actions/upload-artifact@v4
+        with:
+          name: ${{ matrix.arch }}
+          path: dist/${{ matrix.arch }}/holdfast
+
+  # Needs the variable REGISTRY (an OCI registry's host and path), and the secrets REGISTRY_USER and
+  # REGISTRY_PASSWORD.
+  publish:
+    if: github.ref_type == 'tag'
+    needs: [lint, test, binary]
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    permissions:
+      contents: write
+    env:
+      REGISTRY: ${{ vars.REGISTRY }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: azure/setup-helm@v4
+      - uses: docker/setup-buildx-action@v3
+      - uses: actions/download-artifact@v4
+        with:
+          pattern: "a??64"
+          path: dist
+      - name: Check the tag and the registry
+        run: |
+          : "${REGISTRY:?set the repository variable REGISTRY}"
+          helm show chart charts/holdfast | grep -Fx "version: ${GITHUB_REF_NAME#v}"
+      - name: Log in
+        env:
+          REGISTRY_USER: ${{ secrets.REGISTRY_USER }}
+          REGISTRY_PASSWORD: ${{ secrets.REGISTRY_PASSWORD }}
+        run: |
+          docker login "${REGISTRY%%/*}" --username "$REGISTRY_USER" --password-stdin <<< "$REGISTRY_PASSWORD"
+          helm registry login "${REGISTRY%%/*}" --username "$REGISTRY_USER" --password-stdin <<< "$REGISTRY_PASSWORD"
+      - name: Publish the image
+        run: >-
+          docker buildx build --target prebuilt --platform linux/amd64,linux/arm64 --push
+          --label "org.opencontainers.image.revision=$GITHUB_SHA" --tag "$REGISTRY/holdfast:${GITHUB_REF_NAME#v}" .
+      - name: Publish the chart
+        run: |
+          yq --inplace '.image.repository = strenv(REGISTRY) + "/holdfast"' charts/holdfast/values.yaml
+          helm package charts/holdfast --destination release
+          helm push release/holdfast-*.tgz "oci://$REGISTRY/charts"
+      - name: Publish the binaries
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          for arch in amd64 arm64; do
+            chmod +x "dist/$arch/holdfast"
+            tar -czf "release/holdfast-$GITHUB_REF_NAME-linux-$arch.tar.gz" LICENSE -C "dist/$arch" holdfast
+          done
+          (cd release && sha256sum holdfast-* > SHA256SUMS)
+          gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes release/*
