@@ -1,3 +1,7 @@
 //! Holdfast behind a real API server, one module per area.
 
 mod harness;
+mod injection;
+mod prepull;
+mod protect;
+mod registration;

@@ -19,6 +19,8 @@ impl<'a> Command<'a> {
     pub fn new(sandbox: &'a Sandbox, tool: Tool) -> Self {
         let mut command = process::Command::new(tool.path());
         command.env_clear().env("HOME", sandbox.path("home")).env("GOGC", "400");
+        // `kubectl diff` runs diff.
+        command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         command.current_dir(crate::tools::project()).stdin(Stdio::null());
         Self { sandbox, command }
     }
