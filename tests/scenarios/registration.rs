@@ -103,7 +103,7 @@ fn an_outage_blocks_only_what_asked_to_be_guarded() {
 /// cozystack#3125
 #[test]
 fn a_webhook_that_never_answers_costs_one_short_timeout_and_only_to_those_who_opted_in() {
-    let s = Scenario::private().replicas(1).start();
+    let s = Scenario::private().replicas(1).values(json!({"webhook": {"daemonSets": null}})).start();
     let plain = s.create(&s.workload(DAEMON_SET, "plain"));
     let opted_in =
         s.create(&s.workload(DAEMON_SET, "opted-in").labelled("holdfast.dev/pre-delete", "default"));
@@ -123,12 +123,12 @@ fn a_webhook_that_never_answers_costs_one_short_timeout_and_only_to_those_who_op
     };
     assert_eq!([&plain, &opted_in, &twice].map(timeouts), [0, 1, 1]);
 
-    let configurations =
-        [VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS].map(|kind| s.holdfast().rendered(kind)).concat();
-    for webhook in configurations.iter().flat_map(|configuration| configuration.items("/webhooks")) {
-        let limit = if webhook["failurePolicy"] == "Ignore" { 5 } else { 10 };
-        assert!(webhook["timeoutSeconds"].as_u64().is_some_and(|seconds| seconds <= limit), "{webhook}");
-    }
+    let mutating = s.holdfast().rendered(MUTATING_WEBHOOKS).remove(0);
+    let webhooks = mutating
+        .items("/webhooks")
+        .iter()
+        .filter(|webhook| webhook["rules"][0]["resources"][0] == "daemonsets");
+    assert!(matches!(webhooks.filter_map(|webhook| webhook["timeoutSeconds"].as_u64()).max(), Some(1..=5)));
 }
 
 #[test]

@@ -133,7 +133,7 @@ impl Drop for Scenario {
 }
 
 impl Setup {
-    /// The chart's values.
+    /// The chart's values. A `null` brings back the chart's own default.
     pub fn values(mut self, values: Value) -> Self {
         self.release.values = values;
         self

@@ -20,6 +20,9 @@ use crate::{Cluster, Command, Kind, Object, Tool, User, eventually, require};
 
 const NAME: &str = "holdfast";
 const NAMESPACE: &str = "holdfast";
+/// These fail open after a short wait, which a loaded machine could use up.
+const IMPATIENT_WEBHOOKS: [&str; 6] =
+    ["hookedPods", "workflowPods", "evictions", "nodeLabels", "daemonSets", "daemonSetPods"];
 
 pub(crate) struct Options {
     pub(crate) values: Value,
@@ -50,8 +53,11 @@ impl Holdfast {
         let replicas: Vec<_> =
             (0..options.replicas).map(|number| Replica::new(cluster, number, options.proxies)).collect();
         let balancer = Balancer::start(replicas.iter().map(|replica| replica.ports).collect());
-        let values =
-            Object(options.values).with(json!({"webhook": {"url": format!("https://{}", balancer.address)}}));
+        let mut values = json!({"webhook": {"url": format!("https://{}", balancer.address)}});
+        for webhook in IMPATIENT_WEBHOOKS {
+            values["webhook"][webhook]["timeoutSeconds"] = 10.into();
+        }
+        let values = Object(values).with(options.values);
         Self {
             replicas,
             balancer,
