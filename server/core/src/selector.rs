@@ -57,6 +57,21 @@ impl Selector {
         Self { match_labels, match_expressions }
     }
 
+    /// Selects whatever has the label `key`.
+    pub fn has(key: &str) -> Self {
+        Self::default().and(key, Operator::Exists)
+    }
+
+    /// Narrows this to what lacks the label `key`.
+    pub fn without(&self, key: &str) -> Self {
+        self.clone().and(key, Operator::DoesNotExist)
+    }
+
+    fn and(mut self, key: &str, operator: Operator) -> Self {
+        self.match_expressions.push(Requirement { key: key.into(), operator, values: Vec::new() });
+        self
+    }
+
     pub fn is_empty(&self) -> bool {
         self.match_labels.is_empty() && self.match_expressions.is_empty()
     }

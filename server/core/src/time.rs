@@ -4,7 +4,11 @@ use jiff::Timestamp;
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::Offset;
 
+use crate::duration::Duration;
 use crate::text::Quoted;
+
+/// How far ahead of this clock a time that another replica wrote may be.
+pub(crate) const CLOCK_SKEW: Duration = Duration::from_secs(5 * 60);
 
 /// Text that is not an unambiguous time.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

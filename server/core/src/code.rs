@@ -1,0 +1,158 @@
+//! The codes of findings and Events. They are a public contract: add one, never rename one.
+
+use serde::Serialize;
+use strum::{Display, EnumIter, EnumMessage, IntoStaticStr};
+
+/// What was found. The doc comment and `message` are its meaning and remedy in `docs/codes.md`.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Display,
+    EnumIter,
+    EnumMessage,
+    IntoStaticStr,
+)]
+pub enum Code {
+    /// A fact could not be read from the API server, so the check was not made.
+    #[strum(message = "Try again. If it lasts, check Holdfast's log, its RBAC and the API server.")]
+    LookupFailed,
+    /// A hold could not be recorded on the pod.
+    #[strum(message = "Try again. If it lasts, look for another webhook that refuses pod updates.")]
+    WriteFailed,
+    /// An object has a field of the wrong type.
+    #[strum(message = "Correct the field that the message names.")]
+    MalformedObject,
+
+    /// A job names a node that does not exist.
+    #[strum(message = "Correct or remove the name.")]
+    NodeNotFound,
+    /// A KubeEdge job names a node that is not an edge node.
+    #[strum(message = "Remove the name, or label the node `node-role.kubernetes.io/edge=` (no value).")]
+    NodeNotEdge,
+    /// A job names a node that is not Ready.
+    #[strum(message = "Wait for the node, or remove its name.")]
+    NodeNotReady,
+    /// A job names a node twice.
+    #[strum(message = "Keep one entry.")]
+    DuplicateNode,
+    /// A job picks its nodes in two ways at once.
+    #[strum(message = "Keep either the names or the selector.")]
+    ConflictingTargets,
+    /// A KubeEdge job has neither names nor a selector.
+    #[strum(message = "Set `nodeNames` or `labelSelector`.")]
+    NoTargets,
+    /// A Kruise job has `names: []`, which Kruise reads as every node.
+    #[strum(message = "Name the nodes, or leave out `selector` if you mean all of them.")]
+    EmptyNodeNames,
+    /// A job's selector is malformed.
+    #[strum(message = "Correct the term that the message names.")]
+    InvalidSelector,
+    /// A job's image is not an image reference.
+    #[strum(message = "Write it as `registry/name:tag` or `registry/name@sha256:…`.")]
+    InvalidImage,
+    /// A job has no image to pull.
+    #[strum(message = "Add an image.")]
+    NoImages,
+    /// A job's `failureTolerate` is not a number from 0 to 1.
+    #[strum(message = "Write a share, such as `\"0.1\"`.")]
+    InvalidFailureTolerate,
+    /// A job's selector matches no node.
+    #[strum(message = "Compare it with `kubectl get nodes --show-labels`.")]
+    SelectorMatchesNothing,
+    /// A KubeEdge job's selector takes in nodes that are not edge nodes or not Ready.
+    #[strum(message = "Narrow the selector, or raise `failureTolerate`.")]
+    UnusableNodes,
+
+    /// `holdfast.dev/pre-delete` names a profile that the config does not have.
+    #[strum(message = "Name one of `preDelete.profiles`, or `disabled`.")]
+    UnknownProfile,
+    /// `holdfast.dev/pre-delete-overrides` cannot be read, or asks for too much.
+    #[strum(message = "Correct the field that the message names.")]
+    InvalidOverrides,
+    /// A hook names a port that the pod does not declare, so its HTTP step is skipped.
+    #[strum(message = "Add the port to a container's `ports`, or correct `http.port`.")]
+    UndeclaredPort,
+    /// A hook's `delay` uses up its `timeout`, so it always ends at its deadline.
+    #[strum(message = "Shorten `delay` or raise `timeout`.")]
+    DelayExceedsTimeout,
+    /// A DaemonSet has opted in, but it or some of its pods lack the hook.
+    #[strum(message = "The leader repairs this in seconds. If it lasts, check that Holdfast is running.")]
+    HookMissing,
+    /// The pod's preDelete hook has to end before the pod may go.
+    #[strum(message = "Ask again, or use `holdfast delete`. `holdfast.dev/hooked=false` skips the hook.")]
+    PodHeld,
+    /// Event: a removal was asked for and recorded.
+    #[strum(message = "None needed.")]
+    DeleteRequested,
+    /// Event: the hook is not started, because the removal would be refused after it.
+    #[strum(message = "Deal with the PodDisruptionBudget or the webhook that the message names.")]
+    RemovalBlocked,
+    /// Event: the hook has started.
+    #[strum(message = "None needed.")]
+    HookStarted,
+    /// Event: the hook has gone on to its next step.
+    #[strum(message = "None needed.")]
+    HookWaiting,
+    /// Event: the hook is done.
+    #[strum(message = "None needed.")]
+    HookFinished,
+    /// Event: the hook reached its deadline, and the removal goes ahead.
+    #[strum(message = "Find out why the step that the message names did not end, or raise `timeout`.")]
+    HookTimedOut,
+    /// The hook is past its deadline, and `onTimeout: hold` keeps the pod.
+    #[strum(message = "Finish the step, or use `holdfast delete --now` or `holdfast cancel`.")]
+    HookOverdue,
+    /// Event: Holdfast deleted the pod for the DaemonSet controller.
+    #[strum(message = "None needed.")]
+    PodDeleted,
+    /// Event: the hold is withdrawn and the pod is back in service.
+    #[strum(message = "None needed.")]
+    HoldCancelled,
+    /// Event: the turn or the caller did not come within `abandonAfter`, and the pod is back in service.
+    #[strum(message = "Ask again with a caller that retries, such as `holdfast delete`.")]
+    HoldAbandoned,
+    /// A pod's hold is damaged or from a newer Holdfast, and is dropped.
+    #[strum(message = "Ask for the removal again.")]
+    HoldUnreadable,
+
+    /// The pod is protected by its label.
+    #[strum(message = "Wait, or remove the label `holdfast.dev/protect`.")]
+    PodProtected,
+    /// `holdfast.dev/protect` is neither `true` nor `false`, and so protects.
+    #[strum(message = "Write `\"true\"` or `\"false\"`.")]
+    InvalidProtectLabel,
+    /// `holdfast.dev/protect-until` is not a time, so the pod stays protected.
+    #[strum(message = "Write a time such as `2030-01-31T18:00:00Z`.")]
+    InvalidProtectUntil,
+    /// A pod is labelled as protected, but its time has run out.
+    #[strum(message = "Remove the label, or move `holdfast.dev/protect-until`.")]
+    ProtectionExpired,
+
+    /// An Argo agent has unfinished tasks, which its replacement would run again.
+    #[strum(message = "Wait, terminate the workflow, or label the pod `holdfast.dev/protect=false`.")]
+    AgentBusy,
+    /// An Argo exit handler is running.
+    #[strum(message = "Wait, terminate the workflow, or label the pod `holdfast.dev/protect=false`.")]
+    ExitHandlerRunning,
+
+    /// A pod needs node labels that its node lacks or would lose, so the kubelet's next restart kills it.
+    #[strum(message = "Keep or restore the label, or cordon the node and move the pod.")]
+    PodDoomed,
+
+    /// A pod is stuck for good, and deleting it mends that.
+    #[strum(message = "Delete the pod, or set `orphans.mode: enforce`.")]
+    OrphanedPod,
+    /// Event: Holdfast deleted an orphaned pod.
+    #[strum(message = "None needed.")]
+    OrphanDeleted,
+    /// A pod is stuck on a claim, and deleting the pod would not mend that.
+    #[strum(message = "Create or replace the claim that the message names.")]
+    PodStuck,
+}

@@ -1,0 +1,276 @@
+//! The config file. Its doc comments are the chart's schema and values reference.
+
+mod hook;
+mod mode;
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use self::hook::{Hook, HttpHook, Method, OnTimeout, PortRef, Scheme};
+pub use self::mode::Mode;
+use crate::caller::CONTROLLER_MANAGER;
+use crate::duration::Duration;
+use crate::selector::Selector;
+use crate::text::Quoted;
+use crate::{input, labels, names};
+
+/// The profile that `scope: all` gives, which always exists.
+pub const DEFAULT_PROFILE: &str = "default";
+
+/// Holdfast's config file.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Config {
+    pub exclude: Exclude,
+    pub exempt: Exempt,
+    pub prepull: Prepull,
+    pub pre_delete: PreDelete,
+    pub protect: Protect,
+    pub workflows: Workflows,
+    pub node_labels: NodeLabels,
+    pub orphans: Orphans,
+}
+
+impl Config {
+    pub fn parse(file: &[u8]) -> Result<Self, input::Error> {
+        let mut config: Self = input::typed(file)?;
+        config.pre_delete.profiles.entry(DEFAULT_PROFILE.into()).or_insert_with(default_profile);
+        config.check().map_err(|(path, cause)| {
+            let documents = input::documents(file).unwrap_or_default();
+            let line = documents.first().map(|document| document.line_of(&path));
+            input::Error { line, cause: format!("{path}: {cause}") }
+        })?;
+        Ok(config)
+    }
+
+    /// What the types alone cannot say. A fault is its path and its cause.
+    fn check(&self) -> Result<(), (String, String)> {
+        let selector = self.protect.namespace_selector.check();
+        selector.map_err(|error| (format!("protect.namespaceSelector.{}", error.path), error.to_string()))?;
+        for (name, hook) in &self.pre_delete.profiles {
+            if name.is_empty() || name == names::DISABLED || labels::check_value(name).is_err() {
+                let cause = format!("{} must be a label value other than \"disabled\"", Quoted(name));
+                return Err(("preDelete.profiles".into(), cause));
+            }
+            hook.check().map_err(|(field, cause)| (format!("preDelete.profiles.{name}.{field}"), cause))?;
+        }
+        Ok(())
+    }
+}
+
+/// Where no rule applies.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Exclude {
+    /// Namespaces that Holdfast leaves alone. Its own is always one of them.
+    pub namespaces: Vec<String>,
+}
+
+impl Default for Exclude {
+    fn default() -> Self {
+        Self { namespaces: ["kube-system", "kube-public", "kube-node-lease"].map(String::from).into() }
+    }
+}
+
+/// Who passes every guard on pods and nodes.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Exempt {
+    /// Users who pass every guard on pods and nodes.
+    pub users: Vec<String>,
+    /// Groups whose members pass every guard on pods and nodes.
+    pub groups: Vec<String>,
+}
+
+/// Checks of KubeEdge's and OpenKruise's node jobs.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Prepull {
+    /// `disabled`, `audit`, `warn` or `enforce`.
+    pub mode: Mode,
+    /// What a named node that is not Ready gets: `warn` or `refuse`.
+    pub not_ready: NotReady,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum NotReady {
+    #[default]
+    Warn,
+    Refuse,
+}
+
+/// Hooks that run before a DaemonSet's pod is removed.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct PreDelete {
+    /// `disabled`, `audit`, `warn` or `enforce`.
+    pub mode: Mode,
+    /// `labelled`: DaemonSets that opt in. `all`: every other one too, with the `default` profile.
+    pub scope: HookScope,
+    /// The longest `timeout` or `abandonAfter` that a DaemonSet's overrides may ask for.
+    pub max_timeout: Duration,
+    /// Hooks, by the name that the label `holdfast.dev/pre-delete` gives.
+    pub profiles: BTreeMap<String, Hook>,
+}
+
+impl Default for PreDelete {
+    fn default() -> Self {
+        Self {
+            mode: Mode::Enforce,
+            scope: HookScope::Labelled,
+            max_timeout: Duration::from_secs(60 * 60),
+            profiles: [(DEFAULT_PROFILE.into(), default_profile())].into(),
+        }
+    }
+}
+
+fn default_profile() -> Hook {
+    Hook { mark_pod_not_ready: true, delay: Duration::from_secs(10), ..Hook::default() }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum HookScope {
+    Labelled,
+    All,
+}
+
+/// The guard on pods labelled `holdfast.dev/protect`.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Protect {
+    /// `disabled`, `audit`, `warn` or `enforce`.
+    pub mode: Mode,
+    /// The namespaces where pods may protect themselves. Empty means all.
+    pub namespace_selector: Selector,
+    /// A cap on protection, counted from the pod's start.
+    pub max_duration: Option<Duration>,
+    /// Users who may delete protected pods, so that rollouts and scaling go on.
+    pub controllers: Vec<String>,
+}
+
+impl Default for Protect {
+    fn default() -> Self {
+        let controllers = [
+            "system:serviceaccount:kube-system:daemon-set-controller",
+            "system:serviceaccount:kube-system:job-controller",
+            "system:serviceaccount:kube-system:replicaset-controller",
+            "system:serviceaccount:kube-system:replication-controller",
+            "system:serviceaccount:kube-system:statefulset-controller",
+            CONTROLLER_MANAGER,
+            "system:serviceaccount:kruise-system:kruise-manager",
+        ];
+        Self {
+            mode: Mode::Enforce,
+            namespace_selector: Selector::default(),
+            max_duration: None,
+            controllers: controllers.map(String::from).into(),
+        }
+    }
+}
+
+/// The guard on Argo's agents and exit handlers.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Workflows {
+    /// `disabled`, `audit`, `warn` or `enforce`.
+    pub mode: Mode,
+    /// How long after the first refusal a pod is let go.
+    pub max_hold: Duration,
+    /// The users that Argo's controller runs as.
+    pub controllers: Vec<String>,
+}
+
+impl Default for Workflows {
+    fn default() -> Self {
+        let controllers = [
+            "system:serviceaccount:argo:argo",
+            "system:serviceaccount:argo:argo-workflows-workflow-controller",
+            "system:serviceaccount:argo:argo-argo-workflows-workflow-controller",
+        ];
+        Self {
+            mode: Mode::Enforce,
+            max_hold: Duration::from_secs(15 * 60),
+            controllers: controllers.map(String::from).into(),
+        }
+    }
+}
+
+/// The guard on node labels that running pods need.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct NodeLabels {
+    /// `disabled`, `audit`, `warn` or `enforce`.
+    pub mode: Mode,
+    /// Whose doom refuses a change: that of `protected` pods, or of `all`.
+    pub scope: PodScope,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum PodScope {
+    #[default]
+    Protected,
+    All,
+}
+
+/// The search for pods that are stuck for good.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Orphans {
+    /// `disabled`, `audit`, `warn` or `enforce`. Only `enforce` deletes.
+    pub mode: Mode,
+    /// How old a pod must be to count as stuck.
+    pub min_age: Duration,
+}
+
+impl Default for Orphans {
+    fn default() -> Self {
+        Self { mode: Mode::Warn, min_age: Duration::from_secs(5 * 60) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_empty_file_and_the_written_defaults_are_the_defaults() {
+        assert_eq!(Config::parse(b"").unwrap(), Config::default());
+        let written = serde_json::to_vec(&Config::default()).unwrap();
+        assert_eq!(Config::parse(&written).unwrap(), Config::default());
+    }
+
+    #[test]
+    fn off_and_false_are_disabled() {
+        for word in ["disabled", "off", "false", "\"off\"", "\"false\""] {
+            let config = Config::parse(format!("prepull: {{mode: {word}}}").as_bytes()).unwrap();
+            assert_eq!(config.prepull.mode, Mode::Disabled, "{word}");
+        }
+    }
+
+    #[test]
+    fn the_default_profile_outlives_other_profiles() {
+        let config = Config::parse(b"preDelete: {profiles: {slow: {delay: 1m}}}").unwrap();
+        assert_eq!(config.pre_delete.profiles.keys().collect::<Vec<_>>(), ["default", "slow"]);
+    }
+
+    #[test]
+    fn a_fault_is_named_with_its_line_and_path() {
+        for (file, said) in [
+            ("\nprotect: {mode: on}", "protect.mode"),
+            ("\nprotekt: {}", "protekt"),
+            ("\npreDelete: {profiles: {disabled: {}}}", "preDelete.profiles"),
+            ("\npreDelete: {profiles: {a: {timeout: 0s}}}", "preDelete.profiles.a.timeout"),
+            ("\npreDelete: {profiles: {a: {http: {port: 0}}}}", "preDelete.profiles.a.http.port"),
+            ("\nprotect: {namespaceSelector: {matchLabels: {'a b': c}}}", "protect.namespaceSelector"),
+        ] {
+            let error = Config::parse(file.as_bytes()).unwrap_err();
+            assert!(error.cause.contains(said), "{file}: {error}");
+            assert_eq!(error.line, Some(2), "{file}");
+        }
+    }
+}

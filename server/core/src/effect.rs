@@ -1,0 +1,63 @@
+//! Writes that a decision asks for. Each is conditional on the very version that was judged.
+
+use json_patch::PatchOperation;
+
+use crate::duration::Duration;
+use crate::finding::Finding;
+use crate::object::{Key, Meta, Resource};
+
+/// One version of one object.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Target {
+    pub key: Key,
+    pub uid: String,
+    pub resource_version: String,
+}
+
+impl Target {
+    pub fn new(resource: Resource, meta: &Meta) -> Self {
+        Self {
+            key: meta.key(resource),
+            uid: meta.uid.clone(),
+            resource_version: meta.resource_version.to_string(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Effect {
+    pub target: Target,
+    pub write: Write,
+    /// Recorded as an Event once the write has succeeded.
+    pub event: Option<Finding>,
+    /// How long the hook ran, if this write ends one.
+    pub hook_took: Option<Duration>,
+}
+
+impl Effect {
+    pub fn new(target: Target, write: Write) -> Self {
+        Self { target, write, event: None, hook_took: None }
+    }
+
+    pub fn with_event(self, event: Finding) -> Self {
+        Self { event: Some(event), ..self }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Write {
+    EditPod(PodEdit),
+    Patch(Vec<PatchOperation>),
+    Delete,
+}
+
+/// Changes to Holdfast's marks on a pod. `None` removes a key.
+///
+/// The gate is a separate request. It opens before the marks change and closes after, so that a crash
+/// in between never leaves a pod out of service with no mark to find it by.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PodEdit {
+    pub labels: Vec<(&'static str, Option<String>)>,
+    pub annotations: Vec<(&'static str, Option<String>)>,
+    pub in_service: Option<bool>,
+}

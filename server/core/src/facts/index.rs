@@ -1,0 +1,76 @@
+//! A synchronous index that a watch, a snapshot or a test fills.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::object::{Key, Object, Resource};
+
+/// Objects by name. A relist marks and sweeps in place, so the index stays usable and never doubles.
+#[derive(Clone, Debug, Default)]
+pub struct Index {
+    entries: BTreeMap<Key, Entry>,
+    /// Counts relists. An entry from an earlier one has not been seen again.
+    epoch: u64,
+}
+
+#[derive(Clone, Debug)]
+struct Entry {
+    object: Arc<Object>,
+    epoch: u64,
+}
+
+impl Index {
+    /// Returns what it replaced.
+    pub fn apply(&mut self, key: Key, object: Arc<Object>) -> Option<Arc<Object>> {
+        self.entries.insert(key, Entry { object, epoch: self.epoch }).map(|old| old.object)
+    }
+
+    /// Shows the result of a write ahead of its watch event, if nothing has come in between.
+    pub fn advance(&mut self, key: &Key, from_version: &str, object: Arc<Object>) {
+        if let Some(entry) = self.entries.get_mut(key)
+            && entry.object.meta().resource_version == from_version
+        {
+            entry.object = object;
+        }
+    }
+
+    pub fn delete(&mut self, key: &Key) -> Option<Arc<Object>> {
+        self.entries.remove(key).map(|old| old.object)
+    }
+
+    pub fn begin_relist(&mut self) {
+        self.epoch += 1;
+    }
+
+    /// Drops, and returns, what has not been applied since [`Self::begin_relist`].
+    pub fn finish_relist(&mut self) -> Vec<Arc<Object>> {
+        let epoch = self.epoch;
+        self.entries.extract_if(.., |_, entry| entry.epoch != epoch).map(|(_, old)| old.object).collect()
+    }
+
+    pub fn get(&self, key: &Key) -> Option<&Arc<Object>> {
+        self.entries.get(key).map(|entry| &entry.object)
+    }
+
+    /// The objects of one kind in order of name, in one namespace or in all.
+    pub fn range<'a>(
+        &'a self,
+        resource: Resource,
+        namespace: Option<&str>,
+    ) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
+        let first = Key::new(resource, namespace.unwrap_or_default(), "");
+        let only = namespace.map(|_| first.namespace.clone());
+        let is_within = move |key: &Key| {
+            key.resource == resource && only.as_ref().is_none_or(|only| *only == key.namespace)
+        };
+        self.entries.range(first..).take_while(move |(key, _)| is_within(key)).map(|(_, entry)| &entry.object)
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+}

@@ -1,0 +1,144 @@
+//! What a rule may know about the cluster.
+//!
+//! A rule never waits. It asks [`Facts`], which answers from the cache or from what has been fetched so
+//! far. Anything else is [`Unknown`] for now and is noted as a [`Need`]; the caller fetches the needs and
+//! runs the rule again. So a rule has one path for "not yet" and "could not", and a cache miss can never
+//! read as "missing".
+
+mod cache;
+mod index;
+mod need;
+mod snapshot;
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+pub use self::cache::{Cache, Feed};
+pub use self::index::Index;
+pub use self::need::{Answer, Answers, Need, Query, Unknown};
+pub use self::snapshot::{Snapshot, read_manifest};
+use crate::object::{Key, Malformed, Object, Pod, View};
+
+/// Found (`Ok(Some)`), missing (`Ok(None)`) or unknown (`Err`).
+pub type Lookup<'a, V> = Result<Option<&'a V>, Unknown>;
+
+#[derive(Clone, Copy)]
+pub struct Facts<'a> {
+    cache: &'a Cache,
+    answers: &'a Answers,
+    needs: &'a RefCell<BTreeSet<Need>>,
+    trusts_cache: bool,
+}
+
+/// Runs `rule` once. Its result is final if it needs nothing more.
+pub fn consult<T>(
+    cache: &Cache,
+    answers: &Answers,
+    rule: impl FnOnce(Facts<'_>) -> T,
+) -> (T, BTreeSet<Need>) {
+    let needs = RefCell::default();
+    let result = rule(Facts { cache, answers, needs: &needs, trusts_cache: true });
+    (result, needs.into_inner())
+}
+
+impl<'a> Facts<'a> {
+    /// The same facts, with every `get` read from the API server.
+    pub fn live(self) -> Self {
+        Self { trusts_cache: false, ..self }
+    }
+
+    /// One object: from the cache if it is there, and otherwise from the API server.
+    pub fn get<V: View>(self, key: &Key) -> Lookup<'a, V> {
+        let need = || Need::Get(key.clone());
+        let is_cache_best =
+            self.trusts_cache && (self.answers.is_empty() || !self.answers.contains_key(&need()));
+        if is_cache_best && let Some(view) = self.cached(key) {
+            return Ok(Some(view));
+        }
+        if !key.is_possible() {
+            return Ok(None);
+        }
+        let found = self.objects(need())?.first();
+        match found.and_then(|object| object.view::<Malformed>()) {
+            Some(malformed) => Err(Unknown::Malformed(malformed.cause.clone())),
+            None => Ok(found.and_then(|object| object.view())),
+        }
+    }
+
+    /// Objects as the API server lists them now, without any that are malformed.
+    pub fn list<V: View>(self, query: Query) -> Result<Vec<&'a V>, Unknown> {
+        if !query.is_possible() {
+            return Ok(Vec::new());
+        }
+        Ok(self.objects(Need::List(query))?.iter().filter_map(|object| object.view()).collect())
+    }
+
+    /// Why a dry run of removing `pod` is refused, if it is.
+    pub fn objection(self, pod: &Pod, is_eviction: bool) -> Result<Option<&'a str>, Unknown> {
+        match self.answer(Need::DryRun { pod: pod.target(), is_eviction })? {
+            Answer::Refused(message) => Ok(Some(message)),
+            _ => Ok(None),
+        }
+    }
+
+    /// One object, if it is in the cache. `None` proves nothing.
+    pub fn cached<V: View>(self, key: &Key) -> Option<&'a V> {
+        self.cache.get(key)?.view()
+    }
+
+    /// What a feed holds, in order of name, in one namespace or in all.
+    pub fn all_cached<V: View>(
+        self,
+        feed: Feed,
+        namespace: Option<&str>,
+    ) -> impl Iterator<Item = &'a V> + use<'a, V> {
+        self.cache[feed].range(feed.resource(), namespace).filter_map(|object| object.view())
+    }
+
+    fn objects(self, need: Need) -> Result<&'a [Arc<Object>], Unknown> {
+        match self.answer(need)? {
+            Answer::Objects(objects) => Ok(objects),
+            _ => Err(Unknown::Unanswered),
+        }
+    }
+
+    fn answer(self, need: Need) -> Result<&'a Answer, Unknown> {
+        match self.answers.get(&need) {
+            Some(Answer::Unknown(unknown)) => Err(unknown.clone()),
+            Some(answer) => Ok(answer),
+            None => {
+                self.needs.borrow_mut().insert(need);
+                Err(Unknown::Unanswered)
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::object::Node;
+
+    #[test]
+    fn a_cache_miss_is_unknown_until_the_api_server_says_otherwise() {
+        let (cache, key) = (Cache::default(), Key::node("a"));
+        let ask = |answers: &Answers| {
+            consult(&cache, answers, |facts| facts.get::<Node>(&key).map(|node| node.is_some()))
+        };
+        let answered = |answer| Answers::from([(Need::Get(key.clone()), answer)]);
+
+        assert_eq!(ask(&Answers::new()), (Err(Unknown::Unanswered), [Need::Get(key.clone())].into()));
+        assert_eq!(ask(&answered(Answer::Objects(vec![]))), (Ok(false), [].into()));
+        let failure = Unknown::failed("500");
+        assert_eq!(ask(&answered(Answer::Unknown(failure.clone()))), (Err(failure), [].into()));
+    }
+
+    #[test]
+    fn an_impossible_name_is_missing_and_is_never_asked_for() {
+        for name in ["", "..", "../secrets", "a/b", "a?watch=1", "a b", "a%2f", "Edge-1"] {
+            let get = |facts: Facts<'_>| facts.get::<Node>(&Key::node(name)).map(|node| node.is_some());
+            assert_eq!(consult(&Cache::default(), &Answers::new(), get), (Ok(false), [].into()), "{name}");
+        }
+    }
+}

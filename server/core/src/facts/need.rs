@@ -1,0 +1,151 @@
+//! Questions for the API server, and its answers.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use compact_str::CompactString;
+
+use crate::effect::Target;
+use crate::object::{Key, Object, Phase, Pod, Resource};
+use crate::selector::Selector;
+use crate::text::one_line;
+
+/// A fact that a rule asked for and that only the API server can give.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Need {
+    Get(Key),
+    List(Query),
+    /// Whether a dry run of this removal, by Holdfast, would be admitted.
+    DryRun {
+        pod: Target,
+        is_eviction: bool,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub enum Answer {
+    /// What was found. A `Get` that finds nothing is an empty list, as is an admitted dry run.
+    Objects(Vec<Arc<Object>>),
+    /// A dry run was refused, with this message.
+    Refused(String),
+    Unknown(Unknown),
+}
+
+/// The answers gathered for one decision.
+pub type Answers = BTreeMap<Need, Answer>;
+
+/// Why a fact is not known. It is never evidence that something is missing.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Unknown {
+    /// Asked for, and not answered yet or in time.
+    Unanswered,
+    Failed(String),
+    Malformed(String),
+}
+
+impl Unknown {
+    pub fn failed(cause: impl fmt::Display) -> Self {
+        Self::Failed(one_line(&cause.to_string(), 300).into_owned())
+    }
+
+    pub fn is_malformed(&self) -> bool {
+        matches!(self, Self::Malformed(_))
+    }
+}
+
+impl fmt::Display for Unknown {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unanswered => f.write_str("the API server did not answer in time"),
+            Self::Failed(cause) => f.write_str(cause),
+            Self::Malformed(cause) => write!(f, "it is malformed ({cause})"),
+        }
+    }
+}
+
+/// A list of objects, narrowed in the ways that the API server can do for us.
+#[derive(Clone, Debug)]
+pub struct Query {
+    pub resource: Resource,
+    pub namespace: Option<CompactString>,
+    pub selector: Selector,
+    /// Only pods bound to this node.
+    pub node: Option<CompactString>,
+    /// Only pods in the phase Pending.
+    pub is_pending: bool,
+    /// The selector as the API spells it, or `None` if it is malformed.
+    labels: Option<String>,
+}
+
+impl Query {
+    pub fn all(resource: Resource) -> Self {
+        let (selector, labels) = (Selector::default(), Some(String::new()));
+        Self { resource, namespace: None, selector, node: None, is_pending: false, labels }
+    }
+
+    pub fn in_namespace(self, namespace: &str) -> Self {
+        Self { namespace: self.resource.is_namespaced().then(|| namespace.into()), ..self }
+    }
+
+    pub fn matching(self, selector: &Selector) -> Self {
+        Self { labels: selector.to_query().ok(), selector: selector.clone(), ..self }
+    }
+
+    pub fn on_node(self, node: &str) -> Self {
+        Self { node: Some(node.into()), ..self }
+    }
+
+    pub fn pending(self) -> Self {
+        Self { is_pending: true, ..self }
+    }
+
+    /// Whether anything could match. A query that cannot is never put in a URL.
+    pub fn is_possible(&self) -> bool {
+        self.labels.is_some()
+            && self.namespace.iter().chain(&self.node).all(|name| crate::object::is_name(name))
+    }
+
+    pub fn label_selector(&self) -> &str {
+        self.labels.as_deref().unwrap_or_default()
+    }
+
+    pub fn field_selector(&self) -> String {
+        let node = self.node.as_ref().map(|node| format!("spec.nodeName={node}"));
+        let phase = self.is_pending.then(|| "status.phase=Pending".to_owned());
+        node.into_iter().chain(phase).collect::<Vec<_>>().join(",")
+    }
+
+    /// Whether the API server would list `object`, which is of this query's resource.
+    pub fn matches(&self, object: &Object) -> bool {
+        let (meta, pod) = (object.meta(), object.view::<Pod>());
+        self.namespace.as_ref().is_none_or(|namespace| *namespace == meta.namespace)
+            && self.selector.matches(&meta.labels)
+            && (self.node.is_none() || pod.is_some_and(|pod| pod.node == self.node))
+            && (!self.is_pending || pod.is_some_and(|pod| pod.phase == Phase::Pending))
+    }
+
+    fn identity(&self) -> impl Ord {
+        (self.resource, &self.namespace, &self.labels, &self.node, self.is_pending)
+    }
+}
+
+impl Ord for Query {
+    fn cmp(&self, other: &Self) -> std::cmp::Ordering {
+        self.identity().cmp(&other.identity())
+    }
+}
+
+impl PartialOrd for Query {
+    fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Query {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Query {}

@@ -1,0 +1,117 @@
+//! A cluster that is only a set of manifests.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{Answer, Answers, Cache, Facts, Feed, Index, Need, consult};
+use crate::input::{self, Document};
+use crate::names::kubernetes;
+use crate::object::{Key, Meta, Namespace, Object, Resource};
+
+/// Fills the same cache as the watches do, and stands in for the API server behind it.
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    cache: Cache,
+    objects: Index,
+}
+
+impl Snapshot {
+    /// Adds the objects of one file. Kinds that no rule reads are passed over.
+    pub fn add_file(&mut self, file: &[u8]) -> Result<(), input::Error> {
+        for document in input::documents(file)? {
+            if let Some((resource, object)) = read_manifest(&document, "default")? {
+                self.insert(resource, object);
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds an object, or replaces the one of its name.
+    pub fn insert(&mut self, resource: Resource, mut object: Object) {
+        if resource == Resource::Namespace {
+            let meta = object.meta_mut();
+            meta.labels = meta.labels.with(kubernetes::NAMESPACE_NAME, Some(&meta.name));
+        }
+        let (key, object) = (object.meta().key(resource), Arc::new(object));
+        for feed in Feed::of(resource) {
+            if feed.query().matches(&object) {
+                self.cache[feed].apply(key.clone(), Arc::clone(&object));
+            } else {
+                self.cache[feed].delete(&key);
+            }
+        }
+        self.objects.apply(key, object);
+    }
+
+    pub fn cache(&self) -> &Cache {
+        &self.cache
+    }
+
+    pub fn objects(&self) -> &Index {
+        &self.objects
+    }
+
+    pub fn answer(&self, need: &Need) -> Answer {
+        Answer::Objects(match need {
+            Need::Get(key) => {
+                self.objects.get(key).cloned().or_else(|| ordinary_namespace(key)).into_iter().collect()
+            }
+            Need::List(query) => {
+                let candidates = self.objects.range(query.resource, query.namespace.as_deref());
+                candidates.filter(|object| query.matches(object)).cloned().collect()
+            }
+            Need::DryRun { .. } => Vec::new(),
+        })
+    }
+
+    /// Runs `rule` until it has every fact that it asks for.
+    pub fn settle<T>(&self, rule: impl Fn(Facts<'_>) -> T) -> T {
+        self.settle_behind(&self.cache, rule)
+    }
+
+    /// The same, with a cache that may lag behind this snapshot.
+    pub fn settle_behind<T>(&self, cache: &Cache, rule: impl Fn(Facts<'_>) -> T) -> T {
+        let mut answers = Answers::new();
+        loop {
+            let (result, needs) = consult(cache, &answers, &rule);
+            if needs.is_empty() {
+                return result;
+            }
+            answers.extend(needs.into_iter().map(|need| (need.clone(), self.answer(&need))));
+        }
+    }
+}
+
+/// People leave namespaces out of their manifests, so one that is left out is taken to exist.
+fn ordinary_namespace(key: &Key) -> Option<Arc<Object>> {
+    (key.resource == Resource::Namespace).then(|| {
+        let labels = [(kubernetes::NAMESPACE_NAME, &*key.name)].into_iter().collect();
+        let meta = Meta { name: key.name.clone(), labels, ..Meta::default() };
+        Arc::new(Object::Namespace(Box::new(Namespace { meta })))
+    })
+}
+
+/// The object in a document, or `None` for a kind that no rule reads. One with no namespace gets `namespace`.
+pub fn read_manifest(
+    document: &Document,
+    namespace: &str,
+) -> Result<Option<(Resource, Object)>, input::Error> {
+    let fault = |path: &str, cause: String| input::Error { line: Some(document.line_of(path)), cause };
+    let field = |name: &str| {
+        let text = document.value.get(name).and_then(Value::as_str);
+        text.ok_or_else(|| fault(name, format!("not a Kubernetes object: it has no {name}")))
+    };
+    let Some(resource) = Resource::of_api_version(field("apiVersion")?, field("kind")?) else {
+        return Ok(None);
+    };
+    let mut object = Object::from_value(resource, &document.value)
+        .map_err(|error| fault(&error.path, error.to_string()))?;
+    let meta = object.meta_mut();
+    if !resource.is_namespaced() {
+        meta.namespace.clear();
+    } else if meta.namespace.is_empty() {
+        meta.namespace = namespace.into();
+    }
+    Ok(Some((resource, object)))
+}

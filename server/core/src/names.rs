@@ -1,0 +1,67 @@
+//! Every label, annotation and condition that Holdfast reads or writes.
+
+/// What all of Holdfast's own keys begin with.
+pub const PREFIX: &str = "holdfast.dev/";
+
+/// Annotation on a Kruise job that waits for nodes to join.
+pub const ALLOW_MISSING_NODES: &str = "holdfast.dev/allow-missing-nodes";
+
+/// Label on a DaemonSet or a namespace that names a profile.
+pub const PRE_DELETE: &str = "holdfast.dev/pre-delete";
+/// The value of [`PRE_DELETE`] that opts out.
+pub const DISABLED: &str = "disabled";
+/// Annotation on a DaemonSet that replaces fields of its profile.
+pub const OVERRIDES: &str = "holdfast.dev/pre-delete-overrides";
+/// Annotation on a DaemonSet that shows its whole hook.
+pub const EFFECTIVE: &str = "holdfast.dev/pre-delete-effective";
+/// Annotation on a Kruise DaemonSet whose `markPodNotReady` is Holdfast's and not its author's.
+pub const INJECTED: &str = "holdfast.dev/pre-delete-injected";
+
+/// Label on a pod that has a hook. `"false"` is the override.
+pub const HOOKED: &str = "holdfast.dev/hooked";
+/// Label on a held pod that says how far its hold has come.
+pub const STATE: &str = "holdfast.dev/state";
+/// Annotation on a held pod with the rest of its hold.
+pub const HOLD: &str = "holdfast.dev/hold";
+/// The readiness gate that takes a pod out of its Services.
+pub const IN_SERVICE: &str = "holdfast.dev/in-service";
+
+/// Label on a pod that protects itself.
+pub const PROTECT: &str = "holdfast.dev/protect";
+/// Annotation that says why.
+pub const PROTECT_REASON: &str = "holdfast.dev/protect-reason";
+/// Annotation that says for how long.
+pub const PROTECT_UNTIL: &str = "holdfast.dev/protect-until";
+
+/// Annotation on an Argo pod with the time of the first refusal.
+pub const HELD_SINCE: &str = "holdfast.dev/held-since";
+
+/// Kubernetes' own keys.
+pub mod kubernetes {
+    pub const MIRROR: &str = "kubernetes.io/config.mirror";
+    pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
+    pub const REVISION_HASH: &str = "controller-revision-hash";
+    /// On a DaemonSet: counts changes of its template.
+    pub const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
+    /// On a pod: its DaemonSet's [`TEMPLATE_GENERATION`] when it was made.
+    pub const POD_TEMPLATE_GENERATION: &str = "pod-template-generation";
+}
+
+/// KubeEdge's keys.
+pub mod kubeedge {
+    pub const EDGE: &str = "node-role.kubernetes.io/edge";
+}
+
+/// OpenKruise's keys.
+pub mod kruise {
+    pub const STATE: &str = "lifecycle.apps.kruise.io/state";
+    pub const PREPARING_DELETE: &str = "PreparingDelete";
+}
+
+/// Argo Workflows' keys.
+pub mod argo {
+    pub const WORKFLOW: &str = "workflows.argoproj.io/workflow";
+    pub const COMPONENT: &str = "workflows.argoproj.io/component";
+    pub const ON_EXIT: &str = "workflows.argoproj.io/on-exit";
+    pub const COMPLETED: &str = "workflows.argoproj.io/completed";
+}

@@ -1,0 +1,256 @@
+//! Pods, and the budgets that cover them.
+
+use std::net::IpAddr;
+
+use compact_str::CompactString;
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::{Condition, Key, Meta, Resource};
+use crate::affinity::{Affinity, Placement};
+use crate::config::PortRef;
+use crate::duration::Duration;
+use crate::effect::Target;
+use crate::labels::Labels;
+use crate::names::{self, kubernetes};
+use crate::selector::Selector;
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(from = "Wire")]
+pub struct Pod {
+    pub meta: Meta,
+    pub node: Option<CompactString>,
+    pub placement: Placement,
+    pub ports: Ports,
+    pub claims: Box<[ClaimVolume]>,
+    /// Whether it has a list of readiness gates, and whether Holdfast's is in it.
+    pub lists_gates: bool,
+    pub has_gate: bool,
+    pub phase: Phase,
+    pub ip: Option<IpAddr>,
+    pub started_at: Option<Timestamp>,
+    /// Whether any of its containers has ever run.
+    pub has_run: bool,
+    pub containers_are_ready: bool,
+    pub is_ready: bool,
+    pub readiness_changed_at: Option<Timestamp>,
+    /// The condition behind Holdfast's gate, once it has been set.
+    pub in_service: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub enum Phase {
+    #[default]
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+    #[serde(other)]
+    Unknown,
+}
+
+/// A volume that mounts a PersistentVolumeClaim.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ClaimVolume {
+    pub volume: CompactString,
+    pub claim: CompactString,
+}
+
+impl Pod {
+    pub fn key(&self) -> Key {
+        self.meta.key(Resource::Pod)
+    }
+
+    pub fn target(&self) -> Target {
+        Target::new(Resource::Pod, &self.meta)
+    }
+
+    pub fn is_finished(&self) -> bool {
+        matches!(self.phase, Phase::Succeeded | Phase::Failed)
+    }
+
+    /// Neither finished nor on its way out.
+    pub fn is_active(&self) -> bool {
+        !self.is_finished() && !self.meta.is_terminating()
+    }
+
+    /// Whether this only shows a static pod, which the kubelet runs from a file.
+    pub fn is_mirror(&self) -> bool {
+        self.meta.annotation(kubernetes::MIRROR).is_some()
+    }
+
+    /// Available as a DaemonSet's rollout counts it.
+    pub fn is_available(&self, min_ready: Duration, now: Timestamp) -> bool {
+        let has_settled = || self.readiness_changed_at.is_some_and(|since| since + min_ready < now);
+        self.is_active() && self.is_ready && (min_ready.is_zero() || has_settled())
+    }
+
+    pub fn daemon_set(&self) -> Option<Key> {
+        self.meta.controller_key().filter(|key| Resource::DAEMON_SETS.contains(&key.resource))
+    }
+}
+
+/// The TCP ports that a pod's containers declare.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Ports(Box<[(CompactString, u16)]>);
+
+impl Ports {
+    pub fn find(&self, wanted: &PortRef) -> Option<u16> {
+        let is_wanted = |name: &str, number: u16| {
+            wanted.number() == Some(number) || matches!(wanted, PortRef::Name(wanted) if wanted == name)
+        };
+        self.0.iter().find(|(name, number)| is_wanted(name, *number)).map(|(_, number)| *number)
+    }
+
+    pub(super) fn of(containers: Vec<Container>, sidecars: Vec<Container>) -> Self {
+        let ports = containers.into_iter().chain(sidecars).flat_map(|container| container.ports);
+        let tcp = ports.filter(|port| port.protocol.is_empty() || port.protocol == "TCP");
+        Self(tcp.filter_map(|port| Some((port.name, port.container_port.try_into().ok()?))).collect())
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Wire {
+    metadata: Meta,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    node_name: CompactString,
+    node_selector: Labels,
+    affinity: Option<Affinity>,
+    containers: Vec<Container>,
+    init_containers: Vec<Container>,
+    volumes: Vec<Volume>,
+    readiness_gates: Option<Vec<Gate>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Container {
+    ports: Vec<Port>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Port {
+    name: CompactString,
+    container_port: i64,
+    protocol: CompactString,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Volume {
+    name: CompactString,
+    persistent_volume_claim: Option<ClaimSource>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ClaimSource {
+    claim_name: CompactString,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Gate {
+    condition_type: CompactString,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    phase: Phase,
+    #[serde(rename = "podIP")]
+    pod_ip: CompactString,
+    start_time: Option<Timestamp>,
+    conditions: Vec<Condition>,
+    container_statuses: Vec<ContainerStatus>,
+    init_container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerStatus {
+    state: ContainerState,
+    last_state: ContainerState,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ContainerState {
+    running: Option<IgnoredAny>,
+    terminated: Option<IgnoredAny>,
+}
+
+impl From<Wire> for Pod {
+    fn from(Wire { metadata, spec, status }: Wire) -> Self {
+        let condition = |r#type| Condition::find(&status.conditions, r#type);
+        let ready = condition("Ready");
+        let containers = status.container_statuses.iter().chain(&status.init_container_statuses);
+        let mut states = containers.flat_map(|container| [&container.state, &container.last_state]);
+        let claim = |volume: Volume| {
+            Some(ClaimVolume { claim: volume.persistent_volume_claim?.claim_name, volume: volume.name })
+        };
+        Self {
+            meta: metadata,
+            node: Some(spec.node_name).filter(|name| !name.is_empty()),
+            placement: Placement::new(spec.node_selector, spec.affinity),
+            ports: Ports::of(spec.containers, spec.init_containers),
+            claims: spec.volumes.into_iter().filter_map(claim).collect(),
+            lists_gates: spec.readiness_gates.is_some(),
+            has_gate: spec
+                .readiness_gates
+                .iter()
+                .flatten()
+                .any(|gate| gate.condition_type == names::IN_SERVICE),
+            phase: status.phase,
+            ip: status.pod_ip.parse().ok(),
+            started_at: status.start_time,
+            has_run: states.any(|state| state.running.is_some() || state.terminated.is_some()),
+            // Some node agents report only Ready.
+            containers_are_ready: condition("ContainersReady").or(ready).is_some_and(Condition::is_true),
+            is_ready: ready.is_some_and(Condition::is_true),
+            readiness_changed_at: ready.and_then(|ready| ready.last_transition_time),
+            in_service: condition(names::IN_SERVICE).map(Condition::is_true),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct DisruptionBudget {
+    #[serde(rename = "metadata")]
+    pub meta: Meta,
+    spec: BudgetSpec,
+    status: BudgetStatus,
+}
+
+impl DisruptionBudget {
+    /// No selector covers no pod, and an empty one covers all.
+    pub fn selector(&self) -> Option<&Selector> {
+        self.spec.selector.as_ref()
+    }
+
+    pub fn desired_healthy(&self) -> usize {
+        self.status.desired_healthy
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct BudgetSpec {
+    selector: Option<Selector>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct BudgetStatus {
+    desired_healthy: usize,
+}

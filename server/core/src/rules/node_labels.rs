@@ -1,0 +1,97 @@
+//! Node labels that running pods need. A kubelet that restarts kills each pod that no longer matches.
+
+use super::{Rule, protect};
+use crate::affinity::Mismatch;
+use crate::caller::Caller;
+use crate::code::Code;
+use crate::config::PodScope;
+use crate::context::Context;
+use crate::decision::Decision;
+use crate::facts::Query;
+use crate::finding::{Finding, Refusal, Severity};
+use crate::object::{DaemonSet, Name, Node, Object, Pod, Resource};
+use crate::subject::Subject;
+
+pub const RULE: Rule =
+    Rule { name: "nodeLabels", action: "CheckPlacement", mode: |config| config.node_labels.mode, judge };
+
+fn judge(subject: Subject<'_>, cx: Context<'_>, out: &mut Decision) {
+    match subject {
+        Subject::NodeUpdate { new, old, caller } if new.meta.labels != old.meta.labels => {
+            guard(new, old, caller, cx, out);
+        }
+        Subject::Existing(Object::Pod(pod)) if pod.is_active() && pod.daemon_set().is_none() => {
+            audit(pod, cx, out)
+        }
+        _ => {}
+    }
+}
+
+fn guard(new: &Node, old: &Node, caller: &Caller, cx: Context<'_>, out: &mut Decision) {
+    let node = Name(&new.meta.name);
+    let pods = match cx.facts.list::<Pod>(Query::all(Resource::Pod).on_node(&new.meta.name)) {
+        Ok(pods) => pods,
+        Err(unknown) => {
+            return out.report(Finding::could_not_check(format_args!("the pods on node {node}"), &unknown));
+        }
+    };
+    // A cordoned node is being worked on, and a kubelet that is refused cannot register.
+    let may_refuse = !new.is_cordoned && !caller.is_kubelet();
+    let doomed = pods.into_iter().filter(|pod| pod.is_active()).filter_map(|pod| {
+        let is_fine_now = mismatch(pod, old, cx).is_none();
+        Some((pod, mismatch(pod, new, cx).filter(|_| is_fine_now)?))
+    });
+    let (refused, warned): (Vec<_>, Vec<_>) = doomed.partition(|(pod, _)| may_refuse && is_guarded(pod, cx));
+
+    let describe = |severity, (pod, term): (&Pod, Mismatch)| {
+        let fate = match pod.daemon_set() {
+            Some(_) => "its DaemonSet would remove it at once",
+            None => "the kubelet's next restart would kill it",
+        };
+        let message = format!("pod {} needs {term} on node {node}, so {fate}", pod.key());
+        Finding::new(Code::PodDoomed, severity, message)
+    };
+    let remedy = format!("Move the pod first, or cordon the node: kubectl cordon {node}");
+    out.report_each(refused, |case| describe(Severity::Refusal(Refusal::Forbidden), case).remedy(&remedy));
+    out.report_each(warned, |case| describe(Severity::Warning, case));
+}
+
+/// The term that `node` fails. For a DaemonSet's pod, its template decides.
+fn mismatch(pod: &Pod, node: &Node, cx: Context<'_>) -> Option<Mismatch> {
+    let daemon_set = pod.daemon_set().and_then(|key| cx.facts.get::<DaemonSet>(&key).ok()?);
+    let placement = daemon_set.map_or(&pod.placement, |daemon_set| &daemon_set.placement);
+    placement.mismatch(&node.meta.name, &node.meta.labels)
+}
+
+fn is_guarded(pod: &Pod, cx: Context<'_>) -> bool {
+    pod.daemon_set().is_none()
+        && !pod.is_mirror()
+        && !cx.excludes(&pod.meta.namespace)
+        && (cx.config.node_labels.scope == PodScope::All || protect::is_protected(pod, cx).unwrap_or(false))
+}
+
+fn audit(pod: &Pod, cx: Context<'_>, out: &mut Decision) {
+    let doom = |cx: Context<'_>| {
+        let found =
+            cx.node_of(pod)?.and_then(|node| Some((node.meta.key(Resource::Node), mismatch(pod, node, cx)?)));
+        Ok(found)
+    };
+    let confirmed = doom(cx).and_then(|cached| if cached.is_some() { doom(cx.live()) } else { Ok(None) });
+    match confirmed {
+        Ok(None) => {}
+        Ok(Some((node, term))) => {
+            let message = format!(
+                "pod {} needs {term}, which node {node} fails, so the kubelet's next restart kills it",
+                pod.key()
+            );
+            let remedy = match term.remedy() {
+                Some(labels) => format!("To save it: kubectl label node {node} --overwrite {labels}"),
+                None => "No label can satisfy that: move the pod".into(),
+            };
+            out.report(Finding::warning(Code::PodDoomed, message).remedy(remedy).related(node));
+        }
+        Err(unknown) => {
+            out.report(Finding::could_not_check(format_args!("the node of pod {}", pod.key()), &unknown))
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! Whether the DaemonSet controller wants a pod gone, judged from the cluster and never from a request.
+
+use std::fmt;
+
+use crate::context::Context;
+use crate::facts::{Query, Unknown};
+use crate::names::kubernetes::{POD_TEMPLATE_GENERATION, REVISION_HASH, TEMPLATE_GENERATION};
+use crate::object::{DaemonSet, Pod, Resource, Revision, Strategy};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Motive {
+    Outdated,
+    NodeNoLongerFits,
+}
+
+impl fmt::Display for Motive {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Outdated => "a rolling update has outdated it",
+            Self::NodeNoLongerFits => "its node no longer fits the DaemonSet",
+        })
+    }
+}
+
+/// `set` must have been read live. The node is read live too, unless the rollout alone settles it.
+pub(super) fn motive(pod: &Pod, set: &DaemonSet, cx: Context<'_>) -> Result<Option<Motive>, Unknown> {
+    if set.is_kruise() {
+        return Ok(None);
+    }
+    let is_unfit = |cx: Context<'_>| Ok(cx.node_of(pod)?.is_some_and(|node| !set.fits(node)));
+    let is_outdated = is_outdated(pod, set, cx)?;
+    if (!is_outdated || is_unfit(cx)?) && is_unfit(cx.live())? {
+        return Ok(Some(Motive::NodeNoLongerFits));
+    }
+    Ok(is_outdated.then_some(Motive::Outdated))
+}
+
+/// The controller's own test: a pod is current if either its template generation or its hash is.
+pub(super) fn is_outdated(pod: &Pod, set: &DaemonSet, cx: Context<'_>) -> Result<bool, Unknown> {
+    let generation = set.meta.annotation(TEMPLATE_GENERATION);
+    if set.strategy == Strategy::OnDelete
+        || (generation.is_some() && generation == pod.meta.label(POD_TEMPLATE_GENERATION))
+    {
+        return Ok(false);
+    }
+    // A rollback raises the generation but brings an old hash back, with the highest revision number.
+    let query =
+        Query::all(Resource::ControllerRevision).in_namespace(&set.meta.namespace).matching(&set.selector);
+    let revisions = cx.facts.list::<Revision>(query)?.into_iter();
+    let current =
+        revisions.filter(|each| each.meta.is_controlled_by(&set.meta)).max_by_key(|each| each.revision);
+    Ok(current.is_some_and(|current| current.meta.label(REVISION_HASH) != pod.meta.label(REVISION_HASH)))
+}

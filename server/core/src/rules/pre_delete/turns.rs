@@ -1,0 +1,125 @@
+//! Whose hook may start now.
+//!
+//! The DaemonSet controller cannot keep its own budget here: it picks another victim each time one is
+//! refused, and it takes a preparing pod for an available one unless a gate says otherwise.
+
+use std::collections::BTreeSet;
+
+use super::hold::{self, Hold, Via, WaitingFor};
+use super::motive::{self, Motive};
+use crate::config::Hook;
+use crate::context::Context;
+use crate::facts::{Query, Unknown};
+use crate::object::{DaemonSet, DisruptionBudget, Key, Name, Node, Pod, Resource, Strategy};
+use crate::text::one_line;
+
+/// A pod in `DeleteRequested` whose request still stands.
+pub(super) struct Waiting<'a> {
+    pub(super) pod: &'a Pod,
+    pub(super) hold: Hold,
+    pub(super) motive: Option<Motive>,
+}
+
+/// Why a removal would be refused after its hook.
+pub(super) struct Obstacle {
+    pub(super) waiting_for: WaitingFor,
+    pub(super) reason: String,
+}
+
+/// The room that a DaemonSet's pods leave for more hooks.
+pub(super) struct Turns<'a> {
+    set: &'a DaemonSet,
+    pods: &'a [&'a Pod],
+    cx: Context<'a>,
+    slots: usize,
+    /// Nodes that should run a pod, and have one that is available and not preparing.
+    served: BTreeSet<&'a str>,
+    /// Pods whose hooks start in this same pass.
+    taken: Vec<&'a Pod>,
+}
+
+impl<'a> Turns<'a> {
+    pub(super) fn new(set: &'a DaemonSet, hook: &Hook, pods: &'a [&'a Pod], cx: Context<'a>) -> Self {
+        let by_strategy = match set.strategy {
+            Strategy::OnDelete => 1,
+            Strategy::Replace { max_unavailable: most } | Strategy::Surge { max_surge: most } => most,
+        };
+        let most = hook.max_concurrent.map_or(by_strategy, |most| most.get() as usize);
+        let begun = pods.iter().filter(|pod| pod.is_active() && hold::has_begun(pod)).count();
+        let serving =
+            pods.iter().filter(|pod| pod.is_available(set.min_ready, cx.now) && !hold::has_begun(pod));
+        let fits = |name: &&str| cx.facts.cached::<Node>(&Key::node(name)).is_some_and(|node| set.fits(node));
+        let served = serving.filter_map(|pod| pod.node.as_deref()).filter(fits).collect();
+        Self { set, pods, cx, slots: most.saturating_sub(begun), served, taken: Vec::new() }
+    }
+
+    pub(super) fn has_room_for(&self, Waiting { pod, motive, .. }: &Waiting<'_>) -> bool {
+        match (motive, self.set.strategy) {
+            (Some(Motive::NodeNoLongerFits), _) => true,
+            _ if self.slots == 0 => false,
+            (Some(Motive::Outdated), Strategy::Replace { max_unavailable }) => {
+                // As with the controller, replacing a pod that is unavailable already costs nothing.
+                !pod.is_available(self.set.min_ready, self.cx.now)
+                    || self.set.desired.saturating_sub(self.served.len()) < max_unavailable
+            }
+            (Some(Motive::Outdated), _) => !pod.is_ready || self.is_replaced(pod),
+            (None, _) => true,
+        }
+    }
+
+    pub(super) fn take(&mut self, pod: &'a Pod) {
+        self.slots = self.slots.saturating_sub(1);
+        self.served.remove(pod.node.as_deref().unwrap_or_default());
+        self.taken.push(pod);
+    }
+
+    /// No hook starts for a removal that would then be refused.
+    pub(super) fn obstacle(
+        &self,
+        Waiting { pod, hold, .. }: &Waiting<'_>,
+    ) -> Result<Option<Obstacle>, Unknown> {
+        if hold.via == Via::Kruise {
+            return Ok(None);
+        }
+        let is_eviction = hold.via == Via::Eviction;
+        // Asked for first, so that it is fetched together with the budgets.
+        let objection = self.cx.facts.objection(pod, is_eviction);
+        if is_eviction && let Some(budget) = self.full_budget(pod)? {
+            let reason = format!("PodDisruptionBudget {} has no room for it", Name(&budget.meta.name));
+            return Ok(Some(Obstacle { waiting_for: WaitingFor::DisruptionBudget, reason }));
+        }
+        Ok(objection?.map(|message| Obstacle {
+            waiting_for: WaitingFor::DryRun,
+            reason: format!("a dry run of it was refused: {}", one_line(message, 400)),
+        }))
+    }
+
+    fn is_replaced(&self, old: &Pod) -> bool {
+        let is_current = |pod: &Pod| motive::is_outdated(pod, self.set, self.cx) == Ok(false);
+        self.pods.iter().any(|pod| {
+            pod.node == old.node && pod.is_available(self.set.min_ready, self.cx.now) && is_current(pod)
+        })
+    }
+
+    /// A dry run reserves nothing, and a budget's status lags. So the healthy pods are counted here.
+    fn full_budget(&self, pod: &Pod) -> Result<Option<&'a DisruptionBudget>, Unknown> {
+        let in_namespace = |resource| Query::all(resource).in_namespace(&pod.meta.namespace);
+        for budget in self.cx.facts.list::<DisruptionBudget>(in_namespace(Resource::PodDisruptionBudget))? {
+            let Some(selector) = budget.selector().filter(|selector| selector.matches(&pod.meta.labels))
+            else {
+                continue;
+            };
+            let is_leaving = |other: &Pod| {
+                hold::has_begun(other)
+                    || self.taken.iter().chain([&pod]).any(|taken| taken.meta.name == other.meta.name)
+            };
+            let covered = self.cx.facts.list::<Pod>(in_namespace(Resource::Pod).matching(selector))?;
+            let staying =
+                covered.into_iter().filter(|other| other.is_active() && other.is_ready && !is_leaving(other));
+            if pod.is_ready && staying.count() < budget.desired_healthy() {
+                return Ok(Some(budget));
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,38 @@
+//! Jobs aimed at nodes. KubeEdge and Kruise accept a mistyped name, and then hang or skip it in silence.
+
+mod image;
+mod named;
+mod near;
+mod selected;
+mod shape;
+
+use super::Rule;
+use crate::context::Context;
+use crate::decision::Decision;
+use crate::object::{Job, Object, Resource};
+use crate::subject::Subject;
+
+pub const RULE: Rule =
+    Rule { name: "prepull", action: "CheckNodes", mode: |config| config.prepull.mode, judge };
+
+fn judge(subject: Subject<'_>, cx: Context<'_>, out: &mut Decision) {
+    match subject {
+        // Each check is given the old job, and passes over what the update leaves as it was.
+        Subject::Job { new, old } if is_judged(new) => {
+            shape::check(new, old, out);
+            named::check(new, old, cx, out);
+            selected::check(new, old, cx, out);
+        }
+        Subject::Existing(Object::Job(job)) if is_judged(job) && !job.is_finished => {
+            named::audit(job, cx, out)
+        }
+        _ => {}
+    }
+}
+
+/// A list job's children copy its targets, which were judged when it was made.
+fn is_judged(job: &Job) -> bool {
+    let owner = job.meta.controller_key().map(|owner| owner.resource);
+    let is_child = job.resource == Resource::ImagePullJob && owner == Some(Resource::ImageListPullJob);
+    !is_child && !job.meta.is_terminating()
+}

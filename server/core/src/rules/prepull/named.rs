@@ -1,0 +1,134 @@
+//! The nodes that a job names.
+
+use std::collections::{HashMap, HashSet};
+
+use super::near;
+use crate::code::Code;
+use crate::config::NotReady;
+use crate::context::Context;
+use crate::decision::Decision;
+use crate::facts::{Feed, Query, Unknown};
+use crate::finding::{Finding, Refusal, Severity};
+use crate::names::{ALLOW_MISSING_NODES, kubeedge};
+use crate::object::{Job, Key, Node, Resource};
+use crate::text::Quoted;
+
+/// Past this many nodes to confirm, one list is cheaper than a read of each.
+const MOST_READS: usize = 32;
+const INVALID: Severity = Severity::Refusal(Refusal::Invalid);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Fault {
+    Missing,
+    NotEdge,
+    NotReady,
+}
+
+/// A name that is not plainly fine.
+struct Case<'a> {
+    index: usize,
+    name: &'a str,
+    fault: Result<Fault, Unknown>,
+}
+
+pub(super) fn check(job: &Job, old: Option<&Job>, cx: Context<'_>, out: &mut Decision) {
+    let may_wait = job.never_completes && job.meta.annotation(ALLOW_MISSING_NODES) == Some("true");
+    let severity = |fault| match fault {
+        Fault::Missing if may_wait => Severity::Warning,
+        Fault::NotReady if cx.config.prepull.not_ready == NotReady::Warn => Severity::Warning,
+        _ => INVALID,
+    };
+    let needs_proof = |fault| fault == Fault::Missing || severity(fault) == INVALID;
+    let cases = examine(job, old.map(Job::names).unwrap_or_default(), needs_proof, cx);
+
+    for fault in [Fault::Missing, Fault::NotEdge, Fault::NotReady] {
+        out.report_each(cases.iter().filter(|case| case.fault == Ok(fault)), |case| Finding {
+            severity: severity(fault),
+            ..describe(job, case, fault, cx)
+        });
+    }
+    out.report_each(unknown(job, &cases), |finding| if may_wait { finding } else { finding.refusing() });
+}
+
+/// Names whose nodes are gone, in a job that is still running.
+pub(super) fn audit(job: &Job, cx: Context<'_>, out: &mut Decision) {
+    let cases = examine(job, &[], |fault| fault == Fault::Missing, cx);
+    out.report_each(cases.iter().filter(|case| case.fault == Ok(Fault::Missing)), |case| {
+        let message = format!("node {} does not exist, and the job has not finished", Quoted(case.name));
+        let finding = Finding::warning(Code::NodeNotFound, message).related(Key::node(case.name));
+        finding.at(job.name_path(case.index)).remedy("Bring the node back, or make the job again without it")
+    });
+    out.report_each(unknown(job, &cases), |finding| finding);
+}
+
+/// Looks each new name up in the cache, and rereads those whose fault `needs_proof`.
+fn examine<'a>(
+    job: &'a Job,
+    known: &'a [compact_str::CompactString],
+    needs_proof: impl Fn(Fault) -> bool,
+    cx: Context<'_>,
+) -> Vec<Case<'a>> {
+    let fault_of = |node: Option<&Node>| match node {
+        None => Some(Fault::Missing),
+        Some(node) if job.resource.is_kubeedge() && !node.is_edge() => Some(Fault::NotEdge),
+        Some(node) => (!node.is_ready).then_some(Fault::NotReady),
+    };
+    let mut seen: HashSet<&str> = known.iter().map(AsRef::as_ref).collect();
+    let names = job.names().iter().enumerate();
+    let suspects: Vec<_> = names
+        .filter_map(|(index, name)| {
+            Some((index, name.as_str(), fault_of(cx.facts.cached(&Key::node(name)))?))
+        })
+        .filter(|(_, name, _)| seen.insert(name))
+        .collect();
+
+    let to_prove = suspects.iter().filter(|(_, _, fault)| needs_proof(*fault)).count();
+    let listed: Option<Result<HashMap<&str, &Node>, Unknown>> = (to_prove > MOST_READS).then(|| {
+        let nodes = cx.facts.list::<Node>(Query::all(Resource::Node))?;
+        Ok(nodes.into_iter().map(|node| (node.meta.name.as_str(), node)).collect())
+    });
+    let reread = |name: &str| match &listed {
+        Some(nodes) => Ok(nodes.as_ref().map_err(Unknown::clone)?.get(name).copied()),
+        None => cx.facts.live().get(&Key::node(name)),
+    };
+    let confirmed = suspects.into_iter().filter_map(|(index, name, fault)| {
+        let fault = if needs_proof(fault) { reread(name).map(fault_of).transpose()? } else { Ok(fault) };
+        Some(Case { index, name, fault })
+    });
+    confirmed.collect()
+}
+
+fn describe(job: &Job, case: &Case<'_>, fault: Fault, cx: Context<'_>) -> Finding {
+    let name = Quoted(case.name);
+    let finding = match fault {
+        Fault::Missing => {
+            let nodes = cx.facts.all_cached::<Node>(Feed::Nodes, None).map(|node| node.meta.name.as_str());
+            let hint =
+                near::nearest(case.name, nodes).map(|real| format!("; did you mean {}?", Quoted(real)));
+            let remedy = match job.never_completes {
+                true => format!(
+                    "Correct the name, or wait for the node with the annotation {ALLOW_MISSING_NODES}: \"true\""
+                ),
+                false => "Correct or remove the name".into(),
+            };
+            Finding::warning(
+                Code::NodeNotFound,
+                format!("node {name} does not exist{}", hint.unwrap_or_default()),
+            )
+            .remedy(remedy)
+        }
+        Fault::NotEdge => Finding::warning(Code::NodeNotEdge, format!("node {name} is not an edge node"))
+            .remedy(format!("KubeEdge runs jobs only where the label {} is set and empty", kubeedge::EDGE)),
+        Fault::NotReady => Finding::warning(Code::NodeNotReady, format!("node {name} is not Ready"))
+            .remedy("Wait for the node, or remove its name"),
+    };
+    finding.at(job.name_path(case.index))
+}
+
+fn unknown<'a>(job: &'a Job, cases: &'a [Case<'_>]) -> impl Iterator<Item = Finding> {
+    cases.iter().filter_map(|case| {
+        let finding =
+            Finding::could_not_check(format_args!("node {}", Quoted(case.name)), case.fault.as_ref().err()?);
+        Some(finding.at(job.name_path(case.index)))
+    })
+}

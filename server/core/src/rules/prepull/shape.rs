@@ -1,0 +1,105 @@
+//! What is wrong with a job whatever the cluster holds.
+
+use std::collections::{HashMap, HashSet};
+
+use super::image;
+use crate::code::Code;
+use crate::decision::Decision;
+use crate::finding::{Finding, Refusal};
+use crate::object::{Job, Resource};
+use crate::selector::Selector;
+use crate::text::Quoted;
+
+pub(super) fn check(job: &Job, old: Option<&Job>, out: &mut Decision) {
+    let checks: [fn(&Job) -> Option<Finding>; 5] = [targets, selector, pod_selector, tolerance, some_image];
+    for check in checks {
+        out.findings.extend(check(job).filter(|found| old.and_then(check).as_ref() != Some(found)));
+    }
+
+    let repeated_before: HashMap<_, _> =
+        old.into_iter().flat_map(repeats).map(|(_, name, nth)| (name, nth)).collect();
+    let repeated =
+        repeats(job).filter(|(_, name, nth)| repeated_before.get(name).is_none_or(|before| nth > before));
+    out.report_each(repeated, |(index, name, _)| {
+        let message = format!("node {} is named more than once", Quoted(name));
+        invalid(Code::DuplicateNode, message).at(job.name_path(index)).remedy("Name each node once")
+    });
+
+    let known: HashSet<_> = old.iter().flat_map(|old| &old.images).collect();
+    let added = job.images.iter().enumerate().filter(|(_, image)| !known.contains(image));
+    let faulty = added.filter_map(|(index, text)| Some((index, text, image::check(text).err()?)));
+    out.report_each(faulty, |(index, text, fault)| {
+        let message = format!("{} is not an image reference: {fault}", image::Redacted(text));
+        invalid(Code::InvalidImage, message)
+            .at(job.image_path(Some(index)))
+            .remedy("Write it as registry/name:tag")
+    });
+}
+
+/// The share of nodes that may fail: `None` if it is malformed, and 0 if it is unset, as in KubeEdge.
+pub(super) fn tolerated(job: &Job) -> Option<f64> {
+    let share = job.failure_tolerate.as_ref().map_or(Ok(0.0), |text| text.parse());
+    share.ok().filter(|share| (0.0..=1.0).contains(share))
+}
+
+fn invalid(code: Code, message: impl Into<String>) -> Finding {
+    Finding::refusal(code, Refusal::Invalid, message)
+}
+
+/// Each mention of a name after its first: the index, the name, and which mention it is.
+fn repeats(job: &Job) -> impl Iterator<Item = (usize, &str, usize)> {
+    let mut mentions: HashMap<&str, usize> = HashMap::with_capacity(job.names().len());
+    job.names().iter().enumerate().filter_map(move |(index, name)| {
+        let nth = mentions.entry(name).and_modify(|count| *count += 1).or_insert(1);
+        (*nth > 1).then_some((index, name.as_str(), *nth))
+    })
+}
+
+fn targets(job: &Job) -> Option<Finding> {
+    let ways = [!job.names().is_empty(), job.selector.is_some(), job.pod_selector.is_some()];
+    let finding = match ways.into_iter().filter(|is_used| *is_used).count() {
+        0 if job.resource.is_kubeedge() => {
+            invalid(Code::NoTargets, "the job has neither node names nor a selector")
+                .remedy("Set nodeNames or labelSelector")
+        }
+        0 if job.names.is_some() => {
+            Finding::warning(Code::EmptyNodeNames, "Kruise drops an empty list, and then pulls on every node")
+                .remedy("Name the nodes, or leave out the selector if you mean all of them")
+        }
+        0 | 1 => return None,
+        _ => invalid(Code::ConflictingTargets, "the job picks its nodes in more than one way")
+            .remedy("Keep either the names or one selector"),
+    };
+    Some(finding.at(if job.names.is_none() && job.selector.is_some() {
+        job.selector_path()
+    } else {
+        job.names_path()
+    }))
+}
+
+fn selector(job: &Job) -> Option<Finding> {
+    malformed(job.selector.as_ref()?, &job.selector_path())
+}
+
+fn pod_selector(job: &Job) -> Option<Finding> {
+    malformed(job.pod_selector.as_ref()?, &job.path("podSelector"))
+}
+
+fn malformed(selector: &Selector, path: &str) -> Option<Finding> {
+    let error = selector.check().err()?;
+    Some(invalid(Code::InvalidSelector, error.to_string()).at(format!("{path}.{}", error.path)))
+}
+
+fn tolerance(job: &Job) -> Option<Finding> {
+    let text = job.failure_tolerate.as_ref().filter(|_| tolerated(job).is_none())?;
+    let finding =
+        invalid(Code::InvalidFailureTolerate, format!("{} is not a number from 0 to 1", Quoted(text)));
+    Some(finding.at(job.path("failureTolerate")).remedy("Write a share, such as \"0.1\""))
+}
+
+fn some_image(job: &Job) -> Option<Finding> {
+    let pulls = !matches!(job.resource, Resource::NodeUpgradeJob | Resource::ConfigUpdateJob);
+    (pulls && job.images.is_empty()).then(|| {
+        invalid(Code::NoImages, "the job has no image to pull").at(job.image_path(None)).remedy("Add one")
+    })
+}
