@@ -26,17 +26,17 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const REPLY_HEAD_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct HookRequest {
-    pub ip: IpAddr,
-    pub port: u16,
-    pub path: String,
-    pub method: &'static str,
-    pub tls: bool,
+pub(crate) struct HookRequest {
+    pub(crate) ip: IpAddr,
+    pub(crate) port: u16,
+    pub(crate) path: String,
+    pub(crate) method: &'static str,
+    pub(crate) tls: bool,
 }
 
 /// Holds nothing that the pod wrote but its status, so it is safe in an Event or a log line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum HookError {
+pub(crate) enum HookError {
     #[error("the hook's method or path cannot be sent")]
     BadRequest,
     #[error("cannot connect: {0}")]
@@ -55,7 +55,7 @@ pub enum HookError {
 
 /// Succeeds on 200 or 204. A hook may take minutes to answer, so the deadline is the caller's:
 /// dropping the future closes the connection.
-pub async fn ask(request: &HookRequest) -> Result<(), HookError> {
+pub(crate) async fn ask(request: &HookRequest) -> Result<(), HookError> {
     ask_within(request, CONNECT_TIMEOUT).await
 }
 

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use crate::code::Code;
 use crate::config::Mode;
+use crate::effect::Effect;
 use crate::facts::Unknown;
 use crate::object::Key;
 
@@ -76,6 +77,16 @@ impl Finding {
     pub fn could_not_check(what: impl fmt::Display, unknown: &Unknown) -> Self {
         let code = if unknown.is_malformed() { Code::MalformedObject } else { Code::LookupFailed };
         Self::warning(code, format!("could not check {what}: {unknown}"))
+    }
+
+    /// A write that a refusal promised, and that failed.
+    pub fn could_not_write(effect: &Effect, cause: impl fmt::Display) -> Self {
+        let message =
+            format!("could not record the hold on pod {}: {}", effect.target.key, Unknown::failed(cause));
+        Self {
+            rule: effect.event.as_ref().map_or("", |event| event.rule),
+            ..Self::warning(Code::WriteFailed, message)
+        }
     }
 
     /// Turns a check that could not be made into a refusal.

@@ -16,20 +16,20 @@ use crate::text::Quoted;
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Hook {
-    /// First, take the pod out of its Services.
+    /// Step 1: take the pod out of its Services.
     pub mark_pod_not_ready: bool,
-    /// Then wait this long.
+    /// Step 2: wait this long.
     pub delay: Duration,
-    /// Then ask the pod until it answers 200 or 204.
+    /// Step 3: ask the pod until it answers 200 or 204.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub http: Option<HttpHook>,
-    /// And wait until no pod that this selects still runs on the node.
+    /// Step 4: wait until no pod that this selects still runs on the node.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dependents: Option<Selector>,
-    /// And wait until the pod has none of these labels with these values.
+    /// Step 5: wait until the pod has none of these labels with these values.
     #[serde(skip_serializing_if = "Labels::is_empty")]
     pub labels_handler: Labels,
-    /// And wait until the pod has none of these finalizers.
+    /// Step 5: wait until the pod has none of these finalizers.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub finalizers_handler: Vec<String>,
     /// The hook's deadline, counted from its start.

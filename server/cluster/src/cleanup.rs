@@ -1,0 +1,143 @@
+//! Uninstalling: removing all that Holdfast has put on workloads, without racing its own replicas.
+
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use holdfast_core::facts::Query;
+use holdfast_core::object::{DaemonSet, Key, Object, Pod, Resource};
+use holdfast_core::rules::pre_delete::erase;
+use holdfast_core::selector::Selector;
+use serde_json::json;
+use tokio::time::{Instant, sleep};
+
+use crate::api::{self, Url, Verb};
+use crate::retry::Backoff;
+use crate::{Cluster, Outcome};
+
+/// Longer than a replica's grace period.
+const STOP_TIMEOUT: Duration = Duration::from_secs(90);
+const WRITES_AT_ONCE: usize = 8;
+const TRIES: usize = 8;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("could not {0}")]
+    Api(String, #[source] api::Error),
+    #[error("{0} replica(s) have not stopped, and would put the marks back")]
+    StillRunning(usize),
+    #[error("{0} kept changing")]
+    Contended(Key),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Cleaned {
+    pub pods: usize,
+    pub daemon_sets: usize,
+}
+
+/// Cleans up after the installation `name` in `namespace`. It can be run again after any failure.
+pub async fn run(cluster: &Cluster, namespace: &str, name: &str) -> Result<Cleaned, Error> {
+    for kind in ["validatingwebhookconfigurations", "mutatingwebhookconfigurations"] {
+        delete(cluster, Url::at("/apis/admissionregistration.k8s.io/v1").then(kind).then(name)).await?;
+    }
+    stop_replicas(cluster, namespace, name).await?;
+
+    // Pods first, so that their gates open as early as can be.
+    let mut cleaned = Cleaned { pods: erase_all(cluster, Resource::Pod).await?, daemon_sets: 0 };
+    for resource in Resource::DAEMON_SETS {
+        cleaned.daemon_sets += erase_all(cluster, resource).await?;
+    }
+    delete(
+        cluster,
+        Url::at("/apis/coordination.k8s.io/v1/namespaces").then(namespace).then("leases").then(name),
+    )
+    .await?;
+    delete(
+        cluster,
+        Url::at("/api/v1/namespaces").then(namespace).then("secrets").then(&format!("{name}-ca")),
+    )
+    .await?;
+    Ok(cleaned)
+}
+
+async fn delete(cluster: &Cluster, url: Url) -> Result<(), Error> {
+    match cluster.api.call(Verb::Delete(&json!({})), &url).await {
+        Err(error) if !error.is_not_found() => Err(Error::Api(format!("delete {}", url.as_str()), error)),
+        _ => Ok(()),
+    }
+}
+
+async fn stop_replicas(cluster: &Cluster, namespace: &str, name: &str) -> Result<(), Error> {
+    let failed = |error| Error::Api("stop the replicas".into(), error);
+    let url = Url::at("/apis/apps/v1/namespaces").then(namespace).then("deployments").then(name);
+    let deployment = match cluster.api.call_json(Verb::Get, &url).await {
+        Err(error) if error.is_not_found() => return Ok(()),
+        found => found.map_err(failed)?,
+    };
+    let selector: Selector = serde_json::from_value(deployment["spec"]["selector"].clone())
+        .map_err(|error| failed(api::Error::Unreadable(error.to_string())))?;
+    cluster
+        .api
+        .call(Verb::MergePatch(&json!({"spec": {"replicas": 0}})), &url.then("scale"))
+        .await
+        .map_err(failed)?;
+
+    let (query, deadline) = (
+        Query::all(Resource::Pod).in_namespace(namespace).matching(&selector),
+        Instant::now() + STOP_TIMEOUT,
+    );
+    loop {
+        let pods = cluster.api.list(&query).await.map_err(failed)?;
+        let running: Vec<_> =
+            pods.iter().filter_map(|pod| pod.view::<Pod>()).filter(|pod| !pod.is_finished()).collect();
+        let is_late = Instant::now() >= deadline;
+        // A pod that is still terminating by then is on a node that cannot be reached.
+        if running.iter().all(|pod| is_late && pod.meta.is_terminating()) {
+            return Ok(());
+        }
+        if is_late {
+            return Err(Error::StillRunning(running.len()));
+        }
+        sleep(Duration::from_millis(500)).await;
+    }
+}
+
+/// Goes through every object, since a pod with a closed gate may have lost the label to find it by.
+async fn erase_all(cluster: &Cluster, resource: Resource) -> Result<usize, Error> {
+    let query = Query::all(resource);
+    let (mut pages, mut count) = (cluster.api.pages(&query), 0);
+    let failed = |error| Error::Api(format!("list {}", resource.endpoint().plural), error);
+    while let Some(page) = pages.next().await.map_err(failed)? {
+        let erased = stream::iter(page).map(|object| erase_one(cluster, resource, object));
+        let erased: Vec<bool> = erased.buffer_unordered(WRITES_AT_ONCE).try_collect().await?;
+        count += erased.into_iter().filter(|was_marked| *was_marked).count();
+    }
+    Ok(count)
+}
+
+async fn erase_one(cluster: &Cluster, resource: Resource, mut object: Object) -> Result<bool, Error> {
+    let key = object.meta().key(resource);
+    let failed = |error| Error::Api(format!("clean {} {key}", resource.endpoint().kind), error);
+    if erase(&object, None).is_none() {
+        return Ok(false);
+    }
+    let owner = match object.view::<Pod>().and_then(Pod::daemon_set) {
+        Some(owner) => cluster.api.get(&owner).await.map_err(failed)?,
+        None => None,
+    };
+    let mut backoff = Backoff::default();
+    for _ in 0..TRIES {
+        let Some(effect) = erase(&object, owner.as_ref().and_then(Object::view::<DaemonSet>)) else {
+            return Ok(true);
+        };
+        if cluster.apply(&effect).await.map_err(failed)? != Outcome::Stale {
+            return Ok(true);
+        }
+        sleep(backoff.fail() / 10).await;
+        match cluster.api.get(&key).await.map_err(failed)? {
+            Some(fresh) => object = fresh,
+            None => return Ok(true),
+        }
+    }
+    Err(Error::Contended(key))
+}

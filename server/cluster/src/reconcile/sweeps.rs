@@ -1,0 +1,146 @@
+//! Loops that run one rule over objects that no replica keeps in memory, a page at a time.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use holdfast_core::code::Code;
+use holdfast_core::config::{Mode, PodScope};
+use holdfast_core::decision::Decision;
+use holdfast_core::effect::Target;
+use holdfast_core::facts::{Feed, Query};
+use holdfast_core::object::{Object, Resource};
+use holdfast_core::rules::{self, Rule, node_labels, prepull};
+use holdfast_core::subject::Subject;
+use tokio::sync::broadcast::error::RecvError;
+use tokio::time::{Instant, sleep, sleep_until};
+use tracing::warn;
+
+use super::Leader;
+use crate::retry::Backoff;
+use crate::watch::Change;
+
+const PATIENCE: Duration = Duration::from_secs(15);
+/// Changes come in bursts, as when a node pool is scaled down.
+const GATHERING_TIME: Duration = Duration::from_secs(1);
+/// So at most one orphan is deleted a second.
+const PAUSE_AFTER_WRITE: Duration = Duration::from_secs(1);
+
+pub(super) async fn vanished_nodes(leader: &Leader) {
+    let jobs = Resource::JOBS.map(Query::all);
+    let on_change = |change: &Change| match change {
+        Change { feed: Feed::Nodes, new: None, .. } => jobs.to_vec(),
+        _ => Vec::new(),
+    };
+    on_changes(leader, prepull::RULE, &jobs, on_change).await;
+}
+
+pub(super) async fn doomed_pods(leader: &Leader) {
+    let guarded = match leader.config.node_labels.scope {
+        PodScope::Protected => Feed::ProtectedPods.query(),
+        PodScope::All => Query::all(Resource::Pod),
+    };
+    let on_change = |change: &Change| match change {
+        Change { feed: Feed::Nodes, old: Some(old), new: Some(new) }
+            if old.meta().labels != new.meta().labels =>
+        {
+            vec![Query::all(Resource::Pod).on_node(&new.meta().name)]
+        }
+        _ => Vec::new(),
+    };
+    on_changes(leader, node_labels::RULE, &[guarded], on_change).await;
+}
+
+/// Neither claims nor pending pods are watched, so this one goes by the clock.
+pub(super) async fn orphans(leader: &Leader) {
+    let config = &leader.config.orphans;
+    let period = (Duration::from(config.min_age) / 2).clamp(Duration::from_secs(2), Duration::from_secs(60));
+    if config.mode == Mode::Disabled {
+        return;
+    }
+    loop {
+        for query in rules::orphans::suspects() {
+            sweep(leader, &rules::orphans::RULE, &query).await;
+        }
+        sleep(period).await;
+    }
+}
+
+/// Sweeps `everything` first, and then what each change calls for. A sweep that fails is tried again.
+async fn on_changes(
+    leader: &Leader,
+    rule: Rule,
+    everything: &[Query],
+    on_change: impl Fn(&Change) -> Vec<Query>,
+) {
+    if (rule.mode)(&leader.config) == Mode::Disabled {
+        return;
+    }
+    let mut changes = leader.cluster.changes.subscribe();
+    let mut queued: BTreeSet<Query> = everything.iter().cloned().collect();
+    let (mut due, mut backoff) = (Instant::now(), Backoff::default());
+    loop {
+        tokio::select! {
+            change = changes.recv() => {
+                if queued.is_empty() {
+                    due = Instant::now() + GATHERING_TIME;
+                }
+                match change {
+                    Ok(change) => queued.extend(on_change(&change)),
+                    Err(RecvError::Lagged(_) | RecvError::Closed) => queued.extend(everything.iter().cloned()),
+                }
+            }
+            () = sleep_until(due), if !queued.is_empty() => {
+                for query in std::mem::take(&mut queued) {
+                    if !sweep(leader, &rule, &query).await {
+                        queued.insert(query);
+                    }
+                }
+                if queued.is_empty() {
+                    backoff.reset();
+                } else {
+                    due = Instant::now() + backoff.fail();
+                }
+            }
+        }
+    }
+}
+
+/// Whether every object could be judged.
+async fn sweep(leader: &Leader, rule: &Rule, query: &Query) -> bool {
+    let (mut pages, mut is_complete) = (leader.cluster.api.pages(query), true);
+    loop {
+        match pages.next().await {
+            Ok(None) => return is_complete,
+            Ok(Some(page)) => {
+                for object in &page {
+                    is_complete &= examine(leader, rule, query.resource, object).await;
+                }
+            }
+            Err(error) => {
+                warn!(rule = rule.name, resource = query.resource.endpoint().plural, %error, "a list failed");
+                return false;
+            }
+        }
+    }
+}
+
+async fn examine(leader: &Leader, rule: &Rule, resource: Resource, object: &Object) -> bool {
+    let writes = |decision: &Decision| !decision.effects.is_empty();
+    let decision = leader.cluster.settle_twice(
+        Instant::now() + PATIENCE,
+        |facts| {
+            rules::decide_by(std::slice::from_ref(rule), Subject::Existing(object), leader.context(facts))
+        },
+        writes,
+    );
+    let decision = decision.await;
+    for finding in &decision.findings {
+        leader.recorder.standing(&Target::new(resource, object.meta()), finding);
+    }
+    for effect in &decision.effects {
+        // Whatever came of it, the next sweep judges the pod afresh.
+        _ = leader.apply(effect).await;
+        sleep(PAUSE_AFTER_WRITE).await;
+    }
+    decision.findings.iter().all(|finding| finding.code != Code::LookupFailed)
+}
