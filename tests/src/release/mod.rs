@@ -75,13 +75,31 @@ impl Holdfast {
         self.start();
     }
 
-    /// Upgrades the release with these values merged into the present ones. The webhook configurations are in
-    /// force on return. Replicas notice the new config file by themselves, and new arguments at a restart.
+    /// Upgrades the release with these values merged into the present ones, and waits until the new webhook
+    /// configurations and config are in force. New arguments take a restart.
     #[track_caller]
     pub fn reconfigure(&self, values: Value) {
+        let config = || {
+            self.rendered(CONFIG_MAP)
+                .into_iter()
+                .find(|map| map.name() == NAME)
+                .map(|map| map["data"].clone())
+        };
+        let reloads = |replica: &Replica| replica.log().matches("the config is reloaded").count();
+        let live = self.replicas.iter().filter(|replica| replica.get("/healthz").is_some());
+        let live: Vec<_> = live.map(|replica| (replica, reloads(replica))).collect();
+        let old_config = config();
+
         json_patch::merge(&mut self.values.lock(), &values);
         self.apply_chart();
         self.wait_until_in_force();
+        if config() != old_config {
+            for (replica, before) in live {
+                eventually(&format!("{} has reloaded its config", replica.name()), || {
+                    require(reloads(replica) > before, tail(&replica.log()))
+                });
+            }
+        }
     }
 
     /// Renders and applies the chart, removes what it no longer holds, and starts nothing.
