@@ -1,13 +1,25 @@
 //! The command line.
 
-use std::path::PathBuf;
-use std::process::ExitCode;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 
-use crate::{cleanup, probe, serve};
+use clap::{CommandFactory, FromArgMatches};
+
+use crate::commands::{Exit, audit, cancel, check, cleanup, completions, delete, explain, probe, status};
+use crate::serve;
+
+const EXAMPLES: &str = "\
+Examples:
+  holdfast explain node/worker-1   Why is my drain stuck?
+  holdfast status -A               Why is my rollout stuck?
+  holdfast check -f manifests/     Would these be admitted?";
+
+/// Flags with a value that kubectl takes before its command, too.
+const LEADING_FLAGS: [&str; 4] = ["-n", "--namespace", "--context", "--kubeconfig"];
 
 /// Keeps node-bound work from failing silently or dying early
 #[derive(Debug, clap::Parser)]
-#[command(name = "holdfast", version)]
+#[command(name = "holdfast", version, after_help = EXAMPLES)]
 pub struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -15,23 +27,61 @@ pub struct Cli {
 
 #[derive(Debug, clap::Subcommand)]
 enum Command {
+    Explain(explain::Args),
+    Status(status::Args),
+    Check(check::Args),
+    Audit(audit::Args),
+    Delete(delete::Args),
+    Cancel(cancel::Args),
     /// Run the webhook and the reconcilers
     Serve(Box<serve::Args>),
     /// Unregister and stop Holdfast, and remove all that it put on workloads
     Cleanup(cleanup::Args),
+    Completions(completions::Args),
     /// Exit 0 if an http URL answers 200, for `helm test`
     #[command(hide = true)]
     Probe(probe::Args),
 }
 
 impl Cli {
-    pub(crate) async fn run(self) -> anyhow::Result<ExitCode> {
+    /// Exits on `--help` or a bad command line.
+    pub(crate) fn from_env() -> Self {
+        let mut words: Vec<OsString> = std::env::args_os().collect();
+        let program = words.first().and_then(|path| Path::new(path).file_stem());
+        let is_plugin = program.is_some_and(|name| name == "kubectl-holdfast");
+        command_first(words.get_mut(1..).unwrap_or_default());
+        let command = Self::command().bin_name(if is_plugin { "kubectl holdfast" } else { "holdfast" });
+        Self::from_arg_matches(&command.get_matches_from(words)).unwrap_or_else(|error| error.exit())
+    }
+
+    pub(crate) async fn run(self) -> anyhow::Result<Exit> {
         match self.command {
-            Command::Serve(args) => serve::run(*args).await?,
-            Command::Cleanup(args) => cleanup::run(args).await?,
-            Command::Probe(args) => probe::run(args).await?,
+            Command::Explain(args) => explain::run(args).await,
+            Command::Status(args) => status::run(args).await,
+            Command::Check(args) => check::run(args).await,
+            Command::Audit(args) => audit::run(args).await,
+            Command::Delete(args) => delete::run(args).await,
+            Command::Cancel(args) => cancel::run(args).await,
+            Command::Completions(args) => completions::run(&args),
+            Command::Serve(args) => serve::run(*args).await.map(|()| Exit::Yes),
+            Command::Cleanup(args) => cleanup::run(args).await.map(|()| Exit::Yes),
+            Command::Probe(args) => probe::run(args).await.map(|()| Exit::Yes),
         }
-        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Turns `-n shop status` into `status -n shop`. They cannot be global flags: `serve` has another `-n`.
+fn command_first(words: &mut [OsString]) {
+    let mut command = 0;
+    while let Some(word) = words.get(command).and_then(|word| word.to_str()) {
+        match word.split_once('=') {
+            Some((flag, _)) if LEADING_FLAGS.contains(&flag) => command += 1,
+            None if LEADING_FLAGS.contains(&word) => command += 2,
+            _ => break,
+        }
+    }
+    if let Some(leading) = words.get_mut(..=command) {
+        leading.rotate_right(1);
     }
 }
 

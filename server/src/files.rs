@@ -1,6 +1,7 @@
-//! Reading config files and snapshots from disk.
+//! Reading manifests, snapshots and config files.
 
 use std::fs;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, ensure};
@@ -10,13 +11,25 @@ use holdfast_core::input;
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
+/// The path that stands for standard input.
+pub(crate) const STDIN: &str = "-";
+
 pub(crate) fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
-    fs::read(path).with_context(|| format!("cannot read {}", path.display()))
+    let mut bytes = Vec::new();
+    let read = match path == Path::new(STDIN) {
+        true => std::io::stdin().read_to_end(&mut bytes).map(|_| bytes),
+        false => fs::read(path),
+    };
+    read.with_context(|| format!("cannot read {}", name(path)))
+}
+
+pub(crate) fn name(path: &Path) -> String {
+    if path == Path::new(STDIN) { "<stdin>".into() } else { path.display().to_string() }
 }
 
 /// `file:line: cause`, as editors and CI systems link it.
 pub(crate) fn located(path: &Path, input::Error { line, cause }: input::Error) -> anyhow::Error {
-    anyhow!("{}{}: {cause}", path.display(), line.map(|line| format!(":{line}")).unwrap_or_default())
+    anyhow!("{}{}: {cause}", name(path), line.map(|line| format!(":{line}")).unwrap_or_default())
 }
 
 pub(crate) fn config(path: &Path) -> anyhow::Result<Config> {

@@ -104,6 +104,16 @@ impl Recorder {
     }
 }
 
+/// Records the Event of a write and waits for that, for a command that is about to exit.
+pub async fn record_once(cluster: &Cluster, instance: &str, Effect { target, event, .. }: &Effect) {
+    let (api, metrics) = (cluster.api.clone(), cluster.metrics.clone());
+    let sender = Sender { api, instance: instance.into(), seen: Arc::default(), metrics };
+    if let Some(finding) = event.clone() {
+        let id = hash((&target.uid, &target.resource_version));
+        sender.send(Pending { id, about: target.clone(), finding, time: Timestamp::now() }).await;
+    }
+}
+
 struct Sender {
     api: Api,
     instance: String,

@@ -155,4 +155,20 @@ pub enum Code {
     /// A pod is stuck on a claim, and deleting the pod would not mend that.
     #[strum(message = "Create or replace the claim that the message names.")]
     PodStuck,
+
+    /// `explain`: a PodDisruptionBudget has no room for the eviction, or the pod has more than one budget.
+    #[strum(message = "Wait for its other pods to be Ready, add replicas, or loosen the budget.")]
+    BudgetFull,
+    /// `explain`: nothing would replace the pod, so `kubectl drain` stops before it evicts any.
+    #[strum(message = "Move the pod yourself, or drain with `--force`.")]
+    PodUnmanaged,
+    /// `explain`: the pod has an emptyDir volume, so `kubectl drain` stops before it evicts any.
+    #[strum(message = "Save the data, and drain with `--delete-emptydir-data`.")]
+    PodHasLocalData,
+    /// `explain`: a finalizer, or a node that is not Ready, keeps a removed pod from going.
+    #[strum(message = "Bring back the kubelet, or the controller behind the finalizer.")]
+    PodLingers,
+    /// `explain`: the pod has a hook, but `kubectl drain` skips DaemonSet pods.
+    #[strum(message = "If the hook has to run before the node goes, use `holdfast delete` after the drain.")]
+    HookNotStarted,
 }

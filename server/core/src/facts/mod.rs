@@ -17,7 +17,7 @@ use std::sync::Arc;
 pub use self::cache::{Cache, Feed};
 pub use self::index::Index;
 pub use self::need::{Answer, Answers, Need, Query, Unknown};
-pub use self::snapshot::{Snapshot, read_manifest};
+pub use self::snapshot::{Snapshot, complete_manifest, read_manifest};
 use crate::object::{Key, Malformed, Object, Pod, View};
 
 /// Found (`Ok(Some)`), missing (`Ok(None)`) or unknown (`Err`).

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Answer, Answers, Cache, Facts, Feed, Index, Need, consult};
+use super::{Answer, Answers, Cache, Facts, Feed, Index, Need, Query, consult};
 use crate::input::{self, Document};
 use crate::names::kubernetes;
-use crate::object::{Key, Meta, Namespace, Object, Resource};
+use crate::object::{Key, Meta, Namespace, Object, Phase, Resource};
 
 /// Fills the same cache as the watches do, and stands in for the API server behind it.
 #[derive(Clone, Debug, Default)]
@@ -57,12 +57,26 @@ impl Snapshot {
             Need::Get(key) => {
                 self.objects.get(key).cloned().or_else(|| ordinary_namespace(key)).into_iter().collect()
             }
-            Need::List(query) => {
-                let candidates = self.objects.range(query.resource, query.namespace.as_deref());
-                candidates.filter(|object| query.matches(object)).cloned().collect()
-            }
+            Need::List(query) => self.list(query).cloned().collect(),
             Need::DryRun { .. } => Vec::new(),
         })
+    }
+
+    /// The answer of a cluster that said `below`, once these objects are applied to it.
+    pub fn answer_over(&self, need: &Need, below: Answer) -> Answer {
+        match (need, below) {
+            (Need::Get(key), _) if self.objects.get(key).is_some() => self.answer(need),
+            (Need::List(query), Answer::Objects(mut objects)) => {
+                objects.retain(|object| self.objects.get(&object.meta().key(query.resource)).is_none());
+                objects.extend(self.list(query).cloned());
+                Answer::Objects(objects)
+            }
+            (_, below) => below,
+        }
+    }
+
+    pub fn list<'a>(&'a self, query: &'a Query) -> impl Iterator<Item = &'a Arc<Object>> {
+        self.objects.range(query.resource, query.namespace.as_deref()).filter(|object| query.matches(object))
     }
 
     /// Runs `rule` until it has every fact that it asks for.
@@ -113,5 +127,41 @@ pub fn read_manifest(
     } else if meta.namespace.is_empty() {
         meta.namespace = namespace.into();
     }
+    if !has_status(document) {
+        assume_healthy(&mut object);
+    }
     Ok(Some((resource, object)))
+}
+
+/// Makes `written`, which was read from `document`, what an update of `stored` would leave.
+///
+/// A manifest is the whole object, except that nobody writes down a node's status or Kubernetes' own labels.
+pub fn complete_manifest(written: &mut Object, document: &Document, stored: &Object) {
+    let (Object::Node(written), Object::Node(stored)) = (written, stored) else {
+        return;
+    };
+    written.is_ready = stored.is_ready;
+    if !has_status(document) {
+        written.is_cordoned |= stored.is_cordoned;
+        let is_kept = |key: &str| key.contains("kubernetes.io/") && written.meta.label(key).is_none();
+        let kept = stored.meta.labels.iter().filter(|(key, _)| is_kept(key));
+        written.meta.labels = kept.chain(written.meta.labels.iter()).collect();
+    }
+}
+
+/// `kubectl create --dry-run` writes `status: {}`.
+fn has_status(document: &Document) -> bool {
+    document.value.get("status").and_then(Value::as_object).is_some_and(|status| !status.is_empty())
+}
+
+/// People leave the status out of what they write, and mean a node or a pod that works.
+fn assume_healthy(object: &mut Object) {
+    match object {
+        Object::Node(node) => node.is_ready = true,
+        Object::Pod(pod) if pod.node.is_some() => {
+            pod.phase = Phase::Running;
+            (pod.has_run, pod.containers_are_ready, pod.is_ready) = (true, true, true);
+        }
+        _ => {}
+    }
 }

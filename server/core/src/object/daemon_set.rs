@@ -175,23 +175,29 @@ struct RollingUpdate {
     max_surge: Option<Amount>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(untagged, expecting = "expected a number or a percentage")]
-enum Amount {
+pub(super) enum Amount {
     Count(i64),
     Percent(CompactString),
 }
 
+impl Amount {
+    /// A percentage is rounded up.
+    pub(super) fn of(&self, total: usize) -> usize {
+        match self {
+            Self::Count(count) => usize::try_from(*count).unwrap_or(0),
+            Self::Percent(text) => {
+                let percent: usize = text.trim_end_matches('%').parse().unwrap_or(0);
+                percent.saturating_mul(total).div_ceil(100)
+            }
+        }
+    }
+}
+
 impl UpdateStrategy {
     fn resolve(&self, desired: usize) -> Strategy {
-        let count = |amount: &Option<Amount>| match amount {
-            None => 0,
-            Some(Amount::Count(count)) => usize::try_from(*count).unwrap_or(0),
-            Some(Amount::Percent(text)) => {
-                let percent: usize = text.trim_end_matches('%').parse().unwrap_or(0);
-                percent.saturating_mul(desired).div_ceil(100)
-            }
-        };
+        let count = |amount: &Option<Amount>| amount.as_ref().map_or(0, |amount| amount.of(desired));
         match count(&self.rolling_update.max_surge) {
             _ if self.r#type == "OnDelete" => Strategy::OnDelete,
             0 => Strategy::Replace { max_unavailable: count(&self.rolling_update.max_unavailable).max(1) },

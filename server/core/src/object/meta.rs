@@ -56,7 +56,9 @@ impl Meta {
     /// Compares UIDs, since an owner can be deleted and made again under the same name.
     pub fn is_controlled_by(&self, owner: &Meta) -> bool {
         // A manifest in a snapshot may have no UID.
-        let is_same = |own: &Owner| own.name == owner.name && (own.uid == owner.uid || owner.uid.is_empty());
+        let is_same = |own: &Owner| {
+            own.name == owner.name && (own.uid == owner.uid || own.uid.is_empty() || owner.uid.is_empty())
+        };
         self.controller.as_ref().is_some_and(is_same)
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! Unknown fields are skipped, so they cannot fail a request and take no room in an index.
 
+mod budget;
 mod daemon_set;
 mod job;
 mod meta;
@@ -15,11 +16,12 @@ use serde::de::DeserializeSeed;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+pub use self::budget::{DisruptionBudget, Room};
 pub use self::daemon_set::{DaemonSet, Lifecycle, PreDeleteLifecycle, Revision, Strategy};
 pub use self::job::Job;
 pub use self::meta::{Annotations, Meta, Owner};
 pub use self::node::{Namespace, Node};
-pub use self::pod::{ClaimVolume, DisruptionBudget, Phase, Pod, Ports};
+pub use self::pod::{ClaimVolume, Phase, Pod, Ports};
 pub(crate) use self::resource::is_name;
 pub use self::resource::{Endpoint, Key, Name, Resource};
 pub use self::storage::{Claim, StatefulSet};

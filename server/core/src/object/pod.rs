@@ -1,4 +1,4 @@
-//! Pods, and the budgets that cover them.
+//! Pods.
 
 use std::net::IpAddr;
 
@@ -14,7 +14,6 @@ use crate::duration::Duration;
 use crate::effect::Target;
 use crate::labels::Labels;
 use crate::names::{self, kubernetes};
-use crate::selector::Selector;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(from = "Wire")]
@@ -24,6 +23,7 @@ pub struct Pod {
     pub placement: Placement,
     pub ports: Ports,
     pub claims: Box<[ClaimVolume]>,
+    pub has_empty_dir: bool,
     /// Whether it has a list of readiness gates, and whether Holdfast's is in it.
     pub lists_gates: bool,
     pub has_gate: bool,
@@ -149,6 +149,7 @@ struct Port {
 struct Volume {
     name: CompactString,
     persistent_volume_claim: Option<ClaimSource>,
+    empty_dir: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -203,6 +204,7 @@ impl From<Wire> for Pod {
             node: Some(spec.node_name).filter(|name| !name.is_empty()),
             placement: Placement::new(spec.node_selector, spec.affinity),
             ports: Ports::of(spec.containers, spec.init_containers),
+            has_empty_dir: spec.volumes.iter().any(|volume| volume.empty_dir.is_some()),
             claims: spec.volumes.into_iter().filter_map(claim).collect(),
             lists_gates: spec.readiness_gates.is_some(),
             has_gate: spec
@@ -221,36 +223,4 @@ impl From<Wire> for Pod {
             in_service: condition(names::IN_SERVICE).map(Condition::is_true),
         }
     }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
-pub struct DisruptionBudget {
-    #[serde(rename = "metadata")]
-    pub meta: Meta,
-    spec: BudgetSpec,
-    status: BudgetStatus,
-}
-
-impl DisruptionBudget {
-    /// No selector covers no pod, and an empty one covers all.
-    pub fn selector(&self) -> Option<&Selector> {
-        self.spec.selector.as_ref()
-    }
-
-    pub fn desired_healthy(&self) -> usize {
-        self.status.desired_healthy
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
-struct BudgetSpec {
-    selector: Option<Selector>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct BudgetStatus {
-    desired_healthy: usize,
 }

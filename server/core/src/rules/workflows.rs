@@ -18,7 +18,7 @@ use crate::time;
 pub const RULE: Rule =
     Rule { name: "workflows", action: "HoldPod", mode: |config| config.workflows.mode, judge };
 
-pub(super) fn is_agent(pod: &Pod) -> bool {
+pub(crate) fn is_agent(pod: &Pod) -> bool {
     pod.meta.label(argo::COMPONENT) == Some("agent")
 }
 
@@ -94,7 +94,7 @@ fn work_at_stake(pod: &Pod, cx: Context<'_>) -> Result<Option<Finding>, Unknown>
 }
 
 /// A time that is damaged or far ahead would make the hold endless, so it counts as none.
-fn held_since(pod: &Pod, cx: Context<'_>) -> Option<Timestamp> {
+pub(crate) fn held_since(pod: &Pod, cx: Context<'_>) -> Option<Timestamp> {
     let since = time::parse(pod.meta.annotation(HELD_SINCE)?).ok()?;
     (since <= cx.now + time::CLOCK_SKEW).then_some(since)
 }

@@ -18,11 +18,13 @@ mod plan;
 mod profile;
 mod steps;
 mod turns;
+mod waiter;
 
 pub use self::marks::{CannotCancel, cancel, erase, skip};
 pub use self::plan::{Plan, plan, unit_of};
 pub use self::profile::{Standing, standing};
 pub use self::steps::{Call, CallId};
+pub use self::waiter::{Turn, turn};
 use super::Rule;
 use crate::context::Context;
 use crate::decision::Decision;

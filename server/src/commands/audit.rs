@@ -1,0 +1,140 @@
+//! `holdfast audit`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use holdfast_core::code::Code;
+use holdfast_core::facts::{Feed, Query};
+use holdfast_core::object::{Key, Malformed, Object, Resource};
+use holdfast_core::rules;
+use holdfast_core::subject::Subject;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde::Serialize;
+
+use super::Exit;
+use super::output::{self, OutputArgs, Reported};
+use super::session::{Scope, ScopeArgs, Session, SessionArgs, cannot_list, plural};
+use super::target::singular;
+
+/// Look for trouble in what is already in the cluster
+///
+/// Finds pods that a kubelet's restart would kill, pods that are stuck for good, jobs whose nodes are gone,
+/// hooks that are missing or cannot work, and expired protections. KubeEdge's jobs belong to no namespace, so
+/// they take -A. Nothing is written. Exits 0 if nothing is found, and 1 if anything is.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:\n  holdfast audit -A\n  holdfast audit --snapshot dump.yaml -o json")]
+pub(crate) struct Args {
+    #[command(flatten)]
+    scope: ScopeArgs,
+    #[command(flatten)]
+    output: OutputArgs,
+    #[command(flatten)]
+    session: SessionArgs,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Report {
+    /// How many objects were looked at.
+    checked: usize,
+    /// Kinds that the caller may not list, and objects that cannot be read.
+    not_checked: Vec<String>,
+    items: Vec<Item>,
+}
+
+#[derive(Serialize)]
+struct Item {
+    kind: &'static str,
+    namespace: Option<String>,
+    name: String,
+    findings: Vec<Reported>,
+    #[serde(skip)]
+    key: Key,
+}
+
+pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
+    let mut session = args.session.open().await?;
+    let scope = args.scope.resolve(&session);
+    let report = audit(&mut session, &scope).await?;
+    for gap in &report.not_checked {
+        output::warn(format_args!("not checked: {gap}"));
+    }
+    args.output.print(&report, |report| render(report, &scope))?;
+    let mut findings = report.items.iter().flat_map(|item| &item.findings);
+    Ok(match findings.any(|finding| finding.code != Code::LookupFailed) {
+        true => Exit::No,
+        false if report.items.is_empty() => Exit::Yes,
+        false => Exit::CouldNotTell,
+    })
+}
+
+async fn audit(session: &mut Session, scope: &Scope) -> anyhow::Result<Report> {
+    let kinds = Resource::DAEMON_SETS.into_iter().chain(Resource::JOBS).chain([Resource::Pod]);
+    let kinds: Vec<_> = kinds.filter(|kind| kind.is_namespaced() || scope.0.is_none()).collect();
+    // It draws itself only on a terminal.
+    let progress = ProgressBar::new(kinds.len() as u64)
+        .with_style(ProgressStyle::with_template("{spinner} [{bar:24}] {wide_msg}")?.progress_chars("=> "))
+        .with_finish(ProgressFinish::AndClear)
+        .with_message("nodes and hooked pods");
+    progress.enable_steady_tick(Duration::from_millis(100));
+    session.load(Feed::Nodes, scope).await?;
+    session.load(Feed::HookedPods, scope).await?;
+
+    let (mut report, mut forbidden) = (Report::default(), Vec::new());
+    for resource in kinds {
+        let query = scope.narrow(Query::all(resource));
+        let listed = session.each_page(&query, async |page| {
+            report.add(session, resource, &page).await;
+            progress.set_message(format!("{}; {} objects so far", plural(resource), report.checked));
+        });
+        match listed.await {
+            // The `view` role leaves out most custom kinds, and the rest is still worth having.
+            Err(error) if error.code() == Some(403) && resource.is_custom() => {
+                forbidden.push(plural(resource))
+            }
+            listed => listed.with_context(|| cannot_list(&query))?,
+        }
+        progress.inc(1);
+    }
+    if !forbidden.is_empty() {
+        report.not_checked.push(format!("you may not list {}", forbidden.join(", ")));
+    }
+    Ok(report)
+}
+
+impl Report {
+    /// A page is judged as one, so that its look-ups run side by side and none is made twice.
+    async fn add(&mut self, session: &Session, resource: Resource, page: &[Arc<Object>]) {
+        let decisions: Vec<_> = session
+            .settle(|cx| page.iter().map(|object| rules::decide(Subject::Existing(object), cx)).collect())
+            .await;
+        for (object, decision) in page.iter().zip(decisions) {
+            let key = object.meta().key(resource);
+            if let Some(Malformed { cause, .. }) = object.view() {
+                self.not_checked.push(format!("{} {key} is malformed ({cause})", singular(resource)));
+                continue;
+            }
+            self.checked += 1;
+            if !decision.findings.is_empty() {
+                self.items.push(Item {
+                    kind: resource.endpoint().kind,
+                    namespace: resource.is_namespaced().then(|| key.namespace.to_string()),
+                    name: key.name.to_string(),
+                    findings: decision.findings.into_iter().map(Reported::from).collect(),
+                    key,
+                });
+            }
+        }
+    }
+}
+
+fn render(Report { checked, items, .. }: &Report, scope: &Scope) -> String {
+    let (mut text, mut count) = (String::new(), 0);
+    for Item { kind, key, findings, .. } in items {
+        text.extend(findings.iter().map(|finding| finding.render(Some(&format!("{kind} {key}")))));
+        count += findings.len();
+    }
+    let gap = if items.is_empty() { "" } else { "\n" };
+    format!("{text}{gap}{count} finding(s) among {checked} object(s){}.\n", scope.describe())
+}

@@ -1,0 +1,61 @@
+//! `holdfast cancel`.
+
+use anyhow::{Context, bail};
+use holdfast_cluster::{Outcome, events};
+use holdfast_core::rules::pre_delete::cancel;
+use holdfast_core::rules::pre_delete::hold::{Hold, Via};
+use jiff::Timestamp;
+
+use super::target::{PodArgs, read_pod};
+use super::{Exit, output};
+use crate::cli::ClusterArgs;
+
+/// How often a pod is read again because it changed before the write.
+pub(super) const TRIES: usize = 8;
+
+/// Withdraw a pod's hold, and put it back in service
+///
+/// This works while Holdfast is down, and takes the right to patch pods and pods/status. A caller that keeps
+/// asking, such as a rollout, starts a new hold. Exits 1 for a hold of Kruise's, which has no way back.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:\n  holdfast cancel pod/agent-x7k2p -n logging")]
+pub(crate) struct Args {
+    #[command(flatten)]
+    pod: PodArgs,
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
+    let (cluster, key) = args.pod.connect(&args.cluster).await?;
+    let caller = cluster.api().whoami().await?;
+    for _ in 0..TRIES {
+        let pod = read_pod(&cluster, &key).await?;
+        let effect = match cancel(&pod, &caller.username) {
+            _ if pod.meta.is_terminating() => {
+                output::error(format_args!("pod {key} is terminating already, and that has no way back"));
+                return Ok(Exit::No);
+            }
+            Ok(Some(effect)) => effect,
+            Ok(None) => return output::print_line(format_args!("pod {key} is not held")).map(|()| Exit::Yes),
+            Err(error) => {
+                output::error(format_args!("cannot cancel the hold of pod {key}: {error}"));
+                return Ok(Exit::No);
+            }
+        };
+        let outcome = cluster.apply(&effect).await;
+        if outcome.with_context(|| format!("cannot cancel the hold of pod {key}"))? != Outcome::Done {
+            continue;
+        }
+        // It fails quietly: an Event takes a right that the cancelling itself does not.
+        events::record_once(&cluster, "cli", &effect).await;
+        output::print_line(format_args!("pod {key} is back in service"))?;
+        if let Ok(Some(Hold { via: Via::Controller, .. })) = Hold::read(&pod, Timestamp::now()) {
+            output::warn(
+                "its DaemonSet's controller will ask again, unless the change behind that is undone",
+            );
+        }
+        return Ok(Exit::Yes);
+    }
+    bail!("pod {key} kept changing: try again")
+}

@@ -1,0 +1,213 @@
+//! `holdfast delete`.
+
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use holdfast_cluster::api::{Error, Verb};
+use holdfast_cluster::{Cluster, Outcome};
+use holdfast_core::code::Code;
+use holdfast_core::object::{Key, Name, Object, Pod};
+use holdfast_core::rules::pre_delete::hold::{Hold, State};
+use holdfast_core::rules::pre_delete::{Turn, skip, turn};
+use indicatif::{ProgressBar, ProgressFinish};
+use jiff::Timestamp;
+use serde_json::json;
+use tokio::time::{Instant, sleep};
+
+use super::cancel::TRIES;
+use super::target::{PodArgs, read_pod};
+use super::{Exit, output};
+use crate::cli::ClusterArgs;
+
+const POLL: Duration = Duration::from_secs(1);
+/// How long the API server may be away, as during its own upgrade, before the wait is given up.
+const LONGEST_OUTAGE: Duration = Duration::from_secs(60);
+
+/// Delete a pod, and wait for its preDelete hook however long that takes
+///
+/// The pod is deleted with your own credentials, so every other guard applies. Exits 0 once the pod is gone,
+/// and 1 if it is refused, its hold is cancelled or the time is up.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:\n  holdfast delete pod/agent-x7k2p -n logging")]
+pub(crate) struct Args {
+    #[command(flatten)]
+    pod: PodArgs,
+
+    /// Skip the hook. This takes the right to patch the pod
+    #[arg(long)]
+    now: bool,
+
+    /// Stop waiting after this long, such as 90s or 10m [default: never]
+    #[arg(long, value_name = "DURATION")]
+    timeout: Option<holdfast_core::duration::Duration>,
+
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+/// The API server's answer to a DELETE.
+enum Reply {
+    Admitted,
+    NotYet(String),
+    Refused(String),
+}
+
+/// How the waiting ended.
+enum End {
+    Gone,
+    Stopped(String),
+}
+
+/// The deletion of one pod, and never of another that takes its name.
+struct Deletion {
+    cluster: Cluster,
+    key: Key,
+    uid: String,
+    /// The hold as it was last seen.
+    hold: Option<Hold>,
+    /// The last line of progress.
+    said: String,
+    spinner: ProgressBar,
+}
+
+pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
+    let (cluster, key) = args.pod.connect(&args.cluster).await?;
+    let uid = read_pod(&cluster, &key).await?.meta.uid;
+    let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+    let mut deletion = Deletion { cluster, key: key.clone(), uid, hold: None, said: String::new(), spinner };
+
+    let unfinished = |why: &str| {
+        let pod = format!("pod/{} -n {}", Name(&key.name), Name(&key.namespace));
+        End::Stopped(format!("{why}. Run this again to go on, or withdraw with: holdfast cancel {pod}"))
+    };
+    // As with kubectl, zero is no limit.
+    let limit = args.timeout.filter(|limit| !limit.is_zero());
+    let end = tokio::select! {
+        end = deletion.see_through(args.now) => end.with_context(|| format!("cannot delete pod {key}"))?,
+        () = sleep(limit.unwrap_or_default().into()), if limit.is_some() => unfinished("the time is up"),
+        _ = tokio::signal::ctrl_c() => unfinished("interrupted"),
+    };
+    drop(deletion);
+    match end {
+        End::Gone => output::print_line(format_args!("pod {key} deleted")).map(|()| Exit::Yes),
+        End::Stopped(why) => {
+            output::error(format_args!("pod {key} is still there: {why}"));
+            Ok(Exit::No)
+        }
+    }
+}
+
+impl Deletion {
+    async fn see_through(&mut self, skips_hook: bool) -> anyhow::Result<End> {
+        if skips_hook {
+            // Otherwise a pod that another guard keeps would be left without its hook.
+            if let Reply::Refused(message) = self.ask(true).await? {
+                return Ok(End::Stopped(message));
+            }
+            self.skip_hook().await?;
+        }
+        if let Some(end) = self.request().await? {
+            return Ok(end);
+        }
+        let mut last_contact = Instant::now();
+        loop {
+            match self.step().await {
+                Ok(Some(end)) => return Ok(end),
+                Ok(None) => last_contact = Instant::now(),
+                Err(error) if is_passing(&error) && last_contact.elapsed() < LONGEST_OUTAGE => {
+                    self.say(format!("trying again, as {error}"), None);
+                }
+                Err(error) => return Err(error.into()),
+            }
+            sleep(POLL).await;
+        }
+    }
+
+    async fn step(&mut self) -> Result<Option<End>, Error> {
+        let Some(pod) = self.read().await? else {
+            return Ok(Some(End::Gone));
+        };
+        if pod.meta.is_terminating() {
+            self.say("Terminating".into(), None);
+            return Ok(None);
+        }
+        let now = Timestamp::now();
+        let (hold, turn) = (Hold::read(&pod, now).ok().flatten(), turn(&pod, self.hold.as_ref(), now));
+        if turn == Turn::AskIfFree && !matches!(self.ask(true).await?, Reply::Admitted) {
+            return Ok(Some(End::Stopped("its hold was cancelled, and it is back in service".into())));
+        }
+        if let Some(hold) = &hold {
+            let line = match hold.state {
+                State::ReadyToDelete => format!("{}: the hook is over", hold.state),
+                _ if hold.is_overdue(now) => {
+                    format!("{}: past its deadline; --now skips the rest", hold.state)
+                }
+                _ => format!("{}: waiting for {}", hold.state, hold.waiting_for),
+            };
+            self.say(line, hold.deadline.filter(|_| turn == Turn::Wait));
+        }
+        self.hold = hold;
+        if turn == Turn::Wait { Ok(None) } else { self.request().await }
+    }
+
+    async fn request(&mut self) -> Result<Option<End>, Error> {
+        match self.ask(false).await? {
+            Reply::Refused(message) => return Ok(Some(End::Stopped(message))),
+            // A hook's own progress is read from the pod.
+            Reply::NotYet(message) if !message.contains(&format!("[{}]", Code::PodHeld)) => {
+                self.say(message, None)
+            }
+            Reply::NotYet(_) | Reply::Admitted => {}
+        }
+        Ok(None)
+    }
+
+    async fn ask(&self, is_dry_run: bool) -> Result<Reply, Error> {
+        let dry_run = Vec::from_iter(is_dry_run.then_some("All"));
+        let options = json!({"preconditions": {"uid": self.uid}, "dryRun": dry_run});
+        match self.cluster.api().call_on(Verb::Delete(&options), &self.key, None).await {
+            // Gone, or replaced by another of its name.
+            Ok(_) | Err(Error::Status { code: 404 | 409, .. }) => Ok(Reply::Admitted),
+            Err(Error::Status { code: 429, message }) => Ok(Reply::NotYet(message)),
+            // Only the wording tells an admission refusal from a lack of rights.
+            Err(Error::Status { code: ..500, message }) if message.contains(" denied ") => {
+                Ok(Reply::Refused(message))
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn skip_hook(&self) -> anyhow::Result<()> {
+        for _ in 0..TRIES {
+            match self.read().await?.as_ref().and_then(skip) {
+                Some(effect) if self.cluster.apply(&effect).await? == Outcome::Stale => {}
+                _ => return Ok(()),
+            }
+        }
+        bail!("it kept changing")
+    }
+
+    async fn read(&self) -> Result<Option<Pod>, Error> {
+        match self.cluster.api().get(&self.key).await?.filter(|pod| pod.meta().uid == self.uid) {
+            Some(Object::Pod(pod)) => Ok(Some(*pod)),
+            Some(Object::Malformed(pod)) => Err(Error::Unreadable(pod.cause)),
+            _ => Ok(None),
+        }
+    }
+
+    /// One line for each change, and on a terminal a countdown below them.
+    fn say(&mut self, line: String, until: Option<Timestamp>) {
+        let left = until.map(|until| format!("at most {} more", output::time_left(until)));
+        if line != self.said {
+            let left = left.as_ref().map(|left| format!(" ({left})")).unwrap_or_default();
+            self.spinner.suspend(|| output::note(format_args!("{line}{left}")));
+            self.said = line;
+        }
+        self.spinner.set_message(left.unwrap_or_default());
+        self.spinner.tick();
+    }
+}
+
+fn is_passing(error: &Error) -> bool {
+    matches!(error, Error::Unreachable(_) | Error::TimedOut | Error::Status { code: 429 | 500.., .. })
+}

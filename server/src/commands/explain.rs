@@ -1,0 +1,132 @@
+//! `holdfast explain`.
+
+use anyhow::{Context, anyhow, bail};
+use holdfast_core::object::{Key, Object, Resource};
+use holdfast_core::preview::{self, Fate, Outcome};
+use holdfast_core::subject::Removal;
+use serde::Serialize;
+
+use super::Exit;
+use super::output::{self, Cell, OutputArgs, Reported, Table};
+use super::session::SessionArgs;
+use super::target::{self, parse_namespace, singular};
+
+const EXAMPLES: &str = "\
+Examples:
+  holdfast explain node/worker-1
+  holdfast explain pod/db-0 -n shop";
+
+/// Show what draining a node or deleting a pod would meet, and how to get past it
+///
+/// For a node, this previews `kubectl drain --ignore-daemonsets` by you: Holdfast's guards,
+/// PodDisruptionBudgets, and the pods that kubectl itself stops at. Nothing is written. Exits 0 if nothing is
+/// in the way, and 1 if any pod would be held or refused.
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    /// node/NAME or pod/NAME, or the kind with the name after it
+    #[arg(value_name = "KIND/NAME")]
+    kind: String,
+    #[arg(hide = true)]
+    name: Option<String>,
+
+    /// The pod's namespace [default: the context's]
+    #[arg(short, long, value_parser = parse_namespace)]
+    namespace: Option<String>,
+
+    /// Preview an eviction of the pod, in place of a deletion
+    #[arg(long)]
+    eviction: bool,
+
+    #[command(flatten)]
+    output: OutputArgs,
+    #[command(flatten)]
+    session: SessionArgs,
+}
+
+#[derive(Serialize)]
+struct Report {
+    verdict: Outcome,
+    items: Vec<Item>,
+}
+
+#[derive(Serialize)]
+struct Item {
+    namespace: String,
+    pod: String,
+    verdict: Outcome,
+    note: Option<String>,
+    findings: Vec<Reported>,
+}
+
+pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
+    let (resource, name) = target::parse(&args.kind, args.name.as_deref(), &[Resource::Node, Resource::Pod])?;
+    let session = args.session.open().await?;
+    let key = Key::new(resource, args.namespace.as_deref().unwrap_or(session.default_namespace()), name);
+    let subject = format!("{} {key}", singular(resource));
+    let object = session.stored(&key).await.with_context(|| format!("cannot read {subject}"))?;
+    let caller = &session.caller().await?;
+
+    let (action, mut fates) = match object.as_deref() {
+        Some(Object::Node(node)) => {
+            let fates = session.settle(|cx| preview::drain(node, caller, cx)).await;
+            ("Draining", fates.map_err(|unknown| anyhow!("cannot list the pods on {subject}: {unknown}"))?)
+        }
+        Some(Object::Pod(pod)) => {
+            let removal = Removal { pod, caller, is_eviction: args.eviction };
+            let fate = session.settle(|cx| preview::removal(removal, cx)).await;
+            (if args.eviction { "Evicting" } else { "Deleting" }, vec![fate])
+        }
+        Some(Object::Malformed(object)) => bail!("{subject} is malformed: {}", object.cause),
+        _ => bail!("{subject} does not exist"),
+    };
+    fates.sort_by(|a, b| b.outcome.cmp(&a.outcome).then_with(|| a.pod.cmp(&b.pod)));
+    let verdict = fates.iter().map(|fate| fate.outcome).fold(Outcome::Admitted, Outcome::max);
+    let report = Report { verdict, items: fates.into_iter().map(Item::from).collect() };
+    args.output.print(&report, |report| render(report, &format!("{action} {subject}")))?;
+    Ok(verdict.into())
+}
+
+impl From<Fate> for Item {
+    fn from(Fate { pod, outcome, note, findings }: Fate) -> Self {
+        let findings = findings.into_iter().map(Reported::from).collect();
+        Self { namespace: pod.namespace.into(), pod: pod.name.into(), verdict: outcome, note, findings }
+    }
+}
+
+impl Item {
+    fn row(&self) -> [Cell; 5] {
+        // The pod is free when the last of its refusals has ended, if each of them ends by itself.
+        let refusals = self.findings.iter().filter(|finding| finding.refuses());
+        let ends: Option<Vec<_>> = refusals.map(|finding| finding.until).collect();
+        let codes = self.findings.iter().map(|finding| finding.code.to_string());
+        let why = self.note.iter().cloned().chain(codes).collect::<Vec<_>>().join(", ");
+        [
+            Cell::new(&self.namespace),
+            Cell::new(&self.pod),
+            Cell::new(self.verdict).styled(output::style_of(self.verdict)),
+            Cell::optional(ends.into_iter().flatten().max().map(output::time_left)),
+            Cell::optional(Some(why).filter(|why| !why.is_empty())),
+        ]
+    }
+}
+
+fn render(Report { verdict, items }: &Report, action: &str) -> String {
+    if items.is_empty() {
+        return output::paint(output::PLAIN, action) + " would go through: it has no pods.\n";
+    }
+    let mut table = Table::new(&["NAMESPACE", "POD", "VERDICT", "TIME LEFT", "WHY"]);
+    items.iter().for_each(|item| table.push(item.row()));
+    let findings: String =
+        items.iter().flat_map(|item| &item.findings).map(|each| each.render(None)).collect();
+    let prospect = match verdict {
+        Outcome::Refused => "would be blocked",
+        Outcome::Held => "would have to wait",
+        Outcome::Unknown => "may meet more than could be checked",
+        _ => "would go through",
+    };
+    let tally = output::tally(items.iter().map(|item| item.verdict));
+    let summary = output::paint(output::BOLD, format_args!("{action} {prospect}: {tally}.")) + "\n";
+    let parts = [table.render(), findings, summary];
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+}

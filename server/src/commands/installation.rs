@@ -1,0 +1,63 @@
+//! Finding the installed Holdfast's namespace and config, by the labels on its ConfigMap.
+
+use anyhow::{Context, anyhow, bail};
+use holdfast_cluster::api::{Api, Error, Url, Verb};
+use holdfast_core::config::Config;
+use serde_json::Value;
+
+/// Where the docs install Holdfast, and where `serve` takes itself to be.
+pub(super) const USUAL_NAMESPACE: &str = "holdfast";
+const LABELS: &str = "app.kubernetes.io/name=holdfast,app.kubernetes.io/component=config";
+const FILE: &str = "config.yaml";
+
+pub(super) struct Installation(Value);
+
+impl Installation {
+    /// `None` if Holdfast is not installed.
+    pub(super) async fn find(api: &Api, namespace: Option<&str>) -> anyhow::Result<Option<Self>> {
+        let found = match list(api, namespace).await {
+            // Rights in that one namespace are enough. Finding nothing there proves nothing.
+            Err(error) if error.code() == Some(403) && namespace.is_none() => {
+                list(api, Some(USUAL_NAMESPACE)).await.ok().filter(|found| !found.is_empty()).ok_or(error)
+            }
+            found => found,
+        };
+        let mut found = found.map_err(|error| match error.code() {
+            Some(403) => anyhow!("cannot read Holdfast's config, which --config can stand in for: {error}"),
+            _ => error.into(),
+        })?;
+        if let [first, second, ..] = &found[..] {
+            bail!(
+                "both {} and {} are labelled as Holdfast's config: choose with --holdfast-namespace",
+                first.name(),
+                second.name()
+            );
+        }
+        Ok(found.pop())
+    }
+
+    pub(super) fn namespace(&self) -> &str {
+        self.0["metadata"]["namespace"].as_str().unwrap_or_default()
+    }
+
+    pub(super) fn config(&self) -> anyhow::Result<Config> {
+        let file = self.0["data"][FILE].as_str();
+        let file = file.with_context(|| format!("ConfigMap {} has no {FILE}", self.name()))?;
+        Config::parse(file.as_bytes()).with_context(|| {
+            format!("{FILE} of ConfigMap {} is broken, or is for a newer Holdfast than this", self.name())
+        })
+    }
+
+    fn name(&self) -> String {
+        format!("{}/{}", self.namespace(), self.0["metadata"]["name"].as_str().unwrap_or_default())
+    }
+}
+
+async fn list(api: &Api, namespace: Option<&str>) -> Result<Vec<Installation>, Error> {
+    let url = match namespace {
+        Some(namespace) => Url::at("/api/v1/namespaces").then(namespace).then("configmaps"),
+        None => Url::at("/api/v1/configmaps"),
+    };
+    let list = api.call_json(Verb::List, &url.with("labelSelector", LABELS)).await?;
+    Ok(list["items"].as_array().into_iter().flatten().cloned().map(Installation).collect())
+}

@@ -1,0 +1,230 @@
+//! What the reports stand on: a cluster or a snapshot, and the config that the webhook would use there.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Context as _;
+use futures::{StreamExt, stream};
+use holdfast_cluster::Cluster;
+use holdfast_cluster::api::{self, Url, Verb};
+use holdfast_cluster::metrics::Metrics;
+use holdfast_core::caller::Caller;
+use holdfast_core::config::Config;
+use holdfast_core::context::{Context, Identity};
+use holdfast_core::facts::{Answers, Cache, Feed, Need, Query, Snapshot, consult};
+use holdfast_core::object::{Key, Object, Resource};
+use jiff::Timestamp;
+
+use super::installation::{Installation, USUAL_NAMESPACE};
+use super::output;
+use super::target::parse_namespace;
+use crate::cli::ClusterArgs;
+use crate::files;
+
+pub(super) const READS_AT_ONCE: usize = 8;
+
+#[derive(Debug, clap::Args)]
+pub(super) struct SessionArgs {
+    /// Take facts from these manifest files or folders, and use no cluster
+    #[arg(long, value_name = "PATH", num_args = 1.., conflicts_with_all = ["kubeconfig", "context"])]
+    pub(super) snapshot: Vec<PathBuf>,
+
+    /// Holdfast's config file [default: the installed one, or with --snapshot the built-in defaults]
+    #[arg(long, value_name = "FILE")]
+    pub(super) config: Option<PathBuf>,
+
+    /// Where Holdfast is installed [default: wherever its ConfigMap is, or else holdfast]
+    #[arg(long, value_name = "NAMESPACE", value_parser = parse_namespace)]
+    holdfast_namespace: Option<String>,
+
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+/// Which namespaces a list covers.
+#[derive(Debug, clap::Args)]
+pub(super) struct ScopeArgs {
+    /// The namespace to look in [default: the context's, or with --snapshot all]
+    #[arg(short, long, value_parser = parse_namespace)]
+    namespace: Option<String>,
+
+    /// Look in all namespaces
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+}
+
+/// One namespace, or all.
+pub(super) struct Scope(pub(super) Option<String>);
+
+impl ScopeArgs {
+    pub(super) fn resolve(self, session: &Session) -> Scope {
+        let of_context = || session.cluster().map(|_| session.default_namespace().to_owned());
+        Scope(self.namespace.or_else(of_context).filter(|_| !self.all_namespaces))
+    }
+}
+
+impl Scope {
+    pub(super) fn narrow(&self, query: Query) -> Query {
+        match &self.0 {
+            Some(namespace) => query.in_namespace(namespace),
+            None => query,
+        }
+    }
+
+    /// The end of a sentence that says where the command looked.
+    pub(super) fn describe(&self) -> String {
+        self.0.as_ref().map(|name| format!(" in namespace {name} (-A looks in all)")).unwrap_or_default()
+    }
+}
+
+enum Source {
+    Snapshot(Box<Snapshot>),
+    Cluster(Box<Cluster>),
+}
+
+pub(super) struct Session {
+    source: Source,
+    config: Config,
+    identity: Identity,
+    cache: Cache,
+    /// Objects that count as applied already.
+    overlay: Snapshot,
+}
+
+impl SessionArgs {
+    pub(super) async fn open(&self) -> anyhow::Result<Session> {
+        let mut config = self.config.as_deref().map(files::config).transpose()?;
+        let mut namespace = self.holdfast_namespace.clone();
+        let source = if self.snapshot.is_empty() {
+            let cluster = Cluster::new(self.cluster.connect().await?, Metrics::default());
+            let found = Installation::find(cluster.api(), namespace.as_deref()).await;
+            let installed = if config.is_some() { found.ok().flatten() } else { found? };
+            namespace = installed.as_ref().map(|installed| installed.namespace().into()).or(namespace);
+            match installed {
+                _ if config.is_some() => {}
+                Some(installed) => config = Some(installed.config()?),
+                None => output::warn("Holdfast is not installed; this is what it would do with its defaults"),
+            }
+            Source::Cluster(Box::new(cluster))
+        } else {
+            Source::Snapshot(Box::new(files::snapshot(&self.snapshot)?))
+        };
+        Ok(Session {
+            source,
+            config: config.unwrap_or_default(),
+            identity: Identity { namespace: namespace.or(Some(USUAL_NAMESPACE.into())), username: None },
+            cache: Cache::default(),
+            overlay: Snapshot::default(),
+        })
+    }
+}
+
+impl Session {
+    pub(super) fn cluster(&self) -> Option<&Cluster> {
+        if let Source::Cluster(cluster) = &self.source { Some(cluster) } else { None }
+    }
+
+    pub(super) fn default_namespace(&self) -> &str {
+        self.cluster().map_or("default", |cluster| cluster.api().client().default_namespace())
+    }
+
+    /// Who runs this command. To a snapshot, that is nobody special.
+    pub(super) async fn caller(&self) -> anyhow::Result<Caller> {
+        match self.cluster() {
+            Some(cluster) => cluster.api().whoami().await.context("cannot learn who you are"),
+            None => Ok(Caller::default()),
+        }
+    }
+
+    /// From now on, rules see `object` in place of any stored one of its name.
+    pub(super) fn lay_over(&mut self, resource: Resource, object: Object) {
+        self.overlay.insert(resource, object);
+    }
+
+    /// Fills a feed, for the rules that go through all of it.
+    pub(super) async fn load(&mut self, feed: Feed, scope: &Scope) -> anyhow::Result<()> {
+        let (query, mut objects) = (scope.narrow(feed.query()), Vec::new());
+        self.each_page(&query, async |page| objects.extend(page))
+            .await
+            .with_context(|| cannot_list(&query))?;
+        for object in objects.into_iter().chain(self.overlay.list(&query).cloned()) {
+            self.cache[feed].apply(object.meta().key(query.resource), object);
+        }
+        Ok(())
+    }
+
+    /// One object as it is stored.
+    pub(super) async fn stored(&self, key: &Key) -> Result<Option<Arc<Object>>, api::Error> {
+        match &self.source {
+            _ if !key.is_possible() => Ok(None),
+            Source::Snapshot(snapshot) => Ok(snapshot.objects().get(key).cloned()),
+            Source::Cluster(cluster) => match cluster.api().get(key).await {
+                Err(error) if is_absent(cluster, key.resource, &error).await => Ok(None),
+                found => Ok(found?.map(Arc::new)),
+            },
+        }
+    }
+
+    /// The stored objects that `query` matches, with one page in memory at a time.
+    pub(super) async fn each_page(
+        &self,
+        query: &Query,
+        mut visit: impl AsyncFnMut(Vec<Arc<Object>>),
+    ) -> Result<(), api::Error> {
+        let cluster = match &self.source {
+            Source::Cluster(cluster) => cluster,
+            Source::Snapshot(snapshot) => {
+                visit(snapshot.list(query).cloned().collect()).await;
+                return Ok(());
+            }
+        };
+        let mut pages = cluster.api().pages(query);
+        loop {
+            match pages.next().await {
+                Ok(Some(page)) => visit(page.into_iter().map(Arc::new).collect()).await,
+                Err(error) if !is_absent(cluster, query.resource, &error).await => return Err(error),
+                _ => return Ok(()),
+            }
+        }
+    }
+
+    /// Runs `rule` until it has every fact that it asks for. Unlike a review, it has no limit on reads.
+    pub(super) async fn settle<T>(&self, rule: impl Fn(Context<'_>) -> T) -> T {
+        let (config, identity, mut answers) = (&self.config, &self.identity, Answers::new());
+        loop {
+            let now = Timestamp::now();
+            let (result, needs) =
+                consult(&self.cache, &answers, |facts| rule(Context { config, identity, facts, now }));
+            if needs.is_empty() {
+                return result;
+            }
+            let fetches = stream::iter(needs).map(|need: Need| async move {
+                let below = match &self.source {
+                    Source::Snapshot(snapshot) => snapshot.answer(&need),
+                    Source::Cluster(cluster) => cluster.answer(&need).await,
+                };
+                let answer = self.overlay.answer_over(&need, below);
+                (need, answer)
+            });
+            answers.extend(fetches.buffer_unordered(READS_AT_ONCE).collect::<Vec<_>>().await);
+        }
+    }
+}
+
+pub(super) fn cannot_list(query: &Query) -> String {
+    format!("cannot list {}", plural(query.resource))
+}
+
+/// As RBAC and kubectl name it: `pods`, or `daemonsets.apps`.
+pub(super) fn plural(resource: Resource) -> String {
+    let endpoint = resource.endpoint();
+    format!("{}.{}", endpoint.plural, endpoint.group).trim_end_matches('.').into()
+}
+
+/// RBAC answers 403 even for a kind that is not installed. Discovery, which is open to all, tells.
+async fn is_absent(cluster: &Cluster, resource: Resource, error: &api::Error) -> bool {
+    let group = Url::at("/apis").then(resource.endpoint().group);
+    error.code() == Some(403)
+        && resource.is_custom()
+        && cluster.api().call(Verb::Get, &group).await.is_err_and(|error| error.is_not_found())
+}

@@ -1,0 +1,91 @@
+//! `holdfast status`.
+
+mod watch;
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use holdfast_core::object::{Object, Pod};
+use holdfast_core::status::{Entry, Roll};
+use serde::Serialize;
+use strum::IntoEnumIterator;
+
+use super::Exit;
+use super::output::{self, Cell, OutputArgs, Table};
+use super::session::{Scope, ScopeArgs, Session, SessionArgs, cannot_list};
+
+/// Show the pods that are held or protected: why, at whose request, and for how long
+///
+/// This is where to look when a DaemonSet's rollout or a deletion seems stuck. For a drain, use `explain`.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:\n  holdfast status -A\n  holdfast status -n logging --watch")]
+pub(crate) struct Args {
+    /// Keep running, and print a row for each change
+    #[arg(short, long, conflicts_with = "snapshot")]
+    watch: bool,
+
+    #[command(flatten)]
+    scope: ScopeArgs,
+    #[command(flatten)]
+    output: OutputArgs,
+    #[command(flatten)]
+    session: SessionArgs,
+}
+
+#[derive(Serialize)]
+struct Report {
+    items: Vec<Entry>,
+}
+
+pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
+    let session = args.session.open().await?;
+    let scope = args.scope.resolve(&session);
+    if let Some(cluster) = session.cluster().filter(|_| args.watch) {
+        return watch::run(&session, cluster.api(), &scope, args.output.format).await;
+    }
+    let mut items = Vec::new();
+    for roll in Roll::iter() {
+        let query = scope.narrow(roll.query());
+        let listed =
+            session.each_page(&query, async |page| items.extend(entries(&session, roll, &page).await));
+        listed.await.with_context(|| cannot_list(&query))?;
+    }
+    items.sort_by(|a, b| (&a.namespace, &a.pod).cmp(&(&b.namespace, &b.pod)));
+    args.output.print(&Report { items }, |Report { items }| {
+        if items.is_empty() {
+            output::note(format_args!("No pod is held or protected{}.", scope.describe()));
+            return String::new();
+        }
+        let mut table = table(&scope);
+        items.iter().for_each(|entry| table.push(row(entry, &scope)));
+        table.render()
+    })?;
+    Ok(Exit::Yes)
+}
+
+async fn entries(session: &Session, roll: Roll, pods: &[Arc<Object>]) -> Vec<Entry> {
+    session.settle(|cx| pods.iter().filter_map(|pod| roll.entry(pod.view::<Pod>()?, cx)).collect()).await
+}
+
+/// As with kubectl, the first column is there only for all namespaces.
+fn table(scope: &Scope) -> Table {
+    let headings = ["NAMESPACE", "POD", "NODE", "STATE", "REQUESTED BY", "TIME LEFT", "WAITING FOR"];
+    Table::new(&headings[usize::from(scope.0.is_some())..])
+}
+
+fn row(entry: &Entry, scope: &Scope) -> impl Iterator<Item = Cell> + use<> {
+    let who = entry.requested_by.as_deref().zip(entry.via).map(|(user, via)| {
+        let user = user.strip_prefix("system:serviceaccount:kube-system:").unwrap_or(user);
+        if user.ends_with(&via.to_string()) { user.into() } else { format!("{user} ({via})") }
+    });
+    let cells = [
+        Cell::new(&entry.namespace),
+        Cell::new(&entry.pod),
+        Cell::optional(entry.node.as_ref()),
+        Cell::new(entry.state),
+        Cell::optional(who),
+        Cell::optional(entry.until.map(output::time_left)),
+        Cell::optional(Some(&entry.waiting_for).filter(|what| !what.is_empty())),
+    ];
+    cells.into_iter().skip(usize::from(scope.0.is_some()))
+}
