@@ -6,9 +6,9 @@ use super::{Options, audit, credentials};
 use crate::sandbox::{Process, Sandbox};
 use crate::{Command, Tool};
 
-/// The node lifecycle controller is left out: with it, simulated nodes would need heartbeats.
+/// On 1.30, taint eviction relies on an index that the node lifecycle controller makes.
 const CONTROLLERS: &str = "daemonset,deployment,replicaset,statefulset,job,disruption,garbagecollector,podgc,\
-    namespace,pvc-protection,taint-eviction-controller,clusterrole-aggregation";
+    namespace,pvc-protection,nodelifecycle,taint-eviction-controller,clusterrole-aggregation";
 
 pub(super) fn etcd(sandbox: &Sandbox, address: SocketAddr) -> Process {
     let peer = format!("http://{}", sandbox.reserve_port());
@@ -47,7 +47,7 @@ pub(super) fn api_server(
             "--service-cluster-ip-range=10.96.0.0/16 --service-account-issuer=https://kubernetes.default.svc",
         )
         .words("--authorization-mode=Node,RBAC --enable-admission-plugins=NodeRestriction")
-        // Each of these waits for a controller that does not run here.
+        // With these, new namespaces and nodes would be of no use until a controller had seen them.
         .words("--disable-admission-plugins=ServiceAccount,TaintNodesByCondition")
         .words("--enable-priority-and-fairness=false --profiling=false --audit-log-maxsize=10000")
         // A webhook behind a Service is called over HTTP/1.1. One HTTP/2 connection would also send every
@@ -61,6 +61,8 @@ pub(super) fn controller_manager(sandbox: &Sandbox, kubeconfig: &str, options: &
     client(sandbox, Tool::ControllerManager, kubeconfig)
         .args([format!("--controllers={controllers}")])
         .args([format!("--use-service-account-credentials={}", !options.one_controller_user)])
+        // Simulated nodes send no heartbeats.
+        .words("--node-monitor-period=24h --node-monitor-grace-period=240h --node-startup-grace-period=240h")
         // The default lies outside the sandbox, and the controller manager creates it.
         .args(["--flex-volume-plugin-dir", &sandbox.path("volume-plugins")])
         .serve("controllers.log")
