@@ -292,6 +292,9 @@ monitoring:
     # Labels that your Prometheus selects on.
     # @schema {"additionalProperties": {"type": "string"}}
     labels: {}
+    # Where you host the runbook. Each alert's `runbook_url` is this, with its section's anchor.
+    # @schema {"pattern": "^[^#\\s]+$"}
+    runbookUrl: docs/runbook.md
   dashboard:
     # A ConfigMap with a Grafana dashboard.
     enabled: false

@@ -1,5 +1,6 @@
 {{- if .Values.monitoring.prometheusRule.enabled }}
 {{- $job := printf "job=%q, namespace=%q" (include "holdfast.name" .) .Release.Namespace }}
+{{- $runbook := .Values.monitoring.prometheusRule.runbookUrl }}
 {{- /* Renewal is due with a third of a lifetime left, so a sixth means that it has failed. */}}
 {{- $left := dict "leaf" 604800 "ca" 604800 }}
 {{- if ne .Values.tls.mode "secret" }}
@@ -19,12 +20,14 @@ spec:
           labels: {severity: critical}
           annotations:
             summary: No replica answers, so prepull jobs and deletions of protected pods fail, and no hook runs.
+            runbook_url: {{ print $runbook "#holdfastdown" | quote }}
         - alert: HoldfastNoLeader
           expr: max by (namespace, job) (holdfast_leader{ {{- $job -}} }) == 0
           for: 5m
           labels: {severity: critical}
           annotations:
             summary: No replica holds the Lease, so hooks do not run and held pods stay held.
+            runbook_url: {{ print $runbook "#holdfastnoleader" | quote }}
         - alert: HoldfastCertificateExpiring
           expr: >-
             holdfast_certificate_expiry_timestamp_seconds{ {{- $job }}, certificate="leaf"} - time() < {{ $left.leaf }}
@@ -33,24 +36,28 @@ spec:
           labels: {severity: critical}
           annotations:
             summary: A certificate is overdue for renewal. Once it expires, every review fails.
+            runbook_url: {{ print $runbook "#holdfastcertificateexpiring" | quote }}
         - alert: HoldfastCertificateErrors
           expr: increase(holdfast_certificate_errors_total{ {{- $job -}} }[10m]) > 0
           for: 15m
           labels: {severity: warning}
           annotations:
             summary: A replica keeps failing to load, store or publish a certificate. Its log says why.
+            runbook_url: {{ print $runbook "#holdfastcertificateerrors" | quote }}
         - alert: HoldfastCacheStale
           expr: time() - holdfast_cache_last_contact_timestamp_seconds{ {{- $job -}} } > 300
           for: 5m
           labels: {severity: warning}
           annotations:
             summary: A replica has lost touch with the API server, and decides on old facts.
+            runbook_url: {{ print $runbook "#holdfastcachestale" | quote }}
         - alert: HoldfastHoldOverdue
           expr: max by (namespace, job) (holdfast_holds_overdue{ {{- $job -}} }) > 0
           for: 2m
           labels: {severity: warning}
           annotations:
             summary: A pod is held past its deadline. `holdfast status -A` says which, and what it waits for.
+            runbook_url: {{ print $runbook "#holdfastholdoverdue" | quote }}
         - alert: HoldfastReviewErrors
           expr: >-
             sum by (namespace, job) (rate(holdfast_reviews_total{ {{- $job }}, verdict="error"}[5m]))
@@ -59,6 +66,7 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: More than 5% of reviews end in an error.
+            runbook_url: {{ print $runbook "#holdfastreviewerrors" | quote }}
         - alert: HoldfastAPIErrors
           expr: >-
             sum by (namespace, job) (rate(holdfast_api_requests_total{ {{- $job }}, outcome="error"}[5m]))
@@ -67,10 +75,12 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: More than 5% of Holdfast's calls to the API server fail.
+            runbook_url: {{ print $runbook "#holdfastapierrors" | quote }}
         - alert: HoldfastConfigRejected
           expr: holdfast_config_last_reload_successful{ {{- $job -}} } == 0
           for: 5m
           labels: {severity: warning}
           annotations:
             summary: A replica runs on its last good config, and would not start on the current one. Its log says why.
+            runbook_url: {{ print $runbook "#holdfastconfigrejected" | quote }}
 {{- end }}
