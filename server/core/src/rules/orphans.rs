@@ -77,7 +77,10 @@ fn diagnose(pod: &Pod, cx: Context<'_>) -> Result<Option<Stuck>, Unknown> {
     if !is_old || !pod.is_active() || pod.is_mirror() {
         Ok(None)
     } else if workflows::is_agent(pod) {
-        let finished = workflows::workflow_of(pod, cx)?.filter(|workflow| workflow.is_finished());
+        // Labels are enough to hold a pod, but not to delete one: anything may carry a copy of them.
+        let own =
+            workflows::workflow_of(pod, cx)?.filter(|workflow| pod.meta.is_controlled_by(&workflow.meta));
+        let finished = own.filter(|workflow| workflow.is_finished());
         Ok(finished.map(|workflow| Stuck {
             why: format!("it is the agent of workflow {}, which has finished", Name(&workflow.meta.name)),
             beyond_mending: None,
