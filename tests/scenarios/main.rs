@@ -5,3 +5,6 @@ mod injection;
 mod prepull;
 mod protect;
 mod registration;
+mod orphans;
+mod vanished_nodes;
+mod workflows;
