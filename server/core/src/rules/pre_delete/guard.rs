@@ -12,7 +12,7 @@ use crate::effect::Effect;
 use crate::facts::{Feed, Unknown};
 use crate::finding::{Finding, Refusal};
 use crate::names::HOOKED;
-use crate::object::{DaemonSet, Name, Phase, Pod, Strategy};
+use crate::object::{DaemonSet, Name, Phase, Pod};
 use crate::rules::removal::label_command;
 use crate::subject::Removal;
 use crate::text::Quoted;
@@ -86,13 +86,7 @@ fn is_wanted_gone(pod: &Pod, set: &DaemonSet, cx: Context<'_>) -> Result<bool, U
         return Ok(motive.is_some());
     }
     for other in cx.facts.all_cached::<Pod>(Feed::HookedPods, Some(&pod.meta.namespace)) {
-        let is_elder = other.node == pod.node
-            && other.is_active()
-            && other.meta.is_controlled_by(&set.meta)
-            && other.meta.creation_timestamp < pod.meta.creation_timestamp;
-        let may_be_twin =
-            || Ok(!matches!(set.strategy, Strategy::Surge { .. }) || motive::is_outdated(other, set, cx)?);
-        if is_elder && may_be_twin()? {
+        if motive::is_duplicate(pod, other, set, cx)? {
             // The cache may still show the pod that this one replaced.
             return Ok(!cx.facts.live().get::<Pod>(&other.key())?.is_some_and(Pod::is_active));
         }

@@ -155,10 +155,12 @@ pub(super) fn additions(set: &DaemonSet, hook: &Hook) -> Vec<PatchOperation> {
         if handler.is_none_or(|handler| handler.get(HOOKED).is_none()) {
             edits.push(add(["spec", "lifecycle", "preDelete", "labelsHandler", HOOKED], "true".into()));
         }
-        // False is never written: Kruise drops it, and the two would take turns for ever.
-        if hook.mark_pod_not_ready
-            && pre_delete.is_none_or(|pre_delete| pre_delete.mark_pod_not_ready.is_none())
-        {
+        // Kruise drops a false. So none is written, and an author's is known by what an earlier pass left unset.
+        let was_declined = handler.is_some_and(|handler| handler.get(HOOKED).is_some())
+            && set.meta.annotation(INJECTED).is_none()
+            && profile::last_effective(&set.meta).is_some_and(|last| last.mark_pod_not_ready);
+        let is_unset = pre_delete.is_none_or(|pre_delete| pre_delete.mark_pod_not_ready.is_none());
+        if hook.mark_pod_not_ready && is_unset && !was_declined {
             edits.push(add(["spec", "lifecycle", "preDelete", MARK_POD_NOT_READY], true.into()));
             annotations.push((INJECTED, MARK_POD_NOT_READY.into()));
         }

@@ -35,6 +35,21 @@ pub(super) fn motive(pod: &Pod, set: &DaemonSet, cx: Context<'_>) -> Result<Opti
     Ok(is_outdated.then_some(Motive::Outdated))
 }
 
+/// Whether the controller keeps `other` in place of the outdated `pod`. Of two pods on one node it keeps
+/// the elder, and under `maxSurge` one old and one new.
+pub(super) fn is_duplicate(
+    pod: &Pod,
+    other: &Pod,
+    set: &DaemonSet,
+    cx: Context<'_>,
+) -> Result<bool, Unknown> {
+    let is_elder = other.node == pod.node
+        && other.is_active()
+        && other.meta.is_controlled_by(&set.meta)
+        && (other.meta.creation_timestamp, &other.meta.name) < (pod.meta.creation_timestamp, &pod.meta.name);
+    Ok(is_elder && (!matches!(set.strategy, Strategy::Surge { .. }) || is_outdated(other, set, cx)?))
+}
+
 /// The controller's own test: a pod is current if either its template generation or its hash is.
 pub(super) fn is_outdated(pod: &Pod, set: &DaemonSet, cx: Context<'_>) -> Result<bool, Unknown> {
     let generation = set.meta.annotation(TEMPLATE_GENERATION);

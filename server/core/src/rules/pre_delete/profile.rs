@@ -63,7 +63,7 @@ pub(super) fn resolve(meta: &Meta, stored: Option<&Meta>, cx: Context<'_>) -> Re
     })
 }
 
-fn last_effective(meta: &Meta) -> Option<Hook> {
+pub(super) fn last_effective(meta: &Meta) -> Option<Hook> {
     serde_json::from_str(meta.annotation(EFFECTIVE)?).ok().filter(|hook: &Hook| hook.check().is_ok())
 }
 

@@ -3,7 +3,7 @@
 //! The DaemonSet controller cannot keep its own budget here: it picks another victim each time one is
 //! refused, and it takes a preparing pod for an available one unless a gate says otherwise.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::hold::{self, Hold, Via, WaitingFor};
 use super::motive::{self, Motive};
@@ -29,7 +29,7 @@ pub(super) struct Obstacle {
 /// The room that a DaemonSet's pods leave for more hooks.
 pub(super) struct Turns<'a> {
     set: &'a DaemonSet,
-    pods: &'a [&'a Pod],
+    by_node: BTreeMap<&'a str, Vec<&'a Pod>>,
     cx: Context<'a>,
     slots: usize,
     /// Nodes that should run a pod, and have one that is available and not preparing.
@@ -39,7 +39,7 @@ pub(super) struct Turns<'a> {
 }
 
 impl<'a> Turns<'a> {
-    pub(super) fn new(set: &'a DaemonSet, hook: &Hook, pods: &'a [&'a Pod], cx: Context<'a>) -> Self {
+    pub(super) fn new(set: &'a DaemonSet, hook: &Hook, pods: &[&'a Pod], cx: Context<'a>) -> Self {
         let by_strategy = match set.strategy {
             Strategy::OnDelete => 1,
             Strategy::Replace { max_unavailable: most } | Strategy::Surge { max_surge: most } => most,
@@ -50,13 +50,19 @@ impl<'a> Turns<'a> {
             pods.iter().filter(|pod| pod.is_available(set.min_ready, cx.now) && !hold::has_begun(pod));
         let fits = |name: &&str| cx.facts.cached::<Node>(&Key::node(name)).is_some_and(|node| set.fits(node));
         let served = serving.filter_map(|pod| pod.node.as_deref()).filter(fits).collect();
-        Self { set, pods, cx, slots: most.saturating_sub(begun), served, taken: Vec::new() }
+        let mut by_node = BTreeMap::<_, Vec<_>>::new();
+        for pod in pods {
+            by_node.entry(pod.node.as_deref().unwrap_or_default()).or_default().push(*pod);
+        }
+        Self { set, by_node, cx, slots: most.saturating_sub(begun), served, taken: Vec::new() }
     }
 
     pub(super) fn has_room_for(&self, Waiting { pod, motive, .. }: &Waiting<'_>) -> bool {
         match (motive, self.set.strategy) {
             (Some(Motive::NodeNoLongerFits), _) => true,
             _ if self.slots == 0 => false,
+            // The controller does nothing else until a duplicate is gone, so that must not wait on the rollout.
+            (Some(Motive::Outdated), _) if self.is_duplicate(pod) => true,
             (Some(Motive::Outdated), Strategy::Replace { max_unavailable }) => {
                 // As with the controller, replacing a pod that is unavailable already costs nothing.
                 !pod.is_available(self.set.min_ready, self.cx.now)
@@ -94,11 +100,18 @@ impl<'a> Turns<'a> {
         }))
     }
 
+    fn is_duplicate(&self, pod: &Pod) -> bool {
+        self.beside(pod).any(|other| motive::is_duplicate(pod, other, self.set, self.cx) == Ok(true))
+    }
+
+    /// The pods on the same node.
+    fn beside(&self, pod: &Pod) -> impl Iterator<Item = &'a Pod> {
+        self.by_node.get(pod.node.as_deref().unwrap_or_default()).into_iter().flatten().copied()
+    }
+
     fn is_replaced(&self, old: &Pod) -> bool {
         let is_current = |pod: &Pod| motive::is_outdated(pod, self.set, self.cx) == Ok(false);
-        self.pods.iter().any(|pod| {
-            pod.node == old.node && pod.is_available(self.set.min_ready, self.cx.now) && is_current(pod)
-        })
+        self.beside(old).any(|pod| pod.is_available(self.set.min_ready, self.cx.now) && is_current(pod))
     }
 
     /// A dry run reserves nothing, and a budget's status lags. So the healthy pods are counted here.
