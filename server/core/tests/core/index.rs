@@ -1,0 +1,64 @@
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use fastrand::Rng;
+use holdfast_core::facts::Index;
+use holdfast_core::object::{Key, Object, Resource};
+use serde_json::json;
+
+fn version(key: &Key, version: u32) -> Arc<Object> {
+    let metadata =
+        json!({"namespace": key.namespace, "name": key.name, "resourceVersion": version.to_string()});
+    Arc::new(Object::from_json(Resource::Pod, &json!({"metadata": metadata}).to_string()))
+}
+
+#[test]
+fn an_index_equals_a_naive_model_under_random_events_and_interrupted_relists() {
+    for seed in 0..100 {
+        let mut random = Rng::with_seed(seed);
+        let (mut index, mut model) = (Index::default(), BTreeMap::<Key, Arc<Object>>::new());
+        for step in 0..100 {
+            let any_key = |random: &mut Rng| {
+                Key::pod(["a", "a-b", "b"][random.usize(..3)], &format!("p{}", random.u8(..4)))
+            };
+            let key = any_key(&mut random);
+            match random.u8(..4) {
+                0 => assert_eq!(index.delete(&key), model.remove(&key)),
+                1 => {
+                    let listed: BTreeSet<_> = (0..random.usize(..10)).map(|_| any_key(&mut random)).collect();
+                    index.begin_relist();
+                    for key in &listed {
+                        index.apply(key.clone(), version(key, step));
+                        model.insert(key.clone(), version(key, step));
+                    }
+                    // A relist that breaks off must lose nothing.
+                    if random.bool() {
+                        let gone: Vec<_> = model
+                            .extract_if(.., |key, _| !listed.contains(key))
+                            .map(|(_, old)| old)
+                            .collect();
+                        assert_eq!(index.finish_relist(), gone, "seed {seed}");
+                    }
+                }
+                _ => assert_eq!(
+                    index.apply(key.clone(), version(&key, step)),
+                    model.insert(key.clone(), version(&key, step))
+                ),
+            }
+            assert!(index.range(Resource::Pod, None).eq(model.values()), "seed {seed}");
+            let in_a = model.iter().filter(|(key, _)| key.namespace == "a").map(|(_, object)| object);
+            assert!(index.range(Resource::Pod, Some("a")).eq(in_a), "seed {seed}");
+            assert_eq!(index.get(&key), model.get(&key), "seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn a_write_is_shown_early_only_on_top_of_the_version_that_it_replaced() {
+    let (mut index, key) = (Index::default(), Key::pod("a", "p"));
+    index.apply(key.clone(), version(&key, 5));
+    index.advance(&key, "4", version(&key, 6));
+    assert_eq!(index.get(&key), Some(&version(&key, 5)));
+    index.advance(&key, "5", version(&key, 6));
+    assert_eq!(index.get(&key), Some(&version(&key, 6)));
+}

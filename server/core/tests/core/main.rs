@@ -1,0 +1,11 @@
+//! The core through its public interface: tables of cases, and seeded property tests.
+
+mod guards;
+mod index;
+mod injection;
+mod never_panics;
+mod prepull;
+mod protocol;
+mod rollout;
+mod stored;
+mod world;
