@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::fmt;
 use std::fs::File;
+use std::path::Path;
 use std::process::{self, Stdio};
 
 use crate::sandbox::{Process, Sandbox, unique};
@@ -17,7 +18,12 @@ pub struct Command<'a> {
 impl<'a> Command<'a> {
     /// The program sees none of the developer's clusters or Helm settings.
     pub fn new(sandbox: &'a Sandbox, tool: Tool) -> Self {
-        let mut command = process::Command::new(tool.path());
+        Self::of(sandbox, &tool.path())
+    }
+
+    /// The same for any program.
+    pub fn of(sandbox: &'a Sandbox, program: &Path) -> Self {
+        let mut command = process::Command::new(program);
         command.env_clear().env("HOME", sandbox.path("home")).env("GOGC", "400");
         // `kubectl diff` runs diff.
         command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
@@ -76,6 +82,10 @@ pub struct Running<'a> {
 }
 
 impl Running<'_> {
+    pub fn pid(&self) -> u32 {
+        self.process.id()
+    }
+
     pub fn is_running(&mut self) -> bool {
         self.process.exit_status().is_none()
     }

@@ -69,7 +69,9 @@ pub(crate) fn project() -> &'static Path {
 }
 
 fn binary_under_test() -> PathBuf {
-    env::var_os("CARGO_BIN_EXE_holdfast-under-test").map(PathBuf::from).unwrap_or_else(|| {
+    let named =
+        env::var_os("HOLDFAST_TEST_BINARY").or_else(|| env::var_os("CARGO_BIN_EXE_holdfast-under-test"));
+    named.map(PathBuf::from).unwrap_or_else(|| {
         // A test binary that is run by hand lies in `deps`, below the binaries.
         let test = env::current_exe().expect("the test's own path");
         test.ancestors().nth(2).expect("a target folder").join("holdfast-under-test")
