@@ -83,7 +83,9 @@ fn is_holdable(pod: &Pod, cx: Context<'_>) -> bool {
 fn is_wanted_gone(pod: &Pod, set: &DaemonSet, cx: Context<'_>) -> Result<bool, Unknown> {
     let motive = motive::motive(pod, set, cx)?;
     if motive != Some(Motive::Outdated) {
-        return Ok(motive.is_some());
+        // The controller may be acting on the spec before this one, as when `OnDelete` pauses a rollout.
+        // The leader cancels such a hold once the controller has caught up.
+        return Ok(motive.is_some() || !set.is_observed);
     }
     for other in cx.facts.all_cached::<Pod>(Feed::HookedPods, Some(&pod.meta.namespace)) {
         if motive::is_duplicate(pod, other, set, cx)? {
