@@ -2,9 +2,9 @@
 
 mod harness;
 mod injection;
+mod orphans;
 mod prepull;
 mod protect;
 mod registration;
-mod orphans;
 mod vanished_nodes;
 mod workflows;
