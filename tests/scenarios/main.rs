@@ -2,6 +2,7 @@
 
 mod harness;
 mod injection;
+mod node_labels;
 mod orphans;
 mod prepull;
 mod protect;
