@@ -1,6 +1,7 @@
 //! A synchronous index that a watch, a snapshot or a test fills.
 
 use std::collections::BTreeMap;
+use std::ops::Bound;
 use std::sync::Arc;
 
 use crate::object::{Key, Object, Resource};
@@ -64,6 +65,10 @@ impl Index {
             key.resource == resource && only.as_ref().is_none_or(|only| *only == key.namespace)
         };
         self.entries.range(first..).take_while(move |(key, _)| is_within(key)).map(|(_, entry)| &entry.object)
+    }
+
+    pub fn keys_after(&self, key: Key) -> impl Iterator<Item = &Key> {
+        self.entries.range((Bound::Excluded(key), Bound::Unbounded)).map(|(key, _)| key)
     }
 
     pub fn len(&self) -> usize {

@@ -96,6 +96,11 @@ impl<'a> Facts<'a> {
         self.cache[feed].range(feed.resource(), namespace).filter_map(|object| object.view())
     }
 
+    /// The names that follow `key` in a feed, in order.
+    pub fn cached_names_after(self, feed: Feed, key: Key) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.cache[feed].keys_after(key).map(|key| key.name.as_str())
+    }
+
     fn objects(self, need: Need) -> Result<&'a [Arc<Object>], Unknown> {
         match self.answer(need)? {
             Answer::Objects(objects) => Ok(objects),

@@ -102,7 +102,7 @@ fn describe(job: &Job, case: &Case<'_>, fault: Fault, cx: Context<'_>) -> Findin
     let name = Quoted(case.name);
     let finding = match fault {
         Fault::Missing => {
-            let nodes = cx.facts.all_cached::<Node>(Feed::Nodes, None).map(|node| node.meta.name.as_str());
+            let nodes = |after: &str| cx.facts.cached_names_after(Feed::Nodes, Key::node(after));
             let hint =
                 near::nearest(case.name, nodes).map(|real| format!("; did you mean {}?", Quoted(real)));
             let remedy = match job.never_completes {
