@@ -1,6 +1,7 @@
 //! Holdfast behind a real API server, one module per area.
 
 mod harness;
+mod holds;
 mod injection;
 mod node_labels;
 mod orphans;

@@ -1,0 +1,60 @@
+# A log shipper that empties its buffer before it gets SIGTERM.
+#
+# Holdfast posts to the pod until it answers 200, for two minutes at most. The shell script stands in for a
+# shipper: it buffers a line each second, and ships them when it is asked to flush.
+#
+#   kubectl apply -f log-shipper.yaml
+#   kubectl logs -l app=log-shipper --follow &
+#   kubectl rollout restart daemonset/log-shipper
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: log-shipper
+  labels:
+    holdfast.dev/pre-delete: default
+  annotations:
+    # No Service sends it traffic, so it needs neither the default profile's gate nor its delay.
+    holdfast.dev/pre-delete-overrides: |
+      markPodNotReady: false
+      delay: 0s
+      http: {port: admin, path: /cgi-bin/flush, method: POST}
+      timeout: 2m
+spec:
+  selector:
+    matchLabels:
+      app: log-shipper
+  template:
+    metadata:
+      labels:
+        app: log-shipper
+    spec:
+      containers:
+        - name: shipper
+          image: busybox:1.37
+          ports:
+            - name: admin
+              containerPort: 2020
+          readinessProbe:
+            tcpSocket:
+              port: admin
+          command: [sh, -c]
+          args:
+            - |
+              mkdir -p /tmp/www/cgi-bin && cd /tmp/www
+              cat > cgi-bin/flush <<'END'
+              #!/bin/sh
+              touch /tmp/flushing
+              [ -s /tmp/buffer ] && status='503 Flushing' || status='200 OK'
+              printf 'HTTP/1.0 %s\r\n\r\n' "$status"
+              END
+              chmod +x cgi-bin/flush
+              httpd -p 2020
+              trap 'echo "SIGTERM, with $(wc -l < /tmp/buffer) lines lost"; exit' TERM
+              while sleep 1; do
+                if [ ! -e /tmp/flushing ]; then
+                  date >> /tmp/buffer
+                elif [ -s /tmp/buffer ]; then
+                  echo "shipped $(wc -l < /tmp/buffer) lines"
+                  : > /tmp/buffer
+                fi
+              done

@@ -1,0 +1,141 @@
+//! Kruise's DaemonSets. No kruise-manager runs here, so the scenario plays its part.
+
+use holdfast_tests::User;
+use holdfast_tests::kind::{KRUISE_DAEMON_SETS, POD};
+
+use super::endpoint::{Endpoint, on_free_port};
+use super::history::assert_hooked_then_removed;
+use super::*;
+
+const KRUISE_STATE: &str = "lifecycle.apps.kruise.io/state";
+
+fn manager(s: &Scenario) -> User {
+    s.acting_as("system:serviceaccount:kruise-system:kruise-manager", &["system:masters"])
+}
+
+/// Gives a stored DaemonSet a pod on each node, and counts them in its status.
+pub(super) fn create_pods(s: &Scenario, set: &Object, nodes: &[Object]) {
+    for (number, node) in nodes.iter().enumerate() {
+        let pod = Object::new(POD, &format!("{}-{number}", set.name())).with(set["spec"]["template"].clone());
+        manager(s).create(&pod.with(json!({"spec": {"nodeName": node.name()}})).owned_by(set));
+    }
+    let count = nodes.len();
+    let status = json!({
+        "observedGeneration": set["metadata"]["generation"], "daemonSetHash": "first",
+        "desiredNumberScheduled": count, "currentNumberScheduled": count, "updatedNumberScheduled": count,
+        "numberReady": count, "numberMisscheduled": 0,
+    });
+    manager(s).patch_status(set, status);
+}
+
+/// Kruise keeps a pod for as long as it has any of the DaemonSet's handler labels.
+fn is_kept(s: &Scenario, set: &Object, pod: &Object) -> bool {
+    let (set, pod) = (s.get(set), s.get(pod));
+    let handlers = set["spec"]["lifecycle"]["preDelete"]["labelsHandler"].as_object();
+    handlers.into_iter().flatten().any(|(key, value)| pod.label(key) == value.as_str())
+}
+
+/// What Kruise does with a pod that it wants gone and has to keep.
+fn mark(s: &Scenario, set: &Object, pod: &Object) {
+    assert!(is_kept(s, set, pod), "Kruise would delete {pod} at once");
+    manager(s).label(pod, KRUISE_STATE, PREPARING);
+}
+
+fn delete_once_released(s: &Scenario, set: &Object, pod: &Object) {
+    eventually(&format!("Kruise may delete {pod}"), || require(!is_kept(s, set, pod), "it is kept"));
+    manager(s).delete(pod);
+    s.wait_until_gone(pod);
+}
+
+/// kruise#2161
+#[test]
+fn a_rollout_runs_the_hook_and_then_hands_the_pod_back_to_kruise() {
+    for kind in KRUISE_DAEMON_SETS {
+        let s = Scenario::shared();
+        let set = on_free_port(&s, hooked(&s, kind, json!({"http": {"port": "http"}})));
+        let pods = start(&s, &set, &s.add_nodes(2));
+        let endpoints: Vec<_> = pods.iter().map(|pod| Endpoint::answering(pod, 503)).collect();
+        let recorder = s.record_pods();
+
+        for (pod, step) in pods.iter().zip(["http", "turn"]) {
+            mark(&s, &set, pod);
+            assert_eq!(hold(&wait_for_step(&s, pod, step))["via"], "kruise");
+        }
+        for (pod, endpoint) in pods.iter().zip(&endpoints) {
+            endpoint.wait_for_more_requests(1);
+            assert!(is_kept(&s, &set, pod));
+            endpoint.answer(200);
+            let released = wait_for_state(&s, pod, READY);
+            assert_eq!((released.label(HOOKED), released.is_ready()), (Some("false"), false));
+            delete_once_released(&s, &set, pod);
+        }
+
+        assert_hooked_then_removed(&recorder.moments(), &pods);
+        let writes = s.writes_by_holdfast();
+        assert!(writes.iter().all(|write| write.verb != "delete"), "Kruise removes the pod");
+        assert!(writes.iter().all(|write| !write.body.to_string().contains(KRUISE_STATE)));
+    }
+}
+
+#[test]
+fn the_authors_own_handler_keeps_the_pod_out_of_service_after_the_hook() {
+    let s = Scenario::shared();
+    let own = json!({"example.test/registered": "true"});
+    let set = hooked(&s, KRUISE_DAEMON_SET, json!({"abandonAfter": "100ms"})).with(json!({"spec": {
+        "lifecycle": {"preDelete": {"labelsHandler": own}}, "template": {"metadata": {"labels": own}},
+    }}));
+    let pod = start_one(&s, &set);
+
+    mark(&s, &set, &pod);
+
+    stays_at_step(&s, &pod, "caller");
+    assert!(is_kept(&s, &set, &pod) && !s.get(&pod).is_ready());
+    s.label(&pod, "example.test/registered", None);
+    delete_once_released(&s, &set, &pod);
+}
+
+#[test]
+fn kruises_mark_takes_over_a_running_hook_and_keeps_its_deadline() {
+    let s = Scenario::shared();
+    let set = manual(&s, KRUISE_DAEMON_SET, json!({}));
+    let pod = start_one(&s, &set);
+    ask(&s, &pod);
+    let before = wait_for_step(&s, &pod, "handlers");
+
+    mark(&s, &set, &pod);
+
+    let after = s.wait_until(&pod, "is held for Kruise", |pod| hold(pod)["via"] == "kruise");
+    assert_eq!(time(&after, "deadline"), time(&before, "deadline"));
+    finish(&s, &pod);
+    delete_once_released(&s, &set, &pod);
+}
+
+/// matrixone-operator#375
+#[test]
+fn a_pod_that_cannot_answer_is_handed_back_at_once() {
+    let s = Scenario::shared();
+    let nodes = s.add_nodes(1);
+    for image in ["broken", "pending"] {
+        let set = manual(&s, KRUISE_DAEMON_SET, json!({})).running(image);
+        let set = s.create(&set.with(json!({"metadata": {"name": image}})));
+        create_pods(&s, &set, &nodes);
+        let pod = Object::new(POD, &format!("{image}-0"));
+
+        mark(&s, &set, &pod);
+
+        delete_once_released(&s, &set, &pod);
+    }
+}
+
+#[test]
+fn opting_out_releases_a_pod_that_kruise_has_marked() {
+    let s = Scenario::shared();
+    let set = manual(&s, KRUISE_DAEMON_SET, json!({}));
+    let pod = start_one(&s, &set);
+    mark(&s, &set, &pod);
+    wait_for_step(&s, &pod, "handlers");
+
+    s.label(&set, OPT_IN, None);
+
+    delete_once_released(&s, &set, &pod);
+}
