@@ -7,6 +7,7 @@
 
 mod cache;
 mod index;
+mod manifest;
 mod need;
 mod snapshot;
 
@@ -16,8 +17,9 @@ use std::sync::Arc;
 
 pub use self::cache::{Cache, Feed};
 pub use self::index::Index;
+pub use self::manifest::{complete_manifest, read_manifest};
 pub use self::need::{Answer, Answers, Need, Query, Unknown};
-pub use self::snapshot::{Snapshot, complete_manifest, read_manifest};
+pub use self::snapshot::Snapshot;
 use crate::object::{Key, Malformed, Object, Pod, View};
 
 /// Found (`Ok(Some)`), missing (`Ok(None)`) or unknown (`Err`).

@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
-
-use super::{Answer, Answers, Cache, Facts, Feed, Index, Need, Query, consult};
-use crate::input::{self, Document};
+use super::{Answer, Answers, Cache, Facts, Feed, Index, Need, Query, consult, read_manifest};
+use crate::input;
 use crate::names::kubernetes;
-use crate::object::{Key, Meta, Namespace, Object, Phase, Resource};
+use crate::object::{Key, Meta, Namespace, Object, Resource};
 
 /// Fills the same cache as the watches do, and stands in for the API server behind it.
 #[derive(Clone, Debug, Default)]
@@ -104,64 +102,4 @@ fn ordinary_namespace(key: &Key) -> Option<Arc<Object>> {
         let meta = Meta { name: key.name.clone(), labels, ..Meta::default() };
         Arc::new(Object::Namespace(Box::new(Namespace { meta })))
     })
-}
-
-/// The object in a document, or `None` for a kind that no rule reads. One with no namespace gets `namespace`.
-pub fn read_manifest(
-    document: &Document,
-    namespace: &str,
-) -> Result<Option<(Resource, Object)>, input::Error> {
-    let fault = |path: &str, cause: String| input::Error { line: Some(document.line_of(path)), cause };
-    let field = |name: &str| {
-        let text = document.value.get(name).and_then(Value::as_str);
-        text.ok_or_else(|| fault(name, format!("not a Kubernetes object: it has no {name}")))
-    };
-    let Some(resource) = Resource::of_api_version(field("apiVersion")?, field("kind")?) else {
-        return Ok(None);
-    };
-    let mut object = Object::from_value(resource, &document.value)
-        .map_err(|error| fault(&error.path, error.to_string()))?;
-    let meta = object.meta_mut();
-    if !resource.is_namespaced() {
-        meta.namespace.clear();
-    } else if meta.namespace.is_empty() {
-        meta.namespace = namespace.into();
-    }
-    if !has_status(document) {
-        assume_healthy(&mut object);
-    }
-    Ok(Some((resource, object)))
-}
-
-/// Makes `written`, which was read from `document`, what an update of `stored` would leave.
-///
-/// A manifest is the whole object, except that nobody writes down a node's status or Kubernetes' own labels.
-pub fn complete_manifest(written: &mut Object, document: &Document, stored: &Object) {
-    let (Object::Node(written), Object::Node(stored)) = (written, stored) else {
-        return;
-    };
-    written.is_ready = stored.is_ready;
-    if !has_status(document) {
-        written.is_cordoned |= stored.is_cordoned;
-        let is_kept = |key: &str| key.contains("kubernetes.io/") && written.meta.label(key).is_none();
-        let kept = stored.meta.labels.iter().filter(|(key, _)| is_kept(key));
-        written.meta.labels = kept.chain(written.meta.labels.iter()).collect();
-    }
-}
-
-/// `kubectl create --dry-run` writes `status: {}`.
-fn has_status(document: &Document) -> bool {
-    document.value.get("status").and_then(Value::as_object).is_some_and(|status| !status.is_empty())
-}
-
-/// People leave the status out of what they write, and mean a node or a pod that works.
-fn assume_healthy(object: &mut Object) {
-    match object {
-        Object::Node(node) => node.is_ready = true,
-        Object::Pod(pod) if pod.node.is_some() => {
-            pod.phase = Phase::Running;
-            (pod.has_run, pod.containers_are_ready, pod.is_ready) = (true, true, true);
-        }
-        _ => {}
-    }
 }

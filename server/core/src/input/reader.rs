@@ -8,6 +8,7 @@ use serde_path_to_error::Segment;
 use super::Error;
 use super::tree::{Content, Entry, Node};
 use crate::text::one_line;
+use crate::time;
 
 /// Leaves room for the cause after a path with a very long key.
 const MAX_PATH: usize = 200;
@@ -33,13 +34,22 @@ enum Place {
     TextMap,
     TextList,
     Metadata,
+    Conditions,
+    Condition,
+    Time,
+    Flag,
     Other,
 }
 
 impl Place {
     fn of_value(self, key: &str) -> Self {
         match (self, key) {
-            (Self::TextMap, _) | (Self::Metadata, "name" | "namespace") => Self::Text,
+            (Self::TextMap, _) | (Self::Metadata, "name" | "namespace") | (Self::Condition, "status") => {
+                Self::Text
+            }
+            (_, "creationTimestamp" | "deletionTimestamp" | "startTime" | "lastTransitionTime") => Self::Time,
+            (_, "controller" | "unschedulable" | "markPodNotReady") => Self::Flag,
+            (_, "conditions") => Self::Conditions,
             (_, "failureTolerate" | "nodeName") => Self::Text,
             (_, "labels" | "annotations" | "matchLabels" | "nodeSelector" | "labelsHandler") => Self::TextMap,
             (_, "values" | "names" | "nodeNames") => Self::TextList,
@@ -49,7 +59,11 @@ impl Place {
     }
 
     fn of_item(self) -> Self {
-        if self == Self::TextList { Self::Text } else { Self::Other }
+        match self {
+            Self::TextList => Self::Text,
+            Self::Conditions => Self::Condition,
+            _ => Self::Other,
+        }
     }
 }
 
@@ -83,8 +97,23 @@ impl<'de> Deserializer<'de> for Reader<'_> {
                 SeqDeserializer::new(items).deserialize_any(visitor)
             }
             (_, Some(text)) if place == Place::Text => visitor.visit_str(text),
+            (_, Some(text))
+                if place == Place::Time
+                    && let Ok(time) = time::parse(text) =>
+            {
+                visitor.visit_string(time.to_string())
+            }
+            _ if place == Place::Flag
+                && let Some(flag) = node.flag() =>
+            {
+                visitor.visit_bool(flag)
+            }
             _ => node.scalar().deserialize_any(visitor),
         }
+    }
+
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Self::Error> {
+        Self { place: Place::Flag, ..self }.deserialize_any(visitor)
     }
 
     fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Self::Error> {
@@ -140,7 +169,7 @@ impl<'de> Deserializer<'de> for Reader<'_> {
     }
 
     serde::forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char bytes byte_buf
+        i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char bytes byte_buf
         unit unit_struct seq tuple tuple_struct map identifier ignored_any
     }
 }

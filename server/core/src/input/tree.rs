@@ -81,6 +81,16 @@ impl Node {
         }
     }
 
+    /// Where a boolean is meant, the words of YAML 1.1 are booleans too, as they are to kubectl and Helm.
+    pub(super) fn flag(&self) -> Option<bool> {
+        let Content::Plain(text) = &self.content else { return None };
+        match text.to_ascii_lowercase().as_str() {
+            "true" | "yes" | "y" | "on" => Some(true),
+            "false" | "no" | "n" | "off" => Some(false),
+            _ => None,
+        }
+    }
+
     /// A map's value by its key, or a list's item by its index.
     pub(super) fn child(&self, step: &str) -> Option<&Self> {
         match &self.content {
@@ -108,6 +118,9 @@ impl Node {
     /// Names the node in an error.
     pub(super) fn describe(&self) -> String {
         match &self.content {
+            Content::Plain(text) if text.contains(":\u{a0}") => {
+                format!("the text {}, with a no-break space after its colon: use a plain space", Quoted(text))
+            }
             Content::Plain(text) | Content::Text(text) => format!("the text {}", Quoted(text)),
             Content::List(_) => "a list".to_owned(),
             Content::Map(_) => "a map".to_owned(),
