@@ -16,8 +16,15 @@ pub fn main() -> ExitCode {
     _ = holdfast_certs::crypto_provider().install_default();
     let runtime = tokio::runtime::Runtime::new().map_err(anyhow::Error::from);
     let exit = runtime.and_then(|runtime| runtime.block_on(cli.run())).unwrap_or_else(|error| {
-        output::error(format_args!("{error:#}"));
+        output::error(causes(&error));
         Exit::CouldNotTell
     });
     ExitCode::from(exit as u8)
+}
+
+/// The chain of causes in one line. Some libraries' errors repeat their source in their own text.
+fn causes(error: &anyhow::Error) -> String {
+    let mut causes: Vec<_> = error.chain().map(ToString::to_string).collect();
+    causes.dedup_by(|inner, outer| outer.contains(inner.as_str()));
+    causes.join(": ")
 }

@@ -9,8 +9,9 @@ use kube::{Client, Config};
 pub enum Error {
     #[error("cannot use the kubeconfig")]
     Kubeconfig(#[from] KubeconfigError),
-    #[error("found neither a kubeconfig nor an in-cluster account")]
-    Infer(#[source] Box<InferConfigError>),
+    // Its source is the kubeconfig's fault. Outside a pod, the rest of its text is noise.
+    #[error("found neither a kubeconfig nor an in-cluster account: {}", std::error::Error::source(.0).unwrap_or(.0))]
+    Infer(Box<InferConfigError>),
     #[error("cannot make a client for the cluster")]
     Client(#[source] Box<kube::Error>),
 }

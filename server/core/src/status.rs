@@ -72,7 +72,7 @@ impl Roll {
             Self::Agents | Self::ExitHandlers => objection(workflows::RULE, pod, cx)?,
         };
         let waiting_for = match (finding.code, pod.meta.annotation(PROTECT_REASON)) {
-            (Code::PodProtected, Some(reason)) => Quoted(reason).to_string(),
+            (Code::PodProtected, Some(reason)) => format!("the end of {}", Quoted(reason)),
             (Code::PodProtected, None) => "its protection to end".into(),
             (Code::AgentBusy, _) => "its workflow's tasks to end".into(),
             (Code::ExitHandlerRunning, _) => "the exit handler to end".into(),

@@ -107,7 +107,11 @@ impl SessionArgs {
             }
             Source::Cluster(Box::new(cluster))
         } else {
-            Source::Snapshot(Box::new(files::snapshot(&self.snapshot)?))
+            let snapshot = files::snapshot(&self.snapshot)?;
+            if snapshot.objects().is_empty() {
+                output::warn("the snapshot has no nodes, pods or other objects that a rule reads");
+            }
+            Source::Snapshot(Box::new(snapshot))
         };
         Ok(Session {
             source,
