@@ -1,5 +1,6 @@
 //! Holdfast behind a real API server, one module per area.
 
+mod cli;
 mod harness;
 mod holds;
 mod injection;
