@@ -1,7 +1,7 @@
 //! Telling people what happened: a log line, a metric and a Kubernetes Event, none of which is waited for.
 
 use std::collections::HashSet;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
@@ -77,7 +77,7 @@ impl Recorder {
     pub fn standing(&self, about: &Target, finding: &Finding) {
         // Why a look-up failed differs from one try to the next.
         let text = (finding.code != Code::LookupFailed).then_some(&finding.message);
-        let id = hash((&about.uid, finding.code, text, finding.is_shown()));
+        let id = hash((&about.uid, <&str>::from(finding.code), text, finding.is_shown()));
         let mut seen = self.seen.lock();
         if seen.len() >= REMEMBERED {
             seen.clear();
@@ -177,8 +177,9 @@ fn reference(key: &Key) -> Value {
     json!({"apiVersion": api_version, "kind": endpoint.kind, "namespace": key.namespace.as_str(), "name": key.name.as_str()})
 }
 
+/// Unlike the standard hasher, this one gives the same names in every build.
 fn hash(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
+    let mut hasher = fnv::FnvHasher::default();
     value.hash(&mut hasher);
     hasher.finish()
 }
