@@ -1,9 +1,12 @@
-//! Outages, failures, and other scopes and modes.
+//! Load, outages, failures, and other scopes and modes.
 
-use holdfast_tests::{Calls, Fault, Scenario, eventually, in_seconds, json, require};
+use holdfast_tests::kind::NODE;
+use holdfast_tests::{Calls, Fault, Object, Scenario, eventually, in_seconds, json, require};
 
-use super::{DOOMED, needing_ssd, try_relabel};
+use super::{DOOMED, labels, needing_ssd, try_relabel};
 use crate::protect::protected;
+
+const FLEET: usize = 500;
 
 /// The API server's own count of something about the node-labels webhook.
 fn counted(s: &Scenario, metric: &str) -> usize {
@@ -17,6 +20,34 @@ fn counted(s: &Scenario, metric: &str) -> usize {
 /// The webhook's calls so far, and how many of them failed open.
 fn calls(s: &Scenario) -> (usize, usize) {
     (counted(s, "request_total"), counted(s, "fail_open_count"))
+}
+
+/// How fast they are answered depends on the machine, so this takes the longest timeout that there is.
+#[test]
+fn a_whole_fleet_is_relabelled_at_once_and_no_call_fails_open() {
+    let s = Scenario::private().values(json!({"webhook": {"nodeLabels": {"timeoutSeconds": 30}}})).start();
+    let node = |number| Object::new(NODE, &format!("node-{number}")).labelled("disk", "ssd");
+    let nodes: Vec<_> = (0..FLEET).map(node).collect();
+    std::thread::scope(|scope| {
+        for group in nodes.chunks(10) {
+            scope.spawn(|| {
+                group.iter().for_each(|node| _ = s.create(node));
+                s.create(&needing_ssd(protected(&s, group[0].name(), &group[0])));
+            });
+        }
+    });
+
+    let paths: Vec<_> = nodes.iter().map(|node| s.path(node)).collect();
+    let replies = s.cluster().patch_at_once(&paths, &labels(json!({"disk": "hdd"})));
+
+    assert_eq!(calls(&s), (FLEET, 0));
+    // A look-up that ran out of time would be admitted too, but with a warning.
+    for (number, reply) in replies.iter().enumerate() {
+        match number % 10 {
+            0 => reply.refused(403).saying(&format!("/node-{number} needs")),
+            _ => reply.admitted().without_warnings(),
+        };
+    }
 }
 
 #[test]

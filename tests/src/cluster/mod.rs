@@ -1,6 +1,7 @@
 //! A control plane of real programs, with simulated kubelets.
 
 mod audit;
+mod burst;
 mod components;
 mod crds;
 mod credentials;

@@ -56,9 +56,9 @@ async fn forward(client: &mut TcpStream, replicas: &[Ports]) -> Option<()> {
 }
 
 /// Asking at each connection costs less than polling, and is never out of date. A paused replica is passed
-/// over quickly; the second round is for a machine so busy that all of them are slow.
+/// over quickly; the later rounds are for a machine so busy that all of them are slow.
 async fn first_ready(replicas: &[Ports]) -> Option<SocketAddr> {
-    for patience in [Duration::from_millis(500), Duration::from_secs(5)] {
+    for patience in [Duration::from_millis(500), Duration::from_secs(5), Duration::from_secs(30)] {
         for replica in replicas {
             if timeout(patience, replica.is_ready()).await == Ok(true) {
                 return Some(replica.webhook);
