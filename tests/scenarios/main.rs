@@ -1,5 +1,7 @@
 //! Holdfast behind a real API server, one module per area.
 
+#![cfg(test)]
+
 mod cli;
 mod harness;
 mod holds;

@@ -17,7 +17,7 @@ pub fn drain(node: &Node, caller: &Caller, cx: Context<'_>) -> Result<Vec<Fate>,
     let pods = cx.facts.list::<Pod>(Query::all(Resource::Pod).on_node(&node.meta.name))?;
     let fates = pods.into_iter().map(|pod| {
         let removal = Removal { pod, caller, is_eviction: true };
-        // Any other failure to read the DaemonSet is far from a sign that it is gone.
+        // kubectl skips only the running pods of Kubernetes' own DaemonSets, and only while their owner exists.
         let owner =
             pod.daemon_set().filter(|owner| owner.resource == Resource::DaemonSet && !pod.is_finished());
         let is_abandoned = owner.as_ref().map(|owner| matches!(cx.facts.get::<DaemonSet>(owner), Ok(None)));
