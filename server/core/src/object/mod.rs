@@ -9,6 +9,7 @@ mod meta;
 mod node;
 mod pod;
 mod resource;
+pub(crate) mod size;
 mod storage;
 mod workflow;
 
@@ -121,7 +122,13 @@ pub struct ShapeError {
 impl Object {
     /// Reads what an API server sent. Whatever it is, the result is an object, so one bad one stops no list.
     pub fn from_json(resource: Resource, json: &str) -> Self {
-        resource.deserialize(&mut serde_json::Deserializer::from_str(json)).unwrap_or_else(|_| {
+        if size::exceeds(json, size::MOST_VALUES) {
+            return Self::unread(json, &format!("it has more than {} values", size::MOST_VALUES));
+        }
+        resource.deserialize(&mut serde_json::Deserializer::from_str(json)).unwrap_or_else(|error| {
+            if size::exceeds(json, size::MOST_VALUES_IN_A_TREE) {
+                return Self::unread(json, &error.to_string());
+            }
             // Only this slow way tolerates nulls and knows the path of a fault.
             let value = serde_json::from_str(json).unwrap_or(Value::Null);
             Self::from_value(resource, &value).unwrap_or_else(|error| Self::malformed(&value, &error))
@@ -137,6 +144,33 @@ impl Object {
             path: one_line(&track.path().to_string(), 256).into_owned(),
             cause: one_line(&error.to_string(), 256).into_owned(),
         })
+    }
+
+    /// An object that is too large to be read beyond its name.
+    fn unread(json: &str, cause: &str) -> Self {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Named {
+            metadata: Identity,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Identity {
+            name: String,
+            namespace: String,
+            uid: String,
+            resource_version: String,
+        }
+        let Identity { name, namespace, uid, resource_version } =
+            serde_json::from_str::<Named>(json).unwrap_or_default().metadata;
+        let meta = Meta {
+            name: name.as_str().into(),
+            namespace: namespace.as_str().into(),
+            uid,
+            resource_version: resource_version.as_str().into(),
+            ..Meta::default()
+        };
+        Self::Malformed(Box::new(Malformed { meta, cause: one_line(cause, 256).into_owned() }))
     }
 
     fn malformed(value: &Value, error: &ShapeError) -> Self {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use crate::caller::Caller;
-use crate::object::{Key, Object, Resource};
+use crate::object::{Key, Object, Resource, size};
 use crate::text::one_line;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -54,9 +54,12 @@ impl Review {
         };
         let text = str::from_utf8(body).map_err(|error| fault(&error))?;
         // An object that does not fit its view fails the one pass. The second finds out what is wrong with it.
-        let (api_version, request) = match serde_json::from_str::<Envelope<Request<'_, true>>>(text) {
-            Ok(Envelope { api_version, request }) => (api_version, request.0),
-            Err(_) => {
+        // Only the second can leave an object unread, so a review that may hold too large a one starts there.
+        let one_pass = (!size::exceeds(text, size::MOST_VALUES))
+            .then(|| serde_json::from_str::<Envelope<Request<'_, true>>>(text));
+        let (api_version, request) = match one_pass {
+            Some(Ok(Envelope { api_version, request })) => (api_version, request.0),
+            Some(Err(_)) | None => {
                 let envelope: Envelope<Request<'_, false>> =
                     serde_json::from_str(text).map_err(|error| fault(&error))?;
                 (envelope.api_version, envelope.request.0)
