@@ -76,6 +76,14 @@ impl<'a> Facts<'a> {
         Ok(self.objects(Need::List(query))?.iter().filter_map(|object| object.view()).collect())
     }
 
+    /// The same, for a rule that acts on an empty list: one that has only malformed objects is unknown.
+    pub fn list_to_prove_none<V: View>(self, query: Query) -> Result<Vec<&'a V>, Unknown> {
+        match (self.list(query.clone())?, self.list::<Malformed>(query)?.first()) {
+            (read, Some(malformed)) if read.is_empty() => Err(Unknown::Malformed(malformed.cause.clone())),
+            (read, _) => Ok(read),
+        }
+    }
+
     /// Why a dry run of removing `pod` is refused, if it is.
     pub fn objection(self, pod: &Pod, is_eviction: bool) -> Result<Option<&'a str>, Unknown> {
         match self.answer(Need::DryRun { pod: pod.target(), is_eviction })? {

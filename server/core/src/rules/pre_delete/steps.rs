@@ -104,7 +104,7 @@ fn has_dependents(pod: &Pod, hook: &Hook, cx: Context<'_>) -> bool {
     let Some((selector, node)) = hook.dependents.as_ref().zip(pod.node.as_ref()) else {
         return false;
     };
-    let pods = cx.facts.list::<Pod>(Query::all(Resource::Pod).on_node(node).matching(selector));
+    let pods = cx.facts.list_to_prove_none::<Pod>(Query::all(Resource::Pod).on_node(node).matching(selector));
     pods.ok().is_none_or(|pods| pods.iter().any(|other| other.key() != pod.key() && !other.is_finished()))
 }
 

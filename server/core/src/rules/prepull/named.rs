@@ -7,10 +7,10 @@ use crate::code::Code;
 use crate::config::NotReady;
 use crate::context::Context;
 use crate::decision::Decision;
-use crate::facts::{Feed, Query, Unknown};
+use crate::facts::{Feed, Lookup, Query, Unknown};
 use crate::finding::{Finding, Refusal, Severity};
 use crate::names::{ALLOW_MISSING_NODES, kubeedge};
-use crate::object::{Job, Key, Node, Resource};
+use crate::object::{Job, Key, Malformed, Node, Resource};
 use crate::text::Quoted;
 
 /// Past this many nodes to confirm, one list is cheaper than a read of each.
@@ -83,12 +83,20 @@ fn examine<'a>(
         .collect();
 
     let to_prove = suspects.iter().filter(|(_, _, fault)| needs_proof(*fault)).count();
-    let listed: Option<Result<HashMap<&str, &Node>, Unknown>> = (to_prove > MOST_READS).then(|| {
-        let nodes = cx.facts.list::<Node>(Query::all(Resource::Node))?;
-        Ok(nodes.into_iter().map(|node| (node.meta.name.as_str(), node)).collect())
-    });
+    let listed: Option<Result<HashMap<&str, Lookup<'_, Node>>, Unknown>> =
+        (to_prove > MOST_READS).then(|| {
+            let nodes = cx.facts.list::<Node>(Query::all(Resource::Node))?;
+            let malformed = cx.facts.list::<Malformed>(Query::all(Resource::Node))?.into_iter();
+            let unknown =
+                malformed.map(|node| (node.meta.name.as_str(), Err(Unknown::Malformed(node.cause.clone()))));
+            Ok(nodes
+                .into_iter()
+                .map(|node| (node.meta.name.as_str(), Ok(Some(node))))
+                .chain(unknown)
+                .collect())
+        });
     let reread = |name: &str| match &listed {
-        Some(nodes) => Ok(nodes.as_ref().map_err(Unknown::clone)?.get(name).copied()),
+        Some(nodes) => nodes.as_ref().map_err(Unknown::clone)?.get(name).cloned().unwrap_or(Ok(None)),
         None => cx.facts.live().get(&Key::node(name)),
     };
     let confirmed = suspects.into_iter().filter_map(|(index, name, fault)| {

@@ -22,7 +22,7 @@ pub(super) fn check(job: &Job, old: Option<&Job>, cx: Context<'_>, out: &mut Dec
     let cached = cx.facts.all_cached::<Node>(Feed::Nodes, None);
     let mut nodes: Vec<_> = cached.filter(|node| selector.matches(&node.meta.labels)).collect();
     if nodes.is_empty() && is_new {
-        match cx.facts.list(Query::all(Resource::Node).matching(selector)) {
+        match cx.facts.list_to_prove_none(Query::all(Resource::Node).matching(selector)) {
             Ok(listed) if listed.is_empty() => {
                 let severity =
                     if is_kubeedge { Severity::Refusal(Refusal::Invalid) } else { Severity::Warning };
