@@ -2,14 +2,18 @@
 
 #![cfg(test)]
 
+mod certificates;
 mod cli;
+mod faults;
 mod harness;
 mod holds;
 mod injection;
 mod node_labels;
+mod operations;
 mod orphans;
 mod prepull;
 mod protect;
 mod registration;
+mod trust;
 mod vanished_nodes;
 mod workflows;

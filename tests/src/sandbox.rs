@@ -128,6 +128,13 @@ pub(crate) fn unique(prefix: &str) -> String {
     format!("{prefix}-{}", (0..8).map(|_| fastrand::lowercase()).collect::<String>())
 }
 
+/// The bytes that a process has in memory, leaving out its program's own pages.
+pub fn memory_of(pid: u32) -> u64 {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).expect("a running process");
+    let size = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.strip_suffix("kB"));
+    size.and_then(|size| size.trim().parse::<u64>().ok()).expect("a running process") * 1024
+}
+
 /// The last lines of a log.
 pub(crate) fn tail(log: &str) -> String {
     let lines: Vec<_> = log.lines().collect();

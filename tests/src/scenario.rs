@@ -175,6 +175,12 @@ impl Setup {
         self
     }
 
+    /// Serves watches of pods from etcd's own history, so that a [`Recorder`] outlives an API server restart.
+    pub fn without_watch_cache(mut self) -> Self {
+        self.cluster.without_watch_cache = true;
+        self
+    }
+
     /// Runs one more of the controller manager's controllers.
     pub fn controller(mut self, name: &'static str) -> Self {
         self.cluster.more_controllers.push(name);

@@ -41,6 +41,7 @@ pub(super) fn api_server(
         .args(files.map(|(flag, file)| format!("--{flag}={}", sandbox.path(file))))
         .args(["--audit-policy-file", &sandbox.write("audit-policy.json", audit::policy().to_string())])
         .args(client_certificate.map(|path| format!("--admission-control-config-file={path}")))
+        .args(options.without_watch_cache.then_some("--watch-cache-sizes=pods#0"))
         .words(&format!("--etcd-servers=http://{etcd} --secure-port={}", address.port()))
         .words("--bind-address=127.0.0.1 --advertise-address=127.0.0.1 --endpoint-reconciler-type=none")
         .words(

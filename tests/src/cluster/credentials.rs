@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::sandbox::{Sandbox, unique};
 
 /// Writes `ca.crt`, a pair each for `server` and `client`, and the key that signs service account tokens.
-pub(super) fn write_keys(sandbox: &Sandbox) -> Result<(), rcgen::Error> {
+pub(crate) fn write_keys(sandbox: &Sandbox) -> Result<(), rcgen::Error> {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     authority.distinguished_name.push(DnType::CommonName, "test cluster");

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 pub use self::audit::Write;
 use self::credentials::Tokens;
-pub(crate) use self::credentials::kubeconfig;
+pub(crate) use self::credentials::{kubeconfig, write_keys};
 use self::kubelet::Kubelets;
 use crate::api::Api;
 use crate::kind::{CONFIG_MAP, CRD};
@@ -27,6 +27,7 @@ pub(crate) struct Options {
     pub(crate) without_crds: bool,
     pub(crate) one_controller_user: bool,
     pub(crate) client_certificate: bool,
+    pub(crate) without_watch_cache: bool,
     pub(crate) more_controllers: Vec<&'static str>,
 }
 
@@ -46,7 +47,7 @@ pub struct Cluster {
 impl Cluster {
     pub(crate) fn start(options: Options) -> Self {
         let sandbox = Sandbox::default();
-        credentials::write_keys(&sandbox).expect("certificates");
+        write_keys(&sandbox).expect("certificates");
         let tokens = Tokens::write(&sandbox, options.one_controller_user);
         let (address, etcd) = (sandbox.reserve_port(), sandbox.reserve_port());
         let admin = Api::new(address, sandbox.read("ca.crt").as_bytes())

@@ -3,6 +3,7 @@
 mod balancer;
 mod chart;
 mod replica;
+mod standalone;
 
 use std::sync::Arc;
 
@@ -14,6 +15,7 @@ use serde_json::{Value, json};
 use self::balancer::Balancer;
 use self::chart::Container;
 pub use self::replica::Replica;
+pub use self::standalone::Standalone;
 use crate::kind::{self, CONFIG_MAP, DEPLOYMENT, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS};
 use crate::sandbox::{tail, unique};
 use crate::{Cluster, Command, Kind, Object, Tool, User, eventually, require};

@@ -22,7 +22,7 @@ use crate::{Cluster, Command, Proxy, Reply, Tool, User, eventually, require};
 #[derive(Clone, Copy)]
 pub(super) struct Ports {
     pub(super) webhook: SocketAddr,
-    admin: SocketAddr,
+    pub(super) admin: SocketAddr,
 }
 
 impl Ports {
@@ -30,7 +30,7 @@ impl Ports {
         self.get("/readyz").await.is_some_and(|(code, _)| code == 200)
     }
 
-    async fn get(self, path: &str) -> Option<(u16, String)> {
+    pub(super) async fn get(self, path: &str) -> Option<(u16, String)> {
         let mut stream = TcpStream::connect(self.admin).await.ok()?;
         stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await.ok()?;
         let mut answer = String::new();
@@ -196,15 +196,7 @@ impl Replica {
 
     /// The sum of a metric's series that have all these labels, or `None` if there is no such series.
     pub fn metric(&self, name: &str, labels: &[(&str, &str)]) -> Option<f64> {
-        let (_, text) = self.get("/metrics")?;
-        let samples = text.lines().filter_map(|line| line.strip_prefix(name)?.rsplit_once(' '));
-        samples
-            .filter(|(series, _)| series.is_empty() || series.starts_with('{'))
-            .filter(|(series, _)| {
-                labels.iter().all(|(key, value)| series.contains(&format!("{key}=\"{value}\"")))
-            })
-            .filter_map(|(_, value)| value.parse::<f64>().ok())
-            .reduce(|sum, value| sum + value)
+        sum_of(&self.get("/metrics")?.1, name, labels)
     }
 
     pub fn log(&self) -> String {
@@ -223,7 +215,23 @@ impl Replica {
 
     /// Posts straight to its webhook port, trusting the registered caBundle and showing no certificate.
     pub fn post(&self, path: &str, body: impl Into<Vec<u8>>) -> Reply {
-        let api = Api::new(self.ports.webhook, &ca_bundle(&User::admin(&self.cluster, NAMESPACE)));
+        self.post_trusting(&ca_bundle(&User::admin(&self.cluster, NAMESPACE)), path, body)
+    }
+
+    /// The same with these PEM certificates, which takes no API server.
+    pub fn post_trusting(&self, authorities: &[u8], path: &str, body: impl Into<Vec<u8>>) -> Reply {
+        let api = Api::new(self.ports.webhook, authorities);
         block_on(api.call_with("POST", path, "application/json", body))
     }
+}
+
+pub(super) fn sum_of(text: &str, name: &str, labels: &[(&str, &str)]) -> Option<f64> {
+    let samples = text.lines().filter_map(|line| line.strip_prefix(name)?.rsplit_once(' '));
+    samples
+        .filter(|(series, _)| series.is_empty() || series.starts_with('{'))
+        .filter(|(series, _)| {
+            labels.iter().all(|(key, value)| series.contains(&format!("{key}=\"{value}\"")))
+        })
+        .filter_map(|(_, value)| value.parse::<f64>().ok())
+        .reduce(|sum, value| sum + value)
 }

@@ -1,0 +1,5 @@
+//! Running Holdfast: its config, its metrics, its ports and its answers on the wire.
+
+mod ports;
+mod protocol;
+mod running;

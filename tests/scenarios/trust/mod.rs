@@ -1,0 +1,18 @@
+//! Whom Holdfast believes, whom it calls, and what it gives away.
+
+mod client_ca;
+mod forged;
+mod hooks;
+pub(crate) mod listener;
+mod text;
+
+use holdfast_tests::kind::DAEMON_SET;
+use holdfast_tests::{Object, Scenario, Value, json};
+
+/// The manifest of a DaemonSet whose hook has no delay, and these fields.
+fn hooked(s: &Scenario, name: &str, fields: Value) -> Object {
+    let overrides = Object(json!({"delay": "0s"})).with(fields);
+    s.workload(DAEMON_SET, name)
+        .labelled("holdfast.dev/pre-delete", "default")
+        .annotated("holdfast.dev/pre-delete-overrides", &overrides.0.to_string())
+}
