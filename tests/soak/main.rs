@@ -81,7 +81,8 @@ fn soak(s: &Scenario, workloads: &Workloads, prober: &Prober, duration: Duration
     // A restart would hide a leak, so where this one leads, it is paused past its lease instead.
     let elder = s.holdfast().leader();
     let mut deck = Vec::new();
-    while start.elapsed() < duration {
+    // It takes two rounds to compare memory.
+    while start.elapsed() < duration || figures.memory.len() < 2 {
         if deck.is_empty() {
             deck = vec![
                 Disruption::None,
