@@ -43,6 +43,17 @@ jobs:
       - uses: Swatinem/rust-cache@v2
       - run: cargo test --workspace --locked
 
+  kubelet:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 40
+    container:
+      image: rust:1.95-bookworm
+      options: --privileged
+    steps:
+      - uses: actions/checkout@v4
+      - run: apt-get update && apt-get install -y --no-install-recommends python3-pip
+      - run: tests/kubelet/run
+
   binary:
     strategy:
       matrix:
@@ -73,7 +84,7 @@ jobs:
   # REGISTRY_PASSWORD.
   publish:
     if: github.ref_type == 'tag'
-    needs: [lint, test, binary]
+    needs: [lint, test, kubelet, binary]
     runs-on: ubuntu-24.04
     timeout-minutes: 20
     permissions:

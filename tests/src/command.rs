@@ -3,7 +3,6 @@
 use std::ffi::OsStr;
 use std::fmt;
 use std::fs::File;
-use std::path::Path;
 use std::process::{self, Stdio};
 
 use crate::sandbox::{Process, Sandbox, unique};
@@ -18,11 +17,11 @@ pub struct Command<'a> {
 impl<'a> Command<'a> {
     /// The program sees none of the developer's clusters or Helm settings.
     pub fn new(sandbox: &'a Sandbox, tool: Tool) -> Self {
-        Self::of(sandbox, &tool.path())
+        Self::of(sandbox, tool.path())
     }
 
     /// The same for any program.
-    pub fn of(sandbox: &'a Sandbox, program: &Path) -> Self {
+    pub fn of(sandbox: &'a Sandbox, program: impl AsRef<OsStr>) -> Self {
         let mut command = process::Command::new(program);
         command.env_clear().env("HOME", sandbox.path("home")).env("GOGC", "400");
         // `kubectl diff` runs diff.

@@ -26,7 +26,7 @@ mod tools;
 mod user;
 mod wait;
 
-pub use cluster::{Cluster, Write};
+pub use cluster::{Cluster, RealNode, Write};
 pub use command::{Command, Outcome, Running};
 pub use kind::Kind;
 pub use object::Object;

@@ -44,7 +44,7 @@ impl Tool {
             Self::ApiServer => ("kube-apiserver", kubernetes("server")),
             Self::ControllerManager => ("kube-controller-manager", kubernetes("server")),
             Self::Scheduler => ("kube-scheduler", kubernetes("server")),
-            Self::Kubelet => ("kubelet", kubernetes("node")),
+            Self::Kubelet => ("kubelet", kubernetes("server")),
             Self::Kubectl => ("kubectl", kubernetes("client")),
             Self::Helm3 => return installed("kubernetes-helm==3.19.0").join("helm"),
             Self::Helm4 => return installed("kubernetes-helm==4.2.0").join("helm"),

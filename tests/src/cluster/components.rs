@@ -43,13 +43,19 @@ pub(super) fn api_server(
         .args(client_certificate.map(|path| format!("--admission-control-config-file={path}")))
         .args(options.without_watch_cache.then_some("--watch-cache-sizes=pods#0"))
         .words(&format!("--etcd-servers=http://{etcd} --secure-port={}", address.port()))
-        .words("--bind-address=127.0.0.1 --advertise-address=127.0.0.1 --endpoint-reconciler-type=none")
+        .words(&format!("--bind-address={0} --advertise-address={0}", address.ip()))
+        .words("--endpoint-reconciler-type=none")
         .words(
             "--service-cluster-ip-range=10.96.0.0/16 --service-account-issuer=https://kubernetes.default.svc",
         )
         .words("--authorization-mode=Node,RBAC --enable-admission-plugins=NodeRestriction")
-        // With these, new namespaces and nodes would be of no use until a controller had seen them.
-        .words("--disable-admission-plugins=ServiceAccount,TaintNodesByCondition")
+        .words(if options.real_node {
+            // With no kube-proxy, a webhook's Service is reached through its endpoints.
+            "--enable-aggregator-routing --kubelet-preferred-address-types=InternalIP"
+        } else {
+            // With these, new namespaces and nodes would be of no use until a controller had seen them.
+            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition"
+        })
         .words("--enable-priority-and-fairness=false --profiling=false --audit-log-maxsize=10000")
         // A webhook behind a Service is called over HTTP/1.1. One HTTP/2 connection would also send every
         // review to the same replica.
@@ -58,12 +64,15 @@ pub(super) fn api_server(
 }
 
 pub(super) fn controller_manager(sandbox: &Sandbox, kubeconfig: &str, options: &Options) -> Process {
-    let controllers = [&[CONTROLLERS], options.more_controllers.as_slice()].concat().join(",");
+    let usual = if options.real_node { "*" } else { CONTROLLERS };
+    let controllers = [&[usual], options.more_controllers.as_slice()].concat().join(",");
     client(sandbox, Tool::ControllerManager, kubeconfig)
         .args([format!("--controllers={controllers}")])
         .args([format!("--use-service-account-credentials={}", !options.one_controller_user)])
         // Simulated nodes send no heartbeats.
-        .words("--node-monitor-period=24h --node-monitor-grace-period=240h --node-startup-grace-period=240h")
+        .args((!options.real_node).then_some("--node-monitor-period=24h"))
+        .words("--node-monitor-grace-period=240h --node-startup-grace-period=240h")
+        .args(["--root-ca-file", &sandbox.path("ca.crt")])
         // The default lies outside the sandbox, and the controller manager creates it.
         .args(["--flex-volume-plugin-dir", &sandbox.path("volume-plugins")])
         .serve("controllers.log")

@@ -3,6 +3,7 @@
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::{Value, json};
 
+use super::real_node::API_SERVER;
 use crate::sandbox::{Sandbox, unique};
 
 /// Writes `ca.crt`, a pair each for `server` and `client`, and the key that signs service account tokens.
@@ -14,7 +15,7 @@ pub(crate) fn write_keys(sandbox: &Sandbox) -> Result<(), rcgen::Error> {
     sandbox.write("ca.crt", authority.pem());
     for name in ["server", "client"] {
         let key = KeyPair::generate()?;
-        let mut leaf = CertificateParams::new(["127.0.0.1".to_owned()])?;
+        let mut leaf = CertificateParams::new(["127.0.0.1".to_owned(), API_SERVER.ip().to_string()])?;
         leaf.distinguished_name.push(DnType::CommonName, "kube-apiserver");
         sandbox.write(&format!("{name}.crt"), leaf.signed_by(&key, &authority)?.pem());
         sandbox.write(&format!("{name}.key"), key.serialize_pem());

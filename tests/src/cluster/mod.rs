@@ -6,6 +6,7 @@ mod components;
 mod crds;
 mod credentials;
 mod kubelet;
+mod real_node;
 
 use std::net::SocketAddr;
 
@@ -16,6 +17,7 @@ pub use self::audit::Write;
 use self::credentials::Tokens;
 pub(crate) use self::credentials::{kubeconfig, write_keys};
 use self::kubelet::Kubelets;
+pub use self::real_node::RealNode;
 use crate::api::Api;
 use crate::kind::{CONFIG_MAP, CRD};
 use crate::sandbox::{Process, Sandbox, tail, unique};
@@ -28,6 +30,8 @@ pub(crate) struct Options {
     pub(crate) one_controller_user: bool,
     pub(crate) client_certificate: bool,
     pub(crate) without_watch_cache: bool,
+    /// For [`RealNode`]: every controller runs, and pods can reach the API server.
+    pub(crate) real_node: bool,
     pub(crate) more_controllers: Vec<&'static str>,
 }
 
@@ -49,7 +53,8 @@ impl Cluster {
         let sandbox = Sandbox::default();
         write_keys(&sandbox).expect("certificates");
         let tokens = Tokens::write(&sandbox, options.one_controller_user);
-        let (address, etcd) = (sandbox.reserve_port(), sandbox.reserve_port());
+        let address = if options.real_node { real_node::API_SERVER } else { sandbox.reserve_port() };
+        let etcd = sandbox.reserve_port();
         let admin = Api::new(address, sandbox.read("ca.crt").as_bytes())
             .with_header("authorization", &format!("Bearer {}", tokens.admin));
         let mut cluster = Self {
