@@ -105,14 +105,24 @@ async fn stop_replicas(cluster: &Cluster, namespace: &str, name: &str) -> Result
 /// Goes through every object, since a pod with a closed gate may have lost the label to find it by.
 async fn erase_all(cluster: &Cluster, resource: Resource) -> Result<usize, Error> {
     let query = Query::all(resource);
-    let (mut pages, mut count) = (cluster.api.pages(&query), 0);
+    let (mut pages, mut count, mut restarts) = (cluster.api.pages(&query), 0, 0);
     let failed = |error| Error::Api(format!("list {}", resource.endpoint().plural), error);
-    while let Some(page) = pages.next().await.map_err(failed)? {
+    loop {
+        let page = match pages.next().await {
+            // The list has outlasted etcd's history. What is clean by now is quick to pass again.
+            Err(error) if error.code() == Some(410) && restarts < TRIES => {
+                (pages, restarts) = (cluster.api.pages(&query), restarts + 1);
+                continue;
+            }
+            page => page.map_err(failed)?,
+        };
+        let Some(page) = page else {
+            return Ok(count);
+        };
         let erased = stream::iter(page).map(|object| erase_one(cluster, resource, object));
         let erased: Vec<bool> = erased.buffer_unordered(WRITES_AT_ONCE).try_collect().await?;
         count += erased.into_iter().filter(|was_marked| *was_marked).count();
     }
-    Ok(count)
 }
 
 async fn erase_one(cluster: &Cluster, resource: Resource, mut object: Object) -> Result<bool, Error> {

@@ -111,7 +111,7 @@ impl Cluster {
             Need::List(query) => self.api.list(query).await,
             Need::DryRun { pod, is_eviction } => match self.dry_run(pod, *is_eviction).await {
                 // A broken webhook or two budgets on one pod give a 500, and would refuse the real removal too.
-                Err(Error::Status { code, message }) if code != 404 && code != 409 => {
+                Err(Error::Status { code, message }) if !matches!(code, 401 | 404 | 409 | 502..) => {
                     return Answer::Refused(message);
                 }
                 result => result.map(|()| Vec::new()),

@@ -11,8 +11,9 @@ use holdfast_core::facts::{Feed, Query};
 use holdfast_core::object::{Object, Resource};
 use holdfast_core::rules::{self, Rule, node_labels, prepull};
 use holdfast_core::subject::Subject;
-use tokio::sync::broadcast::error::RecvError;
-use tokio::time::{Instant, sleep, sleep_until};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep};
 use tracing::warn;
 
 use super::Leader;
@@ -76,33 +77,38 @@ async fn on_changes(
         return;
     }
     let mut changes = leader.cluster.changes.subscribe();
-    let mut queued: BTreeSet<Query> = everything.iter().cloned().collect();
-    let (mut due, mut backoff) = (Instant::now(), Backoff::default());
-    loop {
-        tokio::select! {
-            change = changes.recv() => {
-                if queued.is_empty() {
-                    due = Instant::now() + GATHERING_TIME;
-                }
-                match change {
-                    Ok(change) => queued.extend(on_change(&change)),
-                    Err(RecvError::Lagged(_) | RecvError::Closed) => queued.extend(everything.iter().cloned()),
-                }
-            }
-            () = sleep_until(due), if !queued.is_empty() => {
-                for query in std::mem::take(&mut queued) {
-                    if !sweep(leader, &rule, &query).await {
-                        queued.insert(query);
-                    }
-                }
-                if queued.is_empty() {
-                    backoff.reset();
-                } else {
-                    due = Instant::now() + backoff.fail();
-                }
+    let (queued, wake) = (Mutex::new(BTreeSet::from_iter(everything.iter().cloned())), Notify::new());
+    // Also during a sweep: to fall behind on changes means to sweep everything again.
+    let gather = async {
+        loop {
+            let queries =
+                changes.recv().await.map_or_else(|_| everything.to_vec(), |change| on_change(&change));
+            if !queries.is_empty() {
+                queued.lock().extend(queries);
+                wake.notify_one();
             }
         }
-    }
+    };
+    let work = async {
+        let mut backoff = Backoff::default();
+        loop {
+            let (queries, mut has_failed) = (std::mem::take(&mut *queued.lock()), false);
+            for query in queries {
+                if !sweep(leader, &rule, &query).await {
+                    queued.lock().insert(query);
+                    has_failed = true;
+                }
+            }
+            if has_failed {
+                sleep(backoff.fail()).await;
+            } else {
+                backoff.reset();
+                wake.notified().await;
+                sleep(GATHERING_TIME).await;
+            }
+        }
+    };
+    tokio::join!(gather, work);
 }
 
 /// Whether every object could be judged.
