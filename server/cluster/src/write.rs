@@ -1,4 +1,4 @@
-//! Carrying out effects. Every request names the version that it was decided on.
+//! Carrying out effects. Every effect is conditional on the version that it was decided on.
 
 use std::sync::Arc;
 
@@ -73,12 +73,16 @@ impl Cluster {
                 }});
                 self.api.call_on(Verb::MergePatch(&patch), key, None).await?
             }
-            Request::Gate(in_service) => {
+            Request::Gate(in_service) | Request::GateAfterMarks(in_service) => {
                 let (status, reason) =
                     if in_service { ("True", "InService") } else { ("False", "PreparingDelete") };
                 let now = format!("{:.0}", Timestamp::now());
                 let condition = json!({"type": IN_SERVICE, "status": status, "reason": reason, "lastTransitionTime": now});
-                let patch = json!({"metadata": {"resourceVersion": resource_version}, "status": {"conditions": [condition]}});
+                let metadata = match request {
+                    Request::Gate(_) => json!({"resourceVersion": resource_version}),
+                    _ => json!({"uid": uid}),
+                };
+                let patch = json!({"metadata": metadata, "status": {"conditions": [condition]}});
                 self.api.call_on(Verb::StrategicPatch(&patch), key, Some("status")).await?
             }
         };
@@ -116,6 +120,9 @@ enum Request<'a> {
     Patch(&'a [json_patch::PatchOperation]),
     Marks(&'a PodEdit),
     Gate(bool),
+    /// Conditional only on the pod's UID. The marks have settled the matter, and someone else's reaction
+    /// to them must not leave the edit half made.
+    GateAfterMarks(bool),
 }
 
 fn requests(write: &Write) -> Vec<Request<'_>> {
@@ -123,10 +130,15 @@ fn requests(write: &Write) -> Vec<Request<'_>> {
         Write::Delete => vec![Request::Delete],
         Write::Patch(edits) => vec![Request::Patch(edits)],
         Write::EditPod(edit) => {
-            let gate = |value| (edit.in_service == Some(value)).then_some(Request::Gate(value));
+            let gate = edit.in_service.map(Request::Gate);
             let marks =
                 (!edit.labels.is_empty() || !edit.annotations.is_empty()).then_some(Request::Marks(edit));
-            [gate(true), marks, gate(false)].into_iter().flatten().collect()
+            match (marks, edit.in_service) {
+                (Some(marks), Some(in_service)) if !edit.gate_goes_first() => {
+                    vec![marks, Request::GateAfterMarks(in_service)]
+                }
+                _ => gate.into_iter().chain(marks).collect(),
+            }
         }
     }
 }

@@ -4,6 +4,7 @@ use json_patch::PatchOperation;
 
 use crate::duration::Duration;
 use crate::finding::Finding;
+use crate::names::HOOKED;
 use crate::object::{Key, Meta, Resource};
 
 /// One version of one object.
@@ -52,12 +53,17 @@ pub enum Write {
 }
 
 /// Changes to Holdfast's marks on a pod. `None` removes a key.
-///
-/// The gate is a separate request. It opens before the marks change and closes after, so that a crash
-/// in between never leaves a pod out of service with no mark to find it by.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PodEdit {
     pub labels: Vec<(&'static str, Option<String>)>,
     pub annotations: Vec<(&'static str, Option<String>)>,
     pub in_service: Option<bool>,
+}
+
+impl PodEdit {
+    /// The gate takes a request of its own, and follows the marks, from which the leader would restore it.
+    /// It goes first only if the label goes: a crash in between must not leave a pod closed and unwatched.
+    pub fn gate_goes_first(&self) -> bool {
+        self.labels.contains(&(HOOKED, None))
+    }
 }

@@ -1,4 +1,4 @@
-//! Whether a node's taints make the DaemonSet controller remove a running pod.
+//! What a node's taints mean to the DaemonSet controller.
 
 use std::collections::{HashMap, HashSet};
 
@@ -7,9 +7,16 @@ use serde::Deserialize;
 
 use crate::lenient;
 
-const NO_EXECUTE: &str = "NoExecute";
-/// The controller adds tolerations to every pod. These are the ones for `NoExecute`.
-const ALWAYS_TOLERATED: [&str; 2] = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
+/// The controller adds tolerations for these to every pod.
+const NEVER_EVICTING: [&str; 2] = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
+const NEVER_BARRING: [&str; 4] = [
+    "node.kubernetes.io/disk-pressure",
+    "node.kubernetes.io/memory-pressure",
+    "node.kubernetes.io/pid-pressure",
+    "node.kubernetes.io/unschedulable",
+];
+/// And for this one to a pod on the host's network.
+const NO_NETWORK: &str = "node.kubernetes.io/network-unavailable";
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, expecting = "a taint")]
@@ -41,16 +48,28 @@ pub struct Toleration {
 
 /// Whether some `NoExecute` taint is tolerated neither by a DaemonSet's template nor by what its controller adds.
 pub fn evicts_daemon(taints: &[Taint], tolerations: &[Toleration]) -> bool {
+    has_untolerated("NoExecute", taints, tolerations, |key| NEVER_EVICTING.contains(&key))
+}
+
+/// The same for `NoSchedule`, which leaves a running pod alone but keeps a new one off the node.
+pub fn bars_daemon(taints: &[Taint], tolerations: &[Toleration], is_on_host_network: bool) -> bool {
+    let is_added = |key: &str| NEVER_BARRING.contains(&key) || (is_on_host_network && key == NO_NETWORK);
+    has_untolerated("NoSchedule", taints, tolerations, is_added)
+}
+
+fn has_untolerated(
+    kind: &str,
+    taints: &[Taint],
+    tolerations: &[Toleration],
+    is_added: impl Fn(&str) -> bool,
+) -> bool {
     let mut by_key: HashMap<&str, Tolerated<'_>> = HashMap::new();
-    for toleration in tolerations.iter().filter(|toleration| matches!(&*toleration.effect, "" | NO_EXECUTE)) {
+    for toleration in tolerations.iter().filter(|toleration| ["", kind].contains(&&*toleration.effect)) {
         by_key.entry(&toleration.key).or_default().add(toleration);
     }
     let tolerates = |key: &str, value| by_key.get(key).is_some_and(|tolerated| tolerated.contains(value));
     taints.iter().any(|Taint { key, value, effect }| {
-        effect == NO_EXECUTE
-            && !ALWAYS_TOLERATED.contains(&key.as_str())
-            && !tolerates(key, value)
-            && !tolerates("", value)
+        effect == kind && !is_added(key) && !tolerates(key, value) && !tolerates("", value)
     })
 }
 

@@ -34,6 +34,7 @@ pub struct DaemonSet {
     pub scheduled: usize,
     node_name: CompactString,
     tolerations: Vec<Toleration>,
+    is_on_host_network: bool,
 }
 
 /// How pods are replaced, with percentages already turned into counts.
@@ -87,6 +88,11 @@ impl DaemonSet {
             && !taint::evicts_daemon(&node.taints, &self.tolerations)
     }
 
+    /// Whether the controller would also start one there, which is what [`Self::desired`] counts.
+    pub fn wants(&self, node: &Node) -> bool {
+        self.fits(node) && !taint::bars_daemon(&node.taints, &self.tolerations, self.is_on_host_network)
+    }
+
     pub(super) fn read<'de, D: Deserializer<'de>>(resource: Resource, from: D) -> Result<Self, D::Error> {
         let Wire { metadata, spec, status } = Wire::deserialize(from)?;
         let pod = spec.template.spec;
@@ -104,6 +110,7 @@ impl DaemonSet {
             scheduled: status.current_number_scheduled.saturating_add(status.number_misscheduled),
             node_name: pod.node_name,
             tolerations: pod.tolerations,
+            is_on_host_network: pod.host_network,
         })
     }
 }
@@ -148,6 +155,7 @@ struct PodSpec {
     node_selector: Labels,
     affinity: Option<Affinity>,
     tolerations: Vec<Toleration>,
+    host_network: bool,
     containers: Vec<Container>,
     init_containers: Vec<Container>,
 }

@@ -79,6 +79,18 @@ fn an_authors_false_stays_after_kruise_has_dropped_it() {
     assert_eq!(edits(&merged(patched(&set, &edits(&set)), mark(Value::Null))), []);
 }
 
+#[test]
+fn an_author_cannot_supply_the_last_effective_hook() {
+    let old = set("disabled", Some("dealy: 1s"));
+    let new = set("default", Some("dealy: 1s"));
+    let forged =
+        merged(new.clone(), json!({"metadata": {"annotations": {EFFECTIVE: r#"{"onTimeout":"hold"}"#}}}));
+    assert_eq!(
+        patched(&forged, &World::new("", &[]).decide(Route::Mutate, &update(&old, &forged)).edits),
+        new
+    );
+}
+
 fn any_daemon_set(random: &mut Rng) -> Value {
     let mut maybe = |value: Value| if random.bool() { value } else { Value::Null };
     let pre_delete = json!({

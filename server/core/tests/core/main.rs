@@ -4,6 +4,7 @@ mod guards;
 mod index;
 mod injection;
 mod never_panics;
+mod plans;
 mod prepull;
 mod protocol;
 mod rollout;

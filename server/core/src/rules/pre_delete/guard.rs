@@ -81,7 +81,7 @@ fn is_holdable(pod: &Pod, cx: Context<'_>) -> bool {
 
 /// The controller's other deletions pass, such as that of the younger of two like pods on one node.
 fn is_wanted_gone(pod: &Pod, set: &DaemonSet, cx: Context<'_>) -> Result<bool, Unknown> {
-    let motive = motive::motive(pod, set, cx)?;
+    let motive = motive::certain(pod, set, cx)?;
     if motive != Some(Motive::Outdated) {
         // The controller may be acting on the spec before this one, as when `OnDelete` pauses a rollout.
         // The leader cancels such a hold once the controller has caught up.

@@ -28,6 +28,7 @@ pub(super) fn daemon_set(new: &DaemonSet, old: Option<&DaemonSet>, cx: Context<'
         Ok(standing) => standing,
         Err(unknown) => return out.report(could_not_check(new, &unknown)),
     };
+    let is_faulty = fault.is_some();
     if let Some(fault) = fault {
         let is_introduced = match fault.code {
             Code::UnknownProfile => new
@@ -44,6 +45,9 @@ pub(super) fn daemon_set(new: &DaemonSet, old: Option<&DaemonSet>, cx: Context<'
     if let Some(hook) = hook {
         out.findings.extend(flaws(&hook, &new.ports));
         out.edits = additions(new, &hook);
+    } else if is_faulty && new.meta.annotation(EFFECTIVE).is_some() {
+        // It is output only. Left as written, it would pass for the last effective hook.
+        out.edits.push(remove(["metadata", "annotations", EFFECTIVE]));
     }
 }
 

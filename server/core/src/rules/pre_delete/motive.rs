@@ -22,17 +22,23 @@ impl fmt::Display for Motive {
     }
 }
 
-/// `set` must have been read live. The node is read live too, unless the rollout alone settles it.
-pub(super) fn motive(pod: &Pod, set: &DaemonSet, cx: Context<'_>) -> Result<Option<Motive>, Unknown> {
+/// By the node as `cx` has it, which is enough to go on waiting. `set` must have been read live.
+pub(super) fn likely(pod: &Pod, set: &DaemonSet, cx: Context<'_>) -> Result<Option<Motive>, Unknown> {
     if set.is_kruise() {
-        return Ok(None);
+        Ok(None)
+    } else if cx.node_of(pod)?.is_some_and(|node| !set.fits(node)) {
+        Ok(Some(Motive::NodeNoLongerFits))
+    } else {
+        Ok(is_outdated(pod, set, cx)?.then_some(Motive::Outdated))
     }
-    let is_unfit = |cx: Context<'_>| Ok(cx.node_of(pod)?.is_some_and(|node| !set.fits(node)));
-    let is_outdated = is_outdated(pod, set, cx)?;
-    if (!is_outdated || is_unfit(cx)?) && is_unfit(cx.live())? {
-        return Ok(Some(Motive::NodeNoLongerFits));
+}
+
+/// To act on. The node is read live, unless the rollout alone settles it.
+pub(super) fn certain(pod: &Pod, set: &DaemonSet, cx: Context<'_>) -> Result<Option<Motive>, Unknown> {
+    match likely(pod, set, cx)? {
+        Some(Motive::Outdated) => Ok(Some(Motive::Outdated)),
+        _ => likely(pod, set, cx.live()),
     }
-    Ok(is_outdated.then_some(Motive::Outdated))
 }
 
 /// Whether the controller keeps `other` in place of the outdated `pod`. Of two pods on one node it keeps

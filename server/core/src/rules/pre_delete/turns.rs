@@ -48,8 +48,9 @@ impl<'a> Turns<'a> {
         let begun = pods.iter().filter(|pod| pod.is_active() && hold::has_begun(pod)).count();
         let serving =
             pods.iter().filter(|pod| pod.is_available(set.min_ready, cx.now) && !hold::has_begun(pod));
-        let fits = |name: &&str| cx.facts.cached::<Node>(&Key::node(name)).is_some_and(|node| set.fits(node));
-        let served = serving.filter_map(|pod| pod.node.as_deref()).filter(fits).collect();
+        let is_wanted =
+            |name: &&str| cx.facts.cached::<Node>(&Key::node(name)).is_some_and(|node| set.wants(node));
+        let served = serving.filter_map(|pod| pod.node.as_deref()).filter(is_wanted).collect();
         let mut by_node = BTreeMap::<_, Vec<_>>::new();
         for pod in pods {
             by_node.entry(pod.node.as_deref().unwrap_or_default()).or_default().push(*pod);

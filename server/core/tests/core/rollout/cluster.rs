@@ -118,7 +118,7 @@ impl Cluster {
         self.tally.removed += usize::from(pod.is_running);
     }
 
-    /// Applies a write if its precondition holds. With `crashes`, only its first request lands.
+    /// Applies a write if its precondition holds. With `crashes`, the gate's request is lost.
     pub(super) fn apply(&mut self, Effect { target, write, .. }: &Effect, crashes: bool) {
         let is_target = |pod: &Pod| {
             pod.name == target.key.name && pod.resource_version.to_string() == target.resource_version
@@ -135,16 +135,14 @@ impl Cluster {
         self.writes += 1;
         let pod = &mut self.pods[index];
         pod.resource_version = self.writes;
-        if edit.in_service == Some(true) || !crashes {
-            pod.in_service = edit.in_service.or(pod.in_service);
+        for (key, value) in edit.labels.iter().chain(&edit.annotations) {
+            _ = match value {
+                Some(value) => pod.marks.insert(key, value.clone()),
+                None => pod.marks.remove(key),
+            };
         }
-        if edit.in_service != Some(true) || !crashes {
-            for (key, value) in edit.labels.iter().chain(&edit.annotations) {
-                _ = match value {
-                    Some(value) => pod.marks.insert(key, value.clone()),
-                    None => pod.marks.remove(key),
-                };
-            }
+        if !crashes {
+            pod.in_service = edit.in_service.or(pod.in_service);
         }
         self.check_transition(&before, index);
     }

@@ -1,6 +1,6 @@
 //! The hold's state machine: the next transition of each pod of a hooked DaemonSet.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::{Plan, pods_of};
 use crate::code::Code;
@@ -18,11 +18,8 @@ use crate::rules::pre_delete::inject;
 use crate::rules::pre_delete::marks::Marks;
 use crate::rules::pre_delete::motive::{self, Motive};
 use crate::rules::pre_delete::steps::{self, CallId};
-use crate::rules::pre_delete::turns::{Obstacle, Turns, Waiting};
+use crate::rules::pre_delete::turns::Waiting;
 use crate::selector::Selector;
-
-/// How often a waiting pod is looked at. Budgets, other webhooks and `minReadySeconds` send no event.
-const TURN_POLL: Duration = Duration::from_secs(3);
 
 pub(super) struct Pass<'a, 'p> {
     pub(super) set: &'p DaemonSet,
@@ -43,14 +40,12 @@ impl<'a> Pass<'a, '_> {
     pub(super) fn advance_all(&mut self, pods: &[&'a Pod]) {
         let waiting: Vec<_> =
             pods.iter().filter(|pod| pod.is_active()).filter_map(|pod| self.advance(pod)).collect();
-        if waiting.is_empty() {
-            return;
-        }
-        self.plan.recheck_by(Some(self.cx.now + TURN_POLL));
-        // The cache can tell that there is no room, but only a live list can tell that there is.
-        let turns = Turns::new(self.set, self.hook, pods, self.cx);
-        if waiting.iter().any(|waiting| turns.has_room_for(waiting)) {
-            self.give_turns(waiting);
+        self.give_turns(waiting, pods);
+
+        // Kruise waits for a failed pod's hook like any other's, and starts no replacement meanwhile.
+        let is_dead = |pod: &&&Pod| pod.is_finished() && !pod.meta.is_terminating();
+        for pod in pods.iter().filter(is_dead).filter(|pod| hold::is_marked_by_kruise(pod)) {
+            self.write(pod, Marks::at_rest(Some("false")), None);
         }
     }
 
@@ -149,7 +144,12 @@ impl<'a> Pass<'a, '_> {
                 let Some(set) = self.live_set() else {
                     return Wanted::CannotTell;
                 };
-                match self.known(motive::motive(pod, set, self.cx)) {
+                // A read of each waiting pod's node at every pass would use up all the reads that one may make.
+                let motive = motive::likely(pod, set, self.cx).and_then(|likely| match likely {
+                    Some(_) if hold.state != State::ReadyToDelete => Ok(likely),
+                    _ => motive::certain(pod, set, self.cx),
+                });
+                match self.known(motive) {
                     Some(Some(motive)) => Wanted::Yes(Some(motive)),
                     Some(None) => Wanted::No("the DaemonSet controller no longer wants this pod gone"),
                     None => Wanted::CannotTell,
@@ -159,56 +159,10 @@ impl<'a> Pass<'a, '_> {
     }
 
     /// The DaemonSet as it is now, once its controller has brought its revisions and counts up to date.
-    fn live_set(&mut self) -> Option<&'a DaemonSet> {
+    pub(super) fn live_set(&mut self) -> Option<&'a DaemonSet> {
         let set = self.known(self.cx.facts.live().get::<DaemonSet>(&self.set.key()))??;
         Some(set)
             .filter(|set| set.meta.uid == self.set.meta.uid && set.is_observed && !set.meta.is_terminating())
-    }
-
-    fn give_turns(&mut self, mut waiting: Vec<Waiting<'a>>) {
-        let is_rollout = waiting.iter().any(|waiting| waiting.motive.is_some());
-        let set = if is_rollout { self.live_set().unwrap_or(self.set) } else { self.set };
-        let pods = self.list(&set.selector);
-        let versions: BTreeMap<_, _> =
-            pods.iter().map(|pod| (&pod.meta.uid, &pod.meta.resource_version)).collect();
-        // A pod that has changed since the cache saw it comes up again with its watch event.
-        waiting
-            .retain(|Waiting { pod, .. }| versions.get(&pod.meta.uid) == Some(&&pod.meta.resource_version));
-        // Pods that were found blocked go last, so that they cannot keep the others from being tried.
-        waiting.sort_by_key(|Waiting { pod, hold, .. }| (hold.waiting_for, hold.since, &pod.meta.name));
-
-        let mut turns = Turns::new(set, self.hook, &pods, self.cx);
-        for waiting in &waiting {
-            if !turns.has_room_for(waiting) {
-                continue;
-            }
-            match self.known(turns.obstacle(waiting)) {
-                Some(Some(obstacle)) => self.block(waiting, obstacle),
-                Some(None) => {
-                    turns.take(waiting.pod);
-                    self.start_hook(waiting.pod, &waiting.hold);
-                }
-                // Its place is kept, so that only as many dry runs are asked for as there is room.
-                None => turns.take(waiting.pod),
-            }
-        }
-    }
-
-    fn block(&mut self, Waiting { pod, hold, .. }: &Waiting<'_>, Obstacle { waiting_for, reason }: Obstacle) {
-        let event = Finding::warning(Code::RemovalBlocked, format!("the hook is not started, as {reason}"));
-        self.hold(pod, &Hold { waiting_for, ..hold.clone() }, Some(event));
-    }
-
-    fn start_hook(&mut self, pod: &Pod, hold: &Hold) {
-        let timeout = self.hook.timeout;
-        let hold =
-            hold.enter(State::PreparingDelete, steps::first(pod, self.hook), Some(timeout), self.cx.now);
-        let note = match self.hook.mark_pod_not_ready && !pod.has_gate {
-            true => "; the pod is older than its hook and has no readiness gate, so it stays in its Services",
-            false => "",
-        };
-        let message = format!("started the preDelete hook, which has {timeout}{note}");
-        self.hold(pod, &hold, Some(Finding::progress(Code::HookStarted, message)));
     }
 
     fn run_hook(&mut self, pod: &Pod, hold: &Hold) {
@@ -267,7 +221,7 @@ impl<'a> Pass<'a, '_> {
         if releases_to_kruise { Marks { hooked: Some("false"), ..marks } } else { marks }
     }
 
-    fn hold(&mut self, pod: &Pod, hold: &Hold, event: Option<Finding>) {
+    pub(super) fn hold(&mut self, pod: &Pod, hold: &Hold, event: Option<Finding>) {
         self.write(pod, self.marks(hold), event);
     }
 
@@ -280,7 +234,7 @@ impl<'a> Pass<'a, '_> {
     }
 
     /// Notes a failed look-up, which leaves only the pods that depend on it for later.
-    fn known<T>(&mut self, fact: Result<T, Unknown>) -> Option<T> {
+    pub(super) fn known<T>(&mut self, fact: Result<T, Unknown>) -> Option<T> {
         fact.map_err(|unknown| self.plan.failure = Some(unknown)).ok()
     }
 }

@@ -1,6 +1,7 @@
 //! The leader's half: all the writes that one DaemonSet and its pods are due, from their present state alone.
 
 mod advance;
+mod start;
 
 use std::collections::BTreeSet;
 

@@ -1,0 +1,107 @@
+//! Single plans for clusters that the rollout model does not reach.
+
+use std::collections::BTreeSet;
+
+use holdfast_core::effect::Write;
+use holdfast_core::facts::{Answers, consult};
+use holdfast_core::names::{EFFECTIVE, HOLD, HOOKED, PRE_DELETE, STATE};
+use holdfast_core::rules::pre_delete::plan;
+use serde_json::{Value, json};
+
+use crate::world::{World, merged, node, object, owned_by, pod, read};
+
+fn daemon_set(rest: Value) -> Value {
+    let metadata = json!({"labels": {PRE_DELETE: "default"}, "annotations": {EFFECTIVE: "{}"}});
+    merged(object("apps/v1", "DaemonSet", "agent", json!({"metadata": metadata})), rest)
+}
+
+fn newer_revision(set: &Value) -> Value {
+    let metadata = json!({"labels": {"controller-revision-hash": "new"}, "ownerReferences": owned_by(set)});
+    object("apps/v1", "ControllerRevision", "agent-new", json!({"metadata": metadata, "revision": 2}))
+}
+
+fn requested(set: &Value, number: usize, via: &str) -> Value {
+    let hold = json!({
+        "version": 1, "requestedBy": "a", "via": via, "waitingFor": "turn",
+        "since": "2030-01-01T11:59:00Z", "deadline": (via != "controller").then_some("2030-01-01T12:04:00Z"),
+    });
+    let metadata = json!({
+        "labels": {HOOKED: "true", STATE: "DeleteRequested"},
+        "annotations": {HOLD: hold.to_string()},
+        "ownerReferences": owned_by(set),
+    });
+    pod(&format!("agent-{number}"), json!({"metadata": metadata, "spec": {"nodeName": format!("n{number}")}}))
+}
+
+/// The values that the plan for the first object writes to pods, and how many live reads it took.
+fn planned(objects: &[Value]) -> (Vec<String>, usize) {
+    let (world, (resource, set), mut answers) = (World::new("", objects), read(&objects[0]), Answers::new());
+    let unit = set.meta().key(resource);
+    loop {
+        let (plan, needs) = consult(world.snapshot.cache(), &answers, |facts| {
+            plan(&unit, &BTreeSet::new(), world.context(facts))
+        });
+        if needs.is_empty() {
+            let values = plan.effects.into_iter().flat_map(|effect| match effect.write {
+                Write::EditPod(edit) => [edit.labels, edit.annotations].concat(),
+                _ => Vec::new(),
+            });
+            return (values.filter_map(|(_, value)| value).collect(), answers.len());
+        }
+        answers.extend(needs.into_iter().map(|need| (need.clone(), world.snapshot.answer(&need))));
+    }
+}
+
+fn started(values: &[String]) -> usize {
+    values.iter().filter(|value| *value == "PreparingDelete").count()
+}
+
+#[test]
+fn pods_on_nodes_that_take_no_new_pod_do_not_widen_the_budget() {
+    // Three nodes should run a pod. The third has none, unless the controller ignores its taint.
+    let set = daemon_set(json!({"status": {"desiredNumberScheduled": 3}}));
+    for (taint, expected) in [("example.com/leaving", 0), ("node.kubernetes.io/unschedulable", 1)] {
+        let taints = json!({"spec": {"taints": [{"key": taint, "effect": "NoSchedule"}]}});
+        let nodes = [
+            node("n0", json!({}), true),
+            node("n1", json!({}), true),
+            merged(node("n2", json!({}), true), taints),
+        ];
+        let pods = (0..3).map(|number| requested(&set, number, "controller"));
+        let objects: Vec<_> =
+            [set.clone(), newer_revision(&set)].into_iter().chain(nodes).chain(pods).collect();
+        assert_eq!(started(&planned(&objects).0), expected, "{taint}");
+    }
+}
+
+#[test]
+fn hundreds_of_nodes_that_stop_matching_start_their_hooks_within_a_bounded_number_of_reads() {
+    let set = daemon_set(json!({"spec": {"template": {"spec": {"nodeSelector": {"pool": "other"}}}}}));
+    let nodes = (0..300).map(|number| node(&format!("n{number}"), json!({}), true));
+    let pods = (0..300).map(|number| requested(&set, number, "controller"));
+    let (values, reads) = planned(&[set.clone()].into_iter().chain(nodes).chain(pods).collect::<Vec<_>>());
+    assert_eq!(started(&values), 64);
+    assert!(reads < 140, "{reads}");
+}
+
+#[test]
+fn an_eviction_that_a_budget_blocks_does_not_hold_up_a_rollout() {
+    let set = daemon_set(json!({"status": {"desiredNumberScheduled": 1}}));
+    let full = json!({"spec": {"selector": {}, "minAvailable": 1}, "status": {"desiredHealthy": 1}});
+    let budget = object("policy/v1", "PodDisruptionBudget", "all", full);
+    let mut objects = vec![set.clone(), budget, node("n0", json!({}), true), requested(&set, 0, "eviction")];
+    assert!(planned(&objects).0[0].contains(r#""waitingFor":"disruptionBudget""#));
+    objects.push(newer_revision(&set));
+    assert!(planned(&objects).0[0].contains(r#""via":"controller""#));
+}
+
+#[test]
+fn a_failed_pod_that_kruise_has_marked_is_released() {
+    let set = daemon_set(json!({"apiVersion": "apps.kruise.io/v1beta1"}));
+    let labels = json!({HOOKED: "true", "lifecycle.apps.kruise.io/state": "PreparingDelete"});
+    let failed = pod(
+        "a",
+        json!({"metadata": {"labels": labels, "ownerReferences": owned_by(&set)}, "status": {"phase": "Failed"}}),
+    );
+    assert_eq!(planned(&[set, failed, node("n1", json!({}), true)]).0, ["false"]);
+}
