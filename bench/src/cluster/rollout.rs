@@ -57,10 +57,16 @@ fn roll(s: &Scenario, pods: usize) -> (f64, f64) {
         });
     };
     wait_for(1);
-    let writes_before = s.writes_by_holdfast().len();
+    let writes_before = writes(s);
     let took = seconds(|| {
         s.patch(&set, json!({"spec": {"template": {"metadata": {"annotations": {"restarted": "once"}}}}}));
         wait_for(2);
     });
-    (took, (s.writes_by_holdfast().len() - writes_before) as f64 / pods as f64)
+    (took, (writes(s) - writes_before) as f64 / pods as f64)
+}
+
+/// Unlike the harness's own count, this works where Holdfast is not installed.
+fn writes(s: &Scenario) -> usize {
+    let account = format!("system:serviceaccount:{}:", s.holdfast().namespace());
+    s.writes().iter().filter(|write| write.user.starts_with(&account) && !write.dry_run).count()
 }
