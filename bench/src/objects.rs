@@ -60,7 +60,7 @@ pub fn namespace() -> Value {
 
 /// The owner of every [`pod`], with the default hook in effect.
 pub fn daemon_set() -> Value {
-    let hook = json!(Config::default().pre_delete.profiles.get("default")).to_string();
+    let hook = serde_json::to_string(&Config::default().pre_delete.profiles.get("default")).expect("JSON");
     json!({
         "apiVersion": "apps/v1", "kind": "DaemonSet",
         "metadata": {
