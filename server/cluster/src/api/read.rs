@@ -12,8 +12,8 @@ use serde_json::value::RawValue;
 
 use super::{Api, Error, Url, Verb};
 
-/// Small enough that a page of large nodes is a few megabytes.
-const PAGE_SIZE: &str = "250";
+/// Under a megabyte of usual nodes or pods. malloc keeps what the largest pages took, in each of its arenas.
+const PAGE_SIZE: &str = "100";
 
 /// A list in progress. Only one page is in memory at a time.
 pub struct Pages<'a> {
