@@ -52,6 +52,22 @@ impl Scenario {
         Self::on(self.holdfast.cluster(), Arc::clone(&self.holdfast), None)
     }
 
+    /// The API server's own count of its calls to one of the chart's entries, and of those that failed open.
+    pub fn calls_of_webhook(&self, entry: &str) -> (usize, usize) {
+        let (metrics, entry) =
+            (self.request("GET", "/metrics", &Value::Null), format!("\"{entry}.holdfast.dev"));
+        let total = |metric: &str| {
+            let name = format!("apiserver_admission_webhook_{metric}{{");
+            let series = metrics
+                .admitted()
+                .body
+                .lines()
+                .filter(|line| line.starts_with(&name) && line.contains(&entry));
+            series.filter_map(|line| line.rsplit_once(' ')?.1.parse::<usize>().ok()).sum()
+        };
+        (total("request_total"), total("fail_open_count"))
+    }
+
     fn on(cluster: &Arc<Cluster>, holdfast: Arc<Holdfast>, seat: Option<SemaphorePermit<'static>>) -> Self {
         let admin = User::admin(cluster, &unique("t"));
         admin.create(&Object::new(NAMESPACE, admin.namespace()));

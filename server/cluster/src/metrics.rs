@@ -95,6 +95,11 @@ impl Metrics {
         self.requests.get_or_create(&[("verb", verb), ("outcome", outcome)]).inc();
     }
 
+    /// Starts the feed's gauge at zero, so that one that never lists looks stale rather than absent.
+    pub(crate) fn expect_contact(&self, feed: Feed) {
+        self.last_contact.get_or_create(&[("feed", feed.into())]).set(0);
+    }
+
     pub(crate) fn note_contact(&self, feed: Feed) {
         self.last_contact.get_or_create(&[("feed", feed.into())]).set(Timestamp::now().as_second());
     }

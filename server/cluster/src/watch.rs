@@ -58,6 +58,7 @@ impl Cluster {
 
     async fn follow(self, feed: Feed, listed: oneshot::Sender<()>) {
         let (query, mut listed, mut backoff) = (feed.query(), Some(listed), Backoff::default());
+        self.metrics.expect_contact(feed);
         loop {
             let loaded = self.load(feed, &query).await;
             // Another project's broken conversion webhook must not keep Holdfast from becoming ready.

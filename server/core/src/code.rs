@@ -85,6 +85,9 @@ pub enum Code {
     /// A DaemonSet has opted in, but it or some of its pods lack the hook.
     #[strum(message = "The leader repairs this in seconds. If it lasts, check that Holdfast is running.")]
     HookMissing,
+    /// Pods that are older than their hook have no readiness gate, so `markPodNotReady` cannot work on them.
+    #[strum(message = "None needed once they are replaced. Until then they stay in their Services.")]
+    GateMissing,
     /// The pod's preDelete hook has to end before the pod may go.
     #[strum(message = "Ask again, or use `holdfast delete`. `holdfast.dev/hooked=false` skips the hook.")]
     PodHeld,

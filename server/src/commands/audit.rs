@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use holdfast_core::code::Code;
 use holdfast_core::facts::{Feed, Query};
 use holdfast_core::object::{Key, Malformed, Object, Resource};
@@ -56,6 +56,12 @@ struct Item {
 pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     let mut session = args.session.open().await?;
     let scope = args.scope.resolve(&session);
+    // A mistyped namespace must not pass for a clean one.
+    if let Some(namespace) = &scope.0
+        && matches!(session.stored(&Key::namespace(namespace)).await, Ok(None))
+    {
+        bail!("namespace {namespace} does not exist");
+    }
     let report = audit(&mut session, &scope).await?;
     for gap in &report.not_checked {
         output::warn(format_args!("not checked: {gap}"));

@@ -197,7 +197,7 @@ impl Deletion {
 
     /// One line for each change, and on a terminal a countdown below them.
     fn say(&mut self, line: String, until: Option<Timestamp>) {
-        let left = until.map(|until| format!("at most {} more", output::time_left(until)));
+        let left = until.map(|until| format!("deadline in {}", output::time_left(until)));
         if line != self.said {
             let left = left.as_ref().map(|left| format!(" ({left})")).unwrap_or_default();
             self.spinner.suspend(|| output::note(format_args!("{line}{left}")));

@@ -49,6 +49,9 @@ fn no_token_key_or_spec_is_logged(s: &Scenario, node: &Object) {
     s.create(&job("good", json!([node.name()])));
     s.try_create(&job("typo", json!([s.name("absent")]))).refused(422);
     s.try_create(&job("malformed", json!(password))).refused(422);
+    // KubeEdge's own schema keeps that one from Holdfast, but not this one.
+    let image = json!({"spec": {"image": format!("me:{password}@example.test/app")}});
+    s.try_create(&job("bad-image", json!([node.name()])).with(image)).refused(422);
 
     let mut set =
         hooked(s, "web", json!({"http": {"port": "http", "path": format!("/drain?token={password}")}}));
@@ -68,7 +71,7 @@ fn no_token_key_or_spec_is_logged(s: &Scenario, node: &Object) {
     s.wait_until(&secret, "is mended", |stored| authorities_in(stored) == authorities);
 
     let log = replica.log();
-    assert!(log.contains(r#""level":"DEBUG""#) && log.contains(&s.name("malformed")), "{log}");
+    assert!(log.contains(r#""level":"DEBUG""#) && log.contains(&s.name("bad-image")), "{log}");
     // Every account token begins with `eyJ`.
     for secret in [password.as_str(), "eyJ", "PRIVATE KEY", key.lines().nth(2).unwrap()] {
         assert_eq!(log.lines().find(|line| line.contains(secret)), None);

@@ -66,7 +66,7 @@ fn full(pod: &Pod, budget: &DisruptionBudget, room: Room) -> Finding {
     let (key, name) = (pod.key(), Name(&budget.meta.name));
     let message = format!("PodDisruptionBudget {name} has no room for pod {key}: {why}");
     Finding::refusal(Code::BudgetFull, Refusal::NotYet, message).remedy(format!(
-        "It is let go when more of those pods are Ready. To override: kubectl delete pod {} -n {}",
+        "Add replicas or loosen the budget. To break it, at the cost of that availability: kubectl delete pod {} -n {}",
         Name(&key.name),
         Name(&key.namespace)
     ))

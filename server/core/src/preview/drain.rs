@@ -48,7 +48,11 @@ fn unstarted_hook(removal: Removal<'_>, cx: Context<'_>) -> Option<Finding> {
     let held = decision.findings.into_iter().find(|finding| finding.code == Code::PodHeld)?;
     let key = removal.pod.key();
     let message = format!("pod {key} has a preDelete hook, which a drain does not start");
-    let remedy = format!("To run it: holdfast delete pod/{} -n {}", Name(&key.name), Name(&key.namespace));
+    let remedy = format!(
+        "To run it after the drain (the DaemonSet then replaces the pod): holdfast delete pod/{} -n {}",
+        Name(&key.name),
+        Name(&key.namespace)
+    );
     Some(Finding { rule: held.rule, ..Finding::warning(Code::HookNotStarted, message).remedy(remedy) })
 }
 

@@ -91,6 +91,17 @@ fn an_author_cannot_supply_the_last_effective_hook() {
     );
 }
 
+#[test]
+fn opting_in_warns_once_that_running_pods_get_no_gate() {
+    let running = |profile| merged(set(profile, None), json!({"status": {"currentNumberScheduled": 2}}));
+    let decide = |old: &Value, new: &Value| World::new(CONFIG, &[]).decide(Route::Mutate, &update(old, new));
+    let opting_in = decide(&running("disabled"), &running("default"));
+    let stored = patched(&running("default"), &opting_in.edits);
+    assert_eq!(codes(&opting_in), "GateMissing");
+    assert_eq!(codes(&decide(&stored, &stored)), "");
+    assert_eq!(codes(&decide(&running("disabled"), &running("quiet"))), "");
+}
+
 fn any_daemon_set(random: &mut Rng) -> Value {
     let mut maybe = |value: Value| if random.bool() { value } else { Value::Null };
     let pre_delete = json!({

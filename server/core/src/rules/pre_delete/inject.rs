@@ -17,6 +17,7 @@ use crate::patch::{add, remove};
 const MARK_POD_NOT_READY: &str = "markPodNotReady";
 
 pub(super) fn daemon_set(new: &DaemonSet, old: Option<&DaemonSet>, cx: Context<'_>, out: &mut Decision) {
+    let running = old.map_or(0, |old| old.scheduled);
     let old = old.map(|old| &old.meta);
     let resolve = |cx| profile::resolve(&new.meta, old, cx);
     // The namespace may have been labelled a moment ago, by the same `kubectl apply`.
@@ -44,6 +45,9 @@ pub(super) fn daemon_set(new: &DaemonSet, old: Option<&DaemonSet>, cx: Context<'
     }
     if let Some(hook) = hook {
         out.findings.extend(flaws(&hook, &new.ports));
+        if !old.and_then(profile::last_effective).is_some_and(|last| last.mark_pod_not_ready) {
+            out.findings.extend(gateless(new, &hook, running));
+        }
         out.edits = additions(new, &hook);
     } else if is_faulty && new.meta.annotation(EFFECTIVE).is_some() {
         // It is output only. Left as written, it would pass for the last effective hook.
@@ -89,8 +93,9 @@ pub(super) fn audit(set: &DaemonSet, cx: Context<'_>, out: &mut Decision) {
         return;
     };
     let pods = cx.facts.all_cached::<Pod>(Feed::HookedPods, Some(&set.meta.namespace));
-    let unmarked =
-        set.scheduled.saturating_sub(pods.filter(|pod| pod.meta.is_controlled_by(&set.meta)).count());
+    let pods: Vec<_> = pods.filter(|pod| pod.meta.is_controlled_by(&set.meta)).collect();
+    out.findings.extend(gateless(set, &hook, pods.iter().filter(|pod| !pod.has_gate).count()));
+    let unmarked = set.scheduled.saturating_sub(pods.len());
     let lack = match unmarked {
         _ if !additions(set, &hook).is_empty() => "it is not injected".into(),
         0 => return,
@@ -122,6 +127,17 @@ fn flaws(hook: &Hook, ports: &Ports) -> impl Iterator<Item = Finding> {
         Finding::warning(Code::DelayExceedsTimeout, message).remedy("Shorten the delay or raise the timeout")
     });
     undeclared_port(hook, ports).into_iter().chain(too_slow)
+}
+
+fn gateless(set: &DaemonSet, hook: &Hook, pods: usize) -> Option<Finding> {
+    (hook.mark_pod_not_ready && pods > 0).then(|| {
+        let message = format!(
+            "{pods} running pod(s) of DaemonSet {} cannot be given a readiness gate, so they stay in their \
+             Services during their hook",
+            set.key()
+        );
+        Finding::warning(Code::GateMissing, message).remedy("The pods that replace them get one")
+    })
 }
 
 pub(super) fn undeclared_port(hook: &Hook, ports: &Ports) -> Option<Finding> {
