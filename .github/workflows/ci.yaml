@@ -33,6 +33,8 @@ jobs:
       - run: cargo fmt --all --check
       - run: cargo clippy --workspace --all-targets --locked -- -D warnings
       - run: charts/check
+      - uses: EmbarkStudios/cargo-deny-action@v2
+        with: {command: check licenses bans sources}
 
   test:
     runs-on: ubuntu-24.04
@@ -41,6 +43,8 @@ jobs:
       - uses: actions/checkout@v4
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
       - uses: Swatinem/rust-cache@v2
+      # One scenario turns IPv6 off in a user namespace, which Ubuntu forbids by default.
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: cargo test --workspace --locked
 
   kubelet:

@@ -25,7 +25,7 @@ fn audit_lists_what_is_wrong_in_one_namespace_or_all() {
     holdfast("audit --snapshot cluster.yaml").exits(1).prints(include_str!("expected/audit.txt"));
     assert_eq!(
         holdfast("audit -n logging --snapshot cluster.yaml -o json").exits(1).codes(),
-        ["HookMissing"]
+        ["GateMissing", "HookMissing"]
     );
     holdfast("audit -n other --snapshot cluster.yaml").exits(0);
 }
