@@ -7,7 +7,7 @@ mod report;
 mod reviews;
 mod scale;
 mod servers;
-mod stand_in;
+mod size;
 
 use clap::{Parser, ValueEnum};
 use holdfast_bench::objects;

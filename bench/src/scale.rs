@@ -7,7 +7,7 @@ use anyhow::ensure;
 
 use crate::report::{Limit, Table, Targets};
 use crate::servers::Servers;
-use crate::stand_in::Size;
+use crate::size::Size;
 
 /// Longer than the slowest of the leader's periodic sweeps.
 const IDLE: Duration = Duration::from_secs(65);

@@ -4,12 +4,12 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use holdfast_bench::{https, objects};
-use holdfast_tests::{Command, Running, Sandbox, Tool};
+use holdfast_tests::{Command, Running, Sandbox, StandIn, Tool};
 use serde_json::json;
 use tokio::runtime::Runtime;
 
 use crate::process::Process;
-use crate::stand_in::{Size, StandIn};
+use crate::size::Size;
 
 pub(crate) struct Servers {
     pub(crate) runtime: Runtime,
@@ -50,7 +50,7 @@ impl Servers {
 
     /// Holdfast as the leader of a cluster that a stand-in API server makes up.
     pub(crate) fn holdfast(&self, size: Size) -> anyhow::Result<(Server<'_>, StandIn)> {
-        let (api, address) = (StandIn::new(size), self.sandbox.reserve_port());
+        let (api, address) = (StandIn::serving(size.entries()), self.sandbox.reserve_port());
         let listener = self.runtime.block_on(tokio::net::TcpListener::bind(address))?;
         self.runtime.spawn(https::serve(listener, https::acceptor(&self.cert, &self.key)?, api.router()));
         let cluster = json!({"server": format!("https://{address}"), "certificate-authority": self.cert});

@@ -11,6 +11,7 @@
 mod api;
 mod cluster;
 mod command;
+mod endpoint;
 pub mod kind;
 mod manifests;
 mod object;
@@ -28,6 +29,7 @@ mod wait;
 
 pub use cluster::{Cluster, RealNode, Write};
 pub use command::{Command, Outcome, Running};
+pub use endpoint::Endpoint;
 pub use kind::Kind;
 pub use object::Object;
 pub use proxy::{Calls, Fault, Injected, Proxy};
@@ -38,7 +40,7 @@ pub use review::review;
 pub use sandbox::{Sandbox, memory_of};
 pub use scenario::{Scenario, Setup};
 pub use serde_json::{Value, json};
-pub use stand_in::StandIn;
+pub use stand_in::{Entry, Seen, StandIn};
 pub use tools::Tool;
 pub use user::User;
 pub use wait::{eventually, holds_for, in_seconds, require};

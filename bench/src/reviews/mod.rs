@@ -12,7 +12,7 @@ use holdfast_core::review::Verdict;
 use self::load::{Run, Webhook};
 use crate::report::{Limit, Table, Targets, median};
 use crate::servers::{Server, Servers};
-use crate::stand_in::Size;
+use crate::size::Size;
 
 pub(crate) const NODES: usize = 1000;
 const WARM_UP: Duration = Duration::from_millis(500);

@@ -5,12 +5,10 @@ use std::time::Duration;
 
 use holdfast_tests::kind::{DAEMON_SET, DISRUPTION_BUDGET, POD};
 use holdfast_tests::{
-    Calls, Fault, Injected, Kind, Moment, Object, Replica, Scenario, Value, eventually, holds_for, json,
-    require,
+    Calls, Endpoint, Fault, Injected, Kind, Moment, Object, Replica, Scenario, Value, eventually, holds_for,
+    json, require,
 };
 use jiff::{SignedDuration, Timestamp};
-
-use crate::trust::listener::{Listener, OK};
 
 const STATE: &str = "holdfast.dev/state";
 /// Both outlast the Lease, so they begin under one leader and end under the next.
@@ -193,7 +191,8 @@ impl<'a> Sets<'a> {
     /// Lets every hook end, and removes the pods as their callers would.
     fn finish(&self) {
         let s = self.s;
-        let _hook = Listener::start((self.pods["http"][0].text("/status/podIP"), self.port), vec![OK.into()]);
+        let _hook =
+            Endpoint::at((self.pods["http"][0].text("/status/podIP"), self.port), vec![Endpoint::reply(200)]);
         s.delete(&budget());
         s.try_delete_pods("client-of").admitted();
         for pod in ["handlers", "rollout", "deletion"].iter().flat_map(|set| &self.pods[set]) {

@@ -4,9 +4,13 @@ use std::thread;
 use std::time::Duration;
 
 use holdfast_tests::kind::{NAMESPACE, POD};
-use holdfast_tests::{Object, StandIn, Standalone, eventually, holds_for, json, require, review};
+use holdfast_tests::{Entry, Object, StandIn, Standalone, eventually, holds_for, json, require, review};
 
 use super::{absent_nodes, edge_node, job_naming};
+
+fn serving(objects: &[(Object, usize)]) -> StandIn {
+    StandIn::serving(objects.iter().flat_map(|(object, count)| Entry::copies(object, *count)))
+}
 
 /// devworkspace-operator#888
 #[test]
@@ -18,11 +22,11 @@ fn memory_follows_the_guarded_pods_from_a_cold_start_and_through_a_relist() {
             .with(json!({"spec": spec, "status": {"phase": "Running"}}))
     };
     let (guarded, other) = (pod("db").labelled("holdfast.dev/protect", "true"), pod("web"));
-    let api = StandIn::serving(vec![
+    let api = serving(&[
         (edge_node("edge"), 1),
         (Object::new(NAMESPACE, "team"), 1),
-        (guarded.clone(), 100),
-        (other.clone(), 100_000),
+        (guarded, 100),
+        (other, 100_000),
     ]);
     let holdfast = Standalone::against(&api);
 
@@ -33,17 +37,17 @@ fn memory_follows_the_guarded_pods_from_a_cold_start_and_through_a_relist() {
             let has_swept = calls.iter().any(|call| call.contains("workflows.argoproj.io"));
             require(watches >= 2 * lists && has_swept, calls.join("\n"))
         });
-        assert!(api.sent(&guarded) >= 100 * lists);
-        assert_eq!(api.sent(&other), 0, "{:#?}", api.calls("/pods"));
+        assert!(api.sent("db") >= 100 * lists);
+        assert_eq!(api.sent("web"), 0, "{:#?}", api.calls("/pods"));
         assert_eq!(holdfast.metric("holdfast_cache_objects", &[("feed", "protectedPods")]), Some(100.0));
         assert_eq!(holdfast.metric("holdfast_cache_objects", &[]), Some(102.0));
-        api.expire_watches();
+        api.force_relist();
     }
 }
 
 #[test]
 fn live_reads_are_limited_for_one_review_and_for_all_and_the_cache_still_answers() {
-    let api = StandIn::serving(vec![(edge_node("edge"), 1)]);
+    let api = serving(&[(edge_node("edge"), 1)]);
     let holdfast = Standalone::against(&api);
     let ask = |nodes: &[String]| holdfast.validate(&review("CREATE", &job_naming(nodes), "someone"));
     let reads = || api.calls("/nodes/absent").len();
@@ -78,7 +82,7 @@ fn events_that_cannot_be_sent_are_dropped_and_counted_past_the_queue() {
     const BEING_SENT: f64 = 4.0;
     // Each job has Events for 20 of its missing nodes, and one that counts the rest.
     const FOUND: f64 = 60.0 * 21.0;
-    let api = StandIn::serving(vec![(edge_node("edge"), 1), (job_naming(&absent_nodes(40)), 60)]);
+    let api = serving(&[(edge_node("edge"), 1), (job_naming(&absent_nodes(40)), 60)]);
     api.hold("/events");
     let holdfast = Standalone::against(&api);
     let metric = |name| holdfast.metric(name, &[]).unwrap_or_default();

@@ -2,7 +2,6 @@
 
 use holdfast_tests::in_seconds;
 
-use super::endpoint::{Endpoint, on_free_port};
 use super::history::assert_hooked_then_removed;
 use super::*;
 

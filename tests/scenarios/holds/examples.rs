@@ -1,6 +1,5 @@
 //! The manifests in `examples/pre-delete/` do what their comments say.
 
-use super::endpoint::{Endpoint, on_free_port};
 use super::history::assert_hooked_then_removed;
 use super::*;
 

@@ -1,6 +1,5 @@
 //! Each field of a hook. `onTimeout: hold` needs a profile, and is in `operations`.
 
-use super::endpoint::{Endpoint, on_free_port};
 use super::*;
 
 #[test]

@@ -3,7 +3,6 @@
 use holdfast_tests::User;
 use holdfast_tests::kind::{KRUISE_DAEMON_SETS, POD};
 
-use super::endpoint::{Endpoint, on_free_port};
 use super::history::assert_hooked_then_removed;
 use super::*;
 

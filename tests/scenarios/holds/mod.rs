@@ -2,7 +2,6 @@
 
 mod bad_input;
 mod disruption;
-mod endpoint;
 mod examples;
 mod fields;
 mod history;
@@ -15,7 +14,7 @@ mod rollouts;
 use std::time::Duration;
 
 use holdfast_tests::kind::{DAEMON_SET, KRUISE_DAEMON_SET};
-use holdfast_tests::{Kind, Object, Scenario, Value, eventually, holds_for, json, require};
+use holdfast_tests::{Endpoint, Kind, Object, Scenario, Value, eventually, holds_for, json, require};
 use jiff::Timestamp;
 
 const OPT_IN: &str = "holdfast.dev/pre-delete";
@@ -173,4 +172,11 @@ fn freeze(s: &Scenario, (group, resource, operation): (&str, &str, &str), unless
         "ValidatingAdmissionPolicyBinding",
         json!({"policyName": policy.name(), "validationActions": ["Deny"]}),
     )
+}
+
+/// Moves a DaemonSet's first port to a number that nothing else on this machine uses.
+fn on_free_port(s: &Scenario, mut set: Object) -> Object {
+    set.0["spec"]["template"]["spec"]["containers"][0]["ports"][0]["containerPort"] =
+        s.cluster().sandbox().reserve_port().port().into();
+    set
 }

@@ -2,7 +2,6 @@
 
 use holdfast_tests::Replica;
 
-use super::endpoint::{Endpoint, on_free_port};
 use super::history::{assert_hooked_then_removed, fewest_served};
 use super::marks::assert_undone_by;
 use super::removals::clean_up_passes;

@@ -3,7 +3,6 @@
 use holdfast_tests::kind::{EVENT, NODE};
 use holdfast_tests::{Reply, Tool, User};
 
-use super::endpoint::{Endpoint, on_free_port};
 use super::history::assert_hooked_then_removed;
 use super::*;
 

@@ -1,10 +1,9 @@
 //! Reviews that no API server sent, to replicas with no `--client-ca`.
 
 use holdfast_tests::kind::POD;
-use holdfast_tests::{Object, Scenario, eventually, json, require, review};
+use holdfast_tests::{Endpoint, Object, Scenario, eventually, json, require, review};
 
 use super::hooked;
-use super::listener::{Listener, OK};
 
 const CONTROLLER: &str = "system:serviceaccount:kube-system:daemon-set-controller";
 const STATE: &str = "holdfast.dev/state";
@@ -79,15 +78,15 @@ fn what_a_review_says_about_a_pod_is_never_acted_on() {
     let set = s.create(&set);
     let agent = s.wait_for_pods(&set, 1).remove(0);
     let bystander = s.run(&s.pod("db", &node));
-    let own = Listener::start((agent.text("/status/podIP"), port), vec![OK.into()]);
-    let elsewhere = Listener::start(("127.0.0.1", port), vec![OK.into()]);
+    let own = Endpoint::at((agent.text("/status/podIP"), port), vec![Endpoint::reply(200)]);
+    let elsewhere = Endpoint::at(("127.0.0.1", port), vec![Endpoint::reply(200)]);
 
     forge(&s, &bystander.clone().labelled("holdfast.dev/hooked", "true").owned_by(&set), "mallory");
     let moved = json!({"status": {"podIP": "127.0.0.1", "podIPs": [{"ip": "127.0.0.1"}]}});
     forge(&s, &agent.clone().with(moved), "mallory");
 
     s.wait_until(&agent, "has run its hook", |pod| pod.label(STATE) == Some("ReadyToDelete"));
-    assert_eq!((own.requests().len(), elsewhere.requests().len()), (1, 0));
+    assert_eq!((own.heads().len(), elsewhere.heads().len()), (1, 0));
     assert_eq!(s.get(&bystander), bystander);
     s.assert_alive(&agent);
 }

@@ -1,9 +1,8 @@
 //! Where an HTTP hook can be led.
 
-use holdfast_tests::{Object, Scenario, Value, json};
+use holdfast_tests::{Endpoint, Object, Scenario, Value, json};
 
 use super::hooked;
-use super::listener::{Listener, OK};
 
 /// Runs a pod that declares `port` and no other.
 fn run_pod(s: &Scenario, port: u16, http: Value) -> Object {
@@ -21,7 +20,7 @@ fn run_hook(s: &Scenario, pod: &Object) {
 #[test]
 fn a_hook_reaches_only_its_pod_whatever_its_path_holds_or_its_reply_says() {
     let s = Scenario::shared();
-    let elsewhere = Listener::start("127.0.0.1:0", vec![OK.into()]);
+    let elsewhere = Endpoint::at("127.0.0.1:0", vec![Endpoint::reply(200)]);
     let (other, port) = (elsewhere.address, s.cluster().sandbox().reserve_port().port());
     let path = format!("@{other}/a b HTTP/1.1\r\nHost: {other}\r\n\r\nGET http://{other}/#");
     let pod = run_pod(&s, port, json!({"port": port, "path": path}));
@@ -32,18 +31,18 @@ fn a_hook_reaches_only_its_pod_whatever_its_path_holds_or_its_reply_says() {
         // The status is all that is read, so a body that never ends costs nothing.
         "HTTP/1.1 200 OK\r\nContent-Length: 1000000000000\r\n\r\nstart".into(),
     ];
-    let own = Listener::start((pod.text("/status/podIP"), port), replies);
+    let own = Endpoint::at((pod.text("/status/podIP"), port), replies);
 
     run_hook(&s, &pod);
 
-    let requests = own.requests();
+    let requests = own.heads();
     assert_eq!(requests.len(), 4, "only the last reply ends the hook: {requests:#?}");
     for request in requests {
         let hosts: Vec<_> = request.lines().filter(|line| line.to_lowercase().starts_with("host:")).collect();
         assert_eq!(hosts, [format!("host: {}", own.address)]);
         assert!(request.starts_with(&format!("GET /@{other}/a%20b%20HTTP/1.1%0D%0A")), "{request}");
     }
-    assert_eq!(elsewhere.requests(), [""; 0]);
+    assert_eq!(elsewhere.heads(), [""; 0]);
 }
 
 #[test]
@@ -51,10 +50,10 @@ fn a_port_that_the_pod_does_not_declare_is_never_called() {
     let s = Scenario::shared();
     let [declared, private] = [(); 2].map(|()| s.cluster().sandbox().reserve_port().port());
     let pod = run_pod(&s, declared, json!({"port": private}));
-    let listener = Listener::start((pod.text("/status/podIP"), private), vec![OK.into()]);
+    let listener = Endpoint::at((pod.text("/status/podIP"), private), vec![Endpoint::reply(200)]);
 
     run_hook(&s, &pod);
 
     s.wait_for_event(&pod, "UndeclaredPort");
-    assert_eq!(listener.requests(), [""; 0]);
+    assert_eq!(listener.heads(), [""; 0]);
 }

@@ -3,7 +3,6 @@
 mod client_ca;
 mod forged;
 mod hooks;
-pub(crate) mod listener;
 mod text;
 
 use holdfast_tests::kind::DAEMON_SET;

@@ -1,9 +1,11 @@
-//! An API server for clusters too large to store here. Its objects never change, and it counts what it is asked.
+//! An API server for clusters too large to store here. Its objects never change, it stores only the Lease,
+//! and it counts what it is asked.
 
 mod store;
 
 use std::collections::HashMap;
 use std::convert::Infallible;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,67 +14,100 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use holdfast_tests::{eventually, require};
 use http::{Method, StatusCode, Uri};
 use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
-use tokio::sync::Notify;
+use tokio::net::TcpListener;
+use tokio::sync::{Notify, watch};
 
-pub(crate) use self::store::Size;
+pub use self::store::Entry;
 use self::store::Store;
+use crate::wait::{Task, background, block_on};
+use crate::{eventually, require};
 
 /// The `resourceVersion` of everything.
 const VERSION: &str = "1000000";
 
-#[derive(Clone)]
-pub(crate) struct StandIn(Arc<Inner>);
+pub struct StandIn {
+    inner: Arc<Inner>,
+    address: SocketAddr,
+    _serve: Task,
+}
 
 struct Inner {
     store: Store,
     lease: Mutex<Option<Value>>,
     expiry: Notify,
     seen: Mutex<Seen>,
+    calls: Mutex<Vec<String>>,
+    held: watch::Sender<Option<&'static str>>,
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Seen {
+pub struct Seen {
     /// Of single objects, the Lease aside.
-    pub(crate) reads: usize,
-    pub(crate) lease_writes: usize,
-    pub(crate) other_writes: usize,
+    pub reads: usize,
+    pub lease_writes: usize,
+    pub other_writes: usize,
     /// Requests that the stand-in could not honour, which make a measurement worthless.
-    pub(crate) faults: Vec<String>,
+    pub faults: Vec<String>,
     open_watches: usize,
 }
 
 impl StandIn {
-    pub(crate) fn new(size: Size) -> Self {
-        let store = Store::new(size);
-        Self(Arc::new(Inner {
-            store,
+    /// Serves plain HTTP on loopback.
+    pub fn serving(entries: impl IntoIterator<Item = Entry>) -> Self {
+        let inner = Arc::new(Inner {
+            store: Store::new(entries),
             lease: Mutex::default(),
             expiry: Notify::new(),
             seen: Mutex::default(),
-        }))
+            calls: Mutex::default(),
+            held: watch::Sender::default(),
+        });
+        let listener = block_on(TcpListener::bind("127.0.0.1:0")).expect("a loopback port");
+        let (address, router) = (listener.local_addr().expect("an address"), routes(&inner));
+        let serve = background(async move { axum::serve(listener, router).await.expect("it never ends") });
+        Self { inner, address, _serve: serve }
     }
 
-    pub(crate) fn router(&self) -> Router {
-        Router::new().fallback(answer).with_state(Arc::clone(&self.0))
+    pub(crate) fn url(&self) -> String {
+        format!("http://{}", self.address)
     }
 
-    pub(crate) fn seen(&self) -> Seen {
-        self.0.seen.lock().clone()
+    /// Keeps calls with this text in their path waiting, until it is called again.
+    pub fn hold(&self, text: impl Into<Option<&'static str>>) {
+        self.inner.held.send_replace(text.into());
     }
 
-    pub(crate) fn wait_for_leader(&self) {
-        eventually("Holdfast takes the Lease", || require(self.0.lease.lock().is_some(), "no Lease"));
+    /// The paths and queries so far that hold `text`.
+    pub fn calls(&self, text: &str) -> Vec<String> {
+        self.inner.calls.lock().iter().filter(|call| call.contains(text)).cloned().collect()
+    }
+
+    /// How often it has sent an object whose name begins so.
+    pub fn sent(&self, prefix: &str) -> usize {
+        self.inner.store.sent(prefix)
+    }
+
+    /// For serving it over TLS too.
+    pub fn router(&self) -> Router {
+        routes(&self.inner)
+    }
+
+    pub fn seen(&self) -> Seen {
+        self.inner.seen.lock().clone()
+    }
+
+    pub fn wait_for_leader(&self) {
+        eventually("Holdfast takes the Lease", || require(self.inner.lease.lock().is_some(), "no Lease"));
     }
 
     /// Ends every watch with 410 Gone, and waits until all have been listed again.
-    pub(crate) fn force_relist(&self) {
-        let before = std::mem::take(&mut self.0.seen.lock().open_watches);
-        self.0.expiry.notify_waiters();
+    pub fn force_relist(&self) {
+        let before = std::mem::take(&mut self.inner.seen.lock().open_watches);
+        self.inner.expiry.notify_waiters();
         eventually("every watch is back", || {
             let open = self.seen().open_watches;
             require(open >= before, format_args!("{open} of {before}"))
@@ -80,7 +115,13 @@ impl StandIn {
     }
 }
 
+fn routes(inner: &Arc<Inner>) -> Router {
+    Router::new().fallback(answer).with_state(Arc::clone(inner))
+}
+
 async fn answer(State(api): State<Arc<Inner>>, method: Method, uri: Uri, body: Bytes) -> Response {
+    api.calls.lock().push(uri.to_string());
+    _ = api.held.subscribe().wait_for(|held| held.is_none_or(|text| !uri.path().contains(text))).await;
     let pairs = uri.query().unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='));
     let query: HashMap<_, _> =
         pairs.map(|(name, value)| (name, percent_decode_str(value).decode_utf8_lossy())).collect();
@@ -89,7 +130,12 @@ async fn answer(State(api): State<Arc<Inner>>, method: Method, uri: Uri, body: B
     let path = match &segments[..] {
         ["api", _, path @ ..]
         | ["apis", "apps" | "policy" | "coordination.k8s.io" | "authentication.k8s.io", _, path @ ..] => path,
-        // No CRD is installed.
+        ["apis", "operations.kubeedge.io", _, path @ ..]
+            if path.iter().any(|plural| api.store.has(plural)) =>
+        {
+            path
+        }
+        // No other CRD is installed.
         _ if method == Method::GET => return found(None),
         _ => &[],
     };
@@ -111,7 +157,7 @@ async fn answer(State(api): State<Arc<Inner>>, method: Method, uri: Uri, body: B
             found(Some(lease))
         }
         (Method::GET, [_]) if !parameter("watch").is_empty() => {
-            watch(api, Duration::from_secs(parameter("timeoutSeconds").parse().unwrap_or(1800)))
+            watch_stream(api, Duration::from_secs(parameter("timeoutSeconds").parse().unwrap_or(1800)))
         }
         (Method::GET, [plural]) => {
             let selection =
@@ -133,12 +179,12 @@ async fn answer(State(api): State<Arc<Inner>>, method: Method, uri: Uri, body: B
         }
         _ => {
             api.seen.lock().other_writes += 1;
-            failure(StatusCode::METHOD_NOT_ALLOWED, "MethodNotAllowed")
+            body.into_response()
         }
     }
 }
 
-fn watch(api: Arc<Inner>, span: Duration) -> Response {
+fn watch_stream(api: Arc<Inner>, span: Duration) -> Response {
     let events = async move {
         let expiry = api.expiry.notified();
         api.seen.lock().open_watches += 1;
