@@ -48,7 +48,13 @@ impl Cluster {
         self.cache.write()[feed].begin_relist();
         let mut pages = self.api.pages(query);
         while let Some(page) = pages.next().await? {
-            page.into_iter().for_each(|object| self.put(feed, object));
+            for object in page {
+                let key = object.meta().key(feed.resource());
+                let is_known = self.cache.write()[feed].confirm(&key, &object);
+                if !is_known {
+                    self.put(feed, object);
+                }
+            }
         }
         let gone = self.cache.write()[feed].finish_relist();
         gone.into_iter().for_each(|old| self.announce(feed, Some(old), None));

@@ -26,6 +26,12 @@ impl Index {
         self.entries.insert(key, Entry { object, epoch: self.epoch }).map(|old| old.object)
     }
 
+    /// Counts `object` as seen again if it is here unchanged. Replacing it would only fragment the heap.
+    pub fn confirm(&mut self, key: &Key, object: &Object) -> bool {
+        let entry = self.entries.get_mut(key).filter(|entry| *entry.object == *object);
+        entry.map(|entry| entry.epoch = self.epoch).is_some()
+    }
+
     /// Shows the result of a write ahead of its watch event, if nothing has come in between.
     pub fn advance(&mut self, key: &Key, from_version: &str, object: Arc<Object>) {
         if let Some(entry) = self.entries.get_mut(key)

@@ -1,5 +1,6 @@
 //! The kinds that Holdfast knows, and where the API serves them.
 
+use std::cmp::Ordering;
 use std::fmt;
 
 use compact_str::CompactString;
@@ -99,7 +100,7 @@ impl Resource {
 }
 
 /// The name of one object.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Key {
     pub resource: Resource,
     /// Empty for a cluster-scoped object.
@@ -128,6 +129,23 @@ impl Key {
     /// Whether an object could have this name. One that could not is never put in a URL.
     pub fn is_possible(&self) -> bool {
         is_name(&self.name) && (is_name(&self.namespace) || !self.resource.is_namespaced())
+    }
+}
+
+/// By kind, namespace and name. Every review looks nodes up, so their empty namespaces are not compared.
+impl Ord for Key {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        let is_cluster_scoped = self.namespace.is_empty() && other.namespace.is_empty();
+        let namespaces =
+            || if is_cluster_scoped { Ordering::Equal } else { self.namespace.cmp(&other.namespace) };
+        self.resource.cmp(&other.resource).then_with(namespaces).then_with(|| self.name.cmp(&other.name))
+    }
+}
+
+impl PartialOrd for Key {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 

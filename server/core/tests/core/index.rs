@@ -28,8 +28,12 @@ fn an_index_equals_a_naive_model_under_random_events_and_interrupted_relists() {
                     let listed: BTreeSet<_> = (0..random.usize(..10)).map(|_| any_key(&mut random)).collect();
                     index.begin_relist();
                     for key in &listed {
-                        index.apply(key.clone(), version(key, step));
-                        model.insert(key.clone(), version(key, step));
+                        let unchanged = model.get(key).filter(|_| random.bool()).cloned();
+                        let object = unchanged.unwrap_or_else(|| version(key, step));
+                        if !index.confirm(key, &object) {
+                            index.apply(key.clone(), Arc::clone(&object));
+                        }
+                        model.insert(key.clone(), object);
                     }
                     // A relist that breaks off must lose nothing.
                     if random.bool() {

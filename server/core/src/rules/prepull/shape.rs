@@ -48,11 +48,15 @@ fn invalid(code: Code, message: impl Into<String>) -> Finding {
 
 /// Each mention of a name after its first: the index, the name, and which mention it is.
 fn repeats(job: &Job) -> impl Iterator<Item = (usize, &str, usize)> {
-    let mut mentions: HashMap<&str, usize> = HashMap::with_capacity(job.names().len());
-    job.names().iter().enumerate().filter_map(move |(index, name)| {
-        let nth = mentions.entry(name).and_modify(|count| *count += 1).or_insert(1);
-        (*nth > 1).then_some((index, name.as_str(), *nth))
-    })
+    let mut sorted: Vec<_> = job.names().iter().map(AsRef::as_ref).zip(0..).collect();
+    sorted.sort_unstable();
+    let runs = sorted.chunk_by(|(a, _), (b, _): &(&str, usize)| a == b);
+    let mut later: Vec<_> = runs
+        .flat_map(|run| run.iter().zip(1..).skip(1))
+        .map(|(&(name, index), nth)| (index, name, nth))
+        .collect();
+    later.sort_unstable();
+    later.into_iter()
 }
 
 fn targets(job: &Job) -> Option<Finding> {
