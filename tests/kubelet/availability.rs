@@ -7,6 +7,7 @@ use crate::handshake::{Served, ca_bundle, served_by};
 use crate::site::{NAME, PROTECT, Site, endless, hooked, new_namespace, pod, protected_pod, workload};
 use crate::traffic::Traffic;
 
+/// gatekeeper#3776.
 #[test]
 fn no_call_fails_through_a_restart_an_upgrade_and_rotations() {
     let values = json!({"tls": {"caValidity": "90s", "certValidity": "30s"}});
@@ -70,6 +71,7 @@ fn watch_rotations(s: &Site) {
     println!("{handshakes} fresh handshakes were valid under the caBundle");
 }
 
+/// kyverno#16177.
 #[test]
 fn an_outage_blocks_only_what_asked_to_be_guarded() {
     // The worst case: every entry fails closed.

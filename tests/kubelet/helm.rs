@@ -15,6 +15,7 @@ fn helm_4_installs_upgrades_twice_and_rolls_back() {
     life_cycle(Tool::Helm4);
 }
 
+/// k8s-metadata-injection#733.
 fn life_cycle(helm: Tool) {
     let s = Site::new(helm);
     let db = s.run(&protected_pod("db"));
