@@ -56,8 +56,9 @@ struct Item {
 pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     let mut session = args.session.open().await?;
     let scope = args.scope.resolve(&session);
-    // A mistyped namespace must not pass for a clean one.
+    // A mistyped namespace must not pass for a clean one. A snapshot may leave its namespaces out.
     if let Some(namespace) = &scope.0
+        && args.session.snapshot.is_empty()
         && matches!(session.stored(&Key::namespace(namespace)).await, Ok(None))
     {
         bail!("namespace {namespace} does not exist");
