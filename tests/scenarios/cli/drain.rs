@@ -64,7 +64,7 @@ fn explain_predicts_what_a_drain_meets() {
 
     // The overrides that it prints are all that it takes.
     let advice = reader.cli(&format!("explain node {}", node.name())).stdout;
-    for (_, command) in advice.lines().filter_map(|line| line.split_once("To override: kubectl ")) {
+    for (_, command) in advice.lines().filter_map(|line| line.split_once(": kubectl ")) {
         s.kubectl(command).succeeds();
     }
     drain.finish().succeeds();
