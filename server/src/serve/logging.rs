@@ -28,6 +28,8 @@ enum Format {
 pub(super) fn start(args: &Args) {
     // At their finer levels, libraries log whole objects and headers.
     let filter = Targets::new().with_default(LevelFilter::ERROR).with_target("holdfast", args.log_level);
+    // This one only repeats the status of a failed request, without saying which.
+    let filter = filter.with_target("kube_client::client::builder", LevelFilter::OFF);
     let is_terminal = io::stderr().is_terminal();
     let layer = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
     let layer = match args.log_format.unwrap_or(if is_terminal { Format::Text } else { Format::Json }) {
