@@ -1,27 +1,16 @@
 //! A burst of node label changes. It is a binary of its own, so that it has the machine to itself.
 
-use holdfast_tests::kind::NODE;
-use holdfast_tests::{Object, Scenario, json};
+use holdfast_tests::{Scenario, json};
 
 const FLEET: usize = 500;
 
-/// How fast they are answered depends on the machine, so this takes the longest timeout that there is.
+/// How fast they are answered depends on the machine, so this takes the longest timeout that there is. The
+/// benchmark does the same at the chart's own.
 #[test]
 fn a_whole_fleet_is_relabelled_at_once_and_no_call_fails_open() {
     let s = Scenario::private().values(json!({"webhook": {"nodeLabels": {"timeoutSeconds": 30}}})).start();
-    let node = |number| Object::new(NODE, &format!("node-{number}")).labelled("disk", "ssd");
-    let nodes: Vec<_> = (0..FLEET).map(node).collect();
-    std::thread::scope(|scope| {
-        for group in nodes.chunks(10) {
-            scope.spawn(|| {
-                group.iter().for_each(|node| _ = s.create(node));
-                let pod = s.pod(group[0].name(), &group[0]).labelled("holdfast.dev/protect", "true");
-                s.create(&pod.with(json!({"spec": {"nodeSelector": {"disk": "ssd"}}})));
-            });
-        }
-    });
+    let paths = s.add_fleet(FLEET);
 
-    let paths: Vec<_> = nodes.iter().map(|node| s.path(node)).collect();
     let replies = s.cluster().patch_at_once(&paths, &json!({"metadata": {"labels": {"disk": "hdd"}}}));
 
     assert_eq!(s.calls_of_webhook("node-labels"), (FLEET, 0));

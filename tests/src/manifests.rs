@@ -26,7 +26,9 @@ impl Scenario {
                 "status": {"capacity": room, "allocatable": room, "conditions": readiness(true)},
             }))
             .labelled("kubernetes.io/hostname", &name)
-            .labelled("kubernetes.io/os", "linux");
+            .labelled("kubernetes.io/os", "linux")
+            // A kubelet sets this too. The node controller would add it a moment later, in the middle of a test.
+            .labelled("beta.kubernetes.io/os", "linux");
         self.cluster().start_kubelet(&node);
         self.create(&labels.iter().fold(node, |node, (key, value)| node.labelled(key, value)))
     }
@@ -34,6 +36,23 @@ impl Scenario {
     /// Adds `node-1` to `node-COUNT`.
     pub fn add_nodes(&self, count: usize) -> Vec<Object> {
         (1..=count).map(|number| self.add_node(&format!("node-{number}"), &[])).collect()
+    }
+
+    /// Adds `node-0` and so on, with the label `disk=ssd` and no kubelet, and returns their paths. Every tenth has
+    /// a protected pod of its own name that needs that label.
+    pub fn add_fleet(&self, count: usize) -> Vec<String> {
+        let node = |number| Object::new(NODE, &format!("node-{number}")).labelled("disk", "ssd");
+        let nodes: Vec<_> = (0..count).map(node).collect();
+        std::thread::scope(|scope| {
+            for group in nodes.chunks(10) {
+                scope.spawn(|| {
+                    group.iter().for_each(|node| _ = self.create(node));
+                    let pod = self.pod(group[0].name(), &group[0]).labelled("holdfast.dev/protect", "true");
+                    self.create(&pod.with(json!({"spec": {"nodeSelector": {"disk": "ssd"}}})));
+                });
+            }
+        });
+        nodes.iter().map(|node| self.path(node)).collect()
     }
 
     /// Adds a node that KubeEdge takes for one of its own.

@@ -1,6 +1,7 @@
 //! Holdfast behind a real API server, beside a twin cluster that does not have it.
 
 mod latency;
+mod relabel;
 mod rollout;
 mod start_up;
 
@@ -19,6 +20,7 @@ pub(crate) fn run() {
     println!("## Behind a real API server\n\n{}", latency::measure(&bare, &guarded));
     println!("{}", rollout::measure(&bare, &guarded, &mut targets));
     drop((bare, guarded));
+    println!("{}", relabel::measure(&mut targets));
     println!("{}\n{targets}", start_up::measure(&mut targets));
 }
 
