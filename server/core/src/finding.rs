@@ -122,20 +122,19 @@ impl Finding {
     pub fn is_shown(&self) -> bool {
         self.mode >= Mode::Warn
     }
+
+    /// As it is displayed, for an answer that gives the field or the remedy elsewhere.
+    pub(crate) fn line(&self, field: Option<&str>, remedy: Option<&str>) -> String {
+        let [field, colon] = field.map_or([""; 2], |field| [field, ": "]);
+        let stop = if self.message.ends_with('?') { " " } else { ". " };
+        let [stop, remedy] = remedy.map_or([""; 2], |remedy| [stop, remedy]);
+        ["[", self.code.into(), "] ", field, colon, &self.message, stop, remedy].concat()
+    }
 }
 
 /// `[Code] field: message. Remedy`
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "[{}] ", self.code)?;
-        if let Some(field) = &self.field {
-            write!(f, "{field}: ")?;
-        }
-        f.write_str(&self.message)?;
-        match &self.remedy {
-            Some(remedy) if self.message.ends_with('?') => write!(f, " {remedy}"),
-            Some(remedy) => write!(f, ". {remedy}"),
-            None => Ok(()),
-        }
+        f.write_str(&self.line(self.field.as_deref(), self.remedy.as_deref()))
     }
 }

@@ -12,6 +12,7 @@ use crate::text::Quoted;
 
 const MAX_NAME: usize = 63;
 const MAX_PREFIX: usize = 253;
+const MOST_SCANNED: usize = 32;
 
 /// An immutable string map in one allocation, sorted by key.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -19,7 +20,11 @@ pub struct Labels(Box<[(CompactString, CompactString)]>);
 
 impl Labels {
     pub fn get(&self, key: &str) -> Option<&str> {
-        let index = self.0.binary_search_by(|(other, _)| other.as_str().cmp(key)).ok()?;
+        let index = match self.0.len() {
+            // Most keys differ in length, which a scan sees without reading them.
+            ..=MOST_SCANNED => self.0.iter().position(|(other, _)| other == key)?,
+            _ => self.0.binary_search_by(|(other, _)| other.as_str().cmp(key)).ok()?,
+        };
         self.0.get(index).map(|(_, value)| value.as_str())
     }
 
@@ -183,6 +188,15 @@ mod tests {
         }
         for json in ["[]", r#""a=b""#, r#"{"a":["b"]}"#] {
             assert!(serde_json::from_str::<Labels>(json).is_err(), "{json}");
+        }
+    }
+
+    #[test]
+    fn a_key_is_found_among_few_and_among_many() {
+        for count in [1, MOST_SCANNED, MOST_SCANNED + 1] {
+            let labels: Labels = (0..count).map(|n| (format!("k{n}"), format!("v{n}"))).collect();
+            (0..count).for_each(|n| assert_eq!(labels.get(&format!("k{n}")), Some(&*format!("v{n}"))));
+            assert_eq!(labels.get("k"), None);
         }
     }
 

@@ -52,8 +52,11 @@ fn escape(text: &str, max_chars: usize, needs_escape: fn(char) -> bool) -> Cow<'
 
 /// Controls, spaces other than U+0020, and what Unicode calls default-ignorable, which includes bidi marks.
 fn is_invisible(c: char) -> bool {
+    if c.is_ascii() {
+        return c.is_ascii_control();
+    }
     c.is_control()
-        || (c.is_whitespace() && c != ' ')
+        || c.is_whitespace()
         || matches!(c,
             '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{115f}'..='\u{1160}' | '\u{17b4}'..='\u{17b5}'
             | '\u{180b}'..='\u{180f}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}'

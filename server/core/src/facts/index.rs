@@ -1,15 +1,19 @@
 //! A synchronous index that a watch, a snapshot or a test fills.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::ops::Bound;
 use std::sync::Arc;
+
+use foldhash::HashMap;
 
 use crate::object::{Key, Object, Resource};
 
 /// Objects by name. A relist marks and sweeps in place, so the index stays usable and never doubles.
 #[derive(Clone, Debug, Default)]
 pub struct Index {
-    entries: BTreeMap<Key, Entry>,
+    entries: HashMap<Arc<Key>, Entry>,
+    /// The same keys. A job looks up every node that it names, which a tree alone is slow at.
+    order: BTreeSet<Arc<Key>>,
     /// Counts relists. An entry from an earlier one has not been seen again.
     epoch: u64,
 }
@@ -23,7 +27,14 @@ struct Entry {
 impl Index {
     /// Returns what it replaced.
     pub fn apply(&mut self, key: Key, object: Arc<Object>) -> Option<Arc<Object>> {
-        self.entries.insert(key, Entry { object, epoch: self.epoch }).map(|old| old.object)
+        let new = Entry { object, epoch: self.epoch };
+        if let Some(entry) = self.entries.get_mut(&key) {
+            return Some(std::mem::replace(entry, new).object);
+        }
+        let key = Arc::new(key);
+        self.order.insert(Arc::clone(&key));
+        self.entries.insert(key, new);
+        None
     }
 
     /// Counts `object` as seen again if it is here unchanged. Replacing it would only fragment the heap.
@@ -42,6 +53,7 @@ impl Index {
     }
 
     pub fn delete(&mut self, key: &Key) -> Option<Arc<Object>> {
+        self.order.remove(key);
         self.entries.remove(key).map(|old| old.object)
     }
 
@@ -51,8 +63,9 @@ impl Index {
 
     /// Drops, and returns, what has not been applied since [`Self::begin_relist`].
     pub fn finish_relist(&mut self) -> Vec<Arc<Object>> {
-        let epoch = self.epoch;
-        self.entries.extract_if(.., |_, entry| entry.epoch != epoch).map(|(_, old)| old.object).collect()
+        let is_gone = |key: &Key| self.entries.get(key).is_some_and(|entry| entry.epoch != self.epoch);
+        let gone: Vec<_> = self.order.iter().filter(|key| is_gone(key)).cloned().collect();
+        gone.iter().filter_map(|key| self.delete(key)).collect()
     }
 
     pub fn get(&self, key: &Key) -> Option<&Arc<Object>> {
@@ -70,11 +83,14 @@ impl Index {
         let is_within = move |key: &Key| {
             key.resource == resource && only.as_ref().is_none_or(|only| *only == key.namespace)
         };
-        self.entries.range(first..).take_while(move |(key, _)| is_within(key)).map(|(_, entry)| &entry.object)
+        self.order
+            .range::<Key, _>(first..)
+            .take_while(move |key| is_within(key))
+            .filter_map(|key| self.get(key))
     }
 
     pub fn keys_after(&self, key: Key) -> impl Iterator<Item = &Key> {
-        self.entries.range((Bound::Excluded(key), Bound::Unbounded)).map(|(key, _)| key)
+        self.order.range::<Key, _>((Bound::Excluded(key), Bound::Unbounded)).map(AsRef::as_ref)
     }
 
     pub fn len(&self) -> usize {

@@ -93,7 +93,7 @@ impl Response<'_> {
             kind: &'static str,
             response: Response<'a>,
         }
-        let mut json = Vec::with_capacity(256);
+        let mut json = Vec::with_capacity(if self.allowed { 256 } else { 1024 });
         let envelope =
             Envelope { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response: self };
         // Writing strings and numbers to memory cannot fail.
@@ -136,20 +136,15 @@ impl Review {
             && !self.is_eviction()
             && !self.is_dry_run;
 
-        // A remedy that a run of findings shares is given once, at the run's end.
-        let texts = refusing.iter().enumerate().map(|(index, finding)| {
-            let is_repeated = refusing.get(index + 1).is_some_and(|next| next.remedy == finding.remedy);
-            (
-                *finding,
-                Finding { remedy: finding.remedy.clone().filter(|_| !is_repeated), ..(*finding).clone() },
-            )
-        });
         let (mut lines, mut causes) = (Vec::new(), Vec::new());
-        for (finding, text) in texts {
-            lines.push(text.to_string());
+        for (index, finding) in refusing.iter().enumerate() {
+            // A remedy that a run of findings shares is given once, at the run's end.
+            let is_repeated = refusing.get(index + 1).is_some_and(|next| next.remedy == finding.remedy);
+            let (field, remedy) =
+                (finding.field.as_deref(), finding.remedy.as_deref().filter(|_| !is_repeated));
+            lines.push(finding.line(field, remedy));
             // For a 422, kubectl prints each cause after its field, and not the message.
-            let message = Finding { field: None, ..text }.to_string();
-            causes.push(Cause { reason: finding.code, message, field: finding.field.as_deref() });
+            causes.push(Cause { reason: finding.code, message: finding.line(None, remedy), field });
         }
         let endpoint = self.resource.map(|resource| resource.endpoint());
         let details = Details {

@@ -42,21 +42,24 @@ pub(super) fn check(reference: &str) -> Result<(), Fault> {
 fn is_registry(text: &str) -> bool {
     let is_port = |port: &str| !port.is_empty() && port.bytes().all(|byte| byte.is_ascii_digit());
     let host = text.rsplit_once(':').filter(|(_, port)| is_port(port)).map_or(text, |(host, _)| host);
-    let is_label = |label: &str| {
-        !label.is_empty()
-            && label.trim_matches('-') == label
-            && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+    let is_label = |label: &[u8]| {
+        !matches!(label, [] | [b'-', ..] | [.., b'-'])
+            && label.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'-')
     };
     match host.strip_prefix('[').and_then(|host| host.strip_suffix(']')) {
         Some(address) => address.parse::<std::net::Ipv6Addr>().is_ok(),
-        None => host.split('.').all(is_label),
+        None => host.as_bytes().split(|byte| *byte == b'.').all(is_label),
     }
 }
 
 fn is_component(text: &str) -> bool {
-    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    let is_joint = |joint: &str| matches!(joint, "." | "_" | "__") || joint.bytes().all(|byte| byte == b'-');
-    text.starts_with(is_plain) && text.ends_with(is_plain) && text.split(is_plain).all(is_joint)
+    let is_plain = |byte: &u8| byte.is_ascii_lowercase() || byte.is_ascii_digit();
+    let is_joint =
+        |joint: &[u8]| matches!(joint, b"." | b"_" | b"__") || joint.iter().all(|byte| *byte == b'-');
+    let bytes = text.as_bytes();
+    bytes.first().is_some_and(is_plain)
+        && bytes.last().is_some_and(is_plain)
+        && bytes.split(is_plain).all(is_joint)
 }
 
 fn is_tag(text: &str) -> bool {
@@ -109,6 +112,8 @@ mod tests {
             (&"a".repeat(256), Err(Fault::Length)),
             ("https://registry.example/app", Err(Fault::Registry)),
             ("registry.example:port/app", Err(Fault::Registry)),
+            ("registry-.example:5000/app", Err(Fault::Registry)),
+            ("registry..example:5000/app", Err(Fault::Registry)),
             ("app:", Err(Fault::Tag)),
             ("app:-v1", Err(Fault::Tag)),
             ("app:v1+build", Err(Fault::Tag)),
