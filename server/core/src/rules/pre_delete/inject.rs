@@ -3,15 +3,15 @@
 use json_patch::PatchOperation;
 use serde_json::json;
 
+use super::flaws;
 use super::profile::{self, Standing};
 use crate::code::Code;
-use crate::config::{Hook, Mode};
+use crate::config::Hook;
 use crate::context::Context;
 use crate::decision::Decision;
-use crate::facts::{Feed, Unknown};
 use crate::finding::{Finding, Refusal, Severity};
 use crate::names::{EFFECTIVE, HOOKED, IN_SERVICE, INJECTED, OVERRIDES, PRE_DELETE, kubernetes};
-use crate::object::{DaemonSet, Pod, Ports};
+use crate::object::{DaemonSet, Pod};
 use crate::patch::{add, remove};
 
 const MARK_POD_NOT_READY: &str = "markPodNotReady";
@@ -27,7 +27,7 @@ pub(super) fn daemon_set(new: &DaemonSet, old: Option<&DaemonSet>, cx: Context<'
     });
     let Standing { hook, fault } = match standing {
         Ok(standing) => standing,
-        Err(unknown) => return out.report(could_not_check(new, &unknown)),
+        Err(unknown) => return out.report(flaws::could_not_check(new, &unknown)),
     };
     let is_faulty = fault.is_some();
     if let Some(fault) = fault {
@@ -41,12 +41,12 @@ pub(super) fn daemon_set(new: &DaemonSet, old: Option<&DaemonSet>, cx: Context<'
         if is_introduced {
             return out.report(Finding { severity: Severity::Refusal(Refusal::Invalid), ..fault });
         }
-        out.report(standing_fault(fault, hook.is_some()));
+        out.report(flaws::standing_fault(fault, hook.is_some()));
     }
     if let Some(hook) = hook {
-        out.findings.extend(flaws(&hook, &new.ports));
+        out.findings.extend(flaws::of_hook(&hook, &new.ports));
         if !old.and_then(profile::last_effective).is_some_and(|last| last.mark_pod_not_ready) {
-            out.findings.extend(gateless(new, &hook, running));
+            out.findings.extend(flaws::gateless(new, &hook, running));
         }
         out.edits = additions(new, &hook);
     } else if is_faulty && new.meta.annotation(EFFECTIVE).is_some() {
@@ -81,79 +81,6 @@ pub(super) fn new_pod(pod: &Pod, cx: Context<'_>, out: &mut Decision) {
         (true, false) => out.edits.push(add(["spec", "readinessGates"], json!([gate]))),
         (false, _) => {}
     }
-}
-
-pub(super) fn audit(set: &DaemonSet, cx: Context<'_>, out: &mut Decision) {
-    let standing = match profile::resolve(&set.meta, Some(&set.meta), cx) {
-        Ok(standing) => standing,
-        Err(unknown) => return out.report(could_not_check(set, &unknown)),
-    };
-    out.findings.extend(problems(set, &standing));
-    let Some(hook) = standing.hook else {
-        return;
-    };
-    let pods = cx.facts.all_cached::<Pod>(Feed::HookedPods, Some(&set.meta.namespace));
-    let pods: Vec<_> = pods.filter(|pod| pod.meta.is_controlled_by(&set.meta)).collect();
-    out.findings.extend(gateless(set, &hook, pods.iter().filter(|pod| !pod.has_gate).count()));
-    let unmarked = set.scheduled.saturating_sub(pods.len());
-    let lack = match unmarked {
-        _ if !additions(set, &hook).is_empty() => "it is not injected".into(),
-        0 => return,
-        _ => format!("{unmarked} of its {} pods lack it", set.scheduled),
-    };
-    let remedy = match cx.config.pre_delete.mode {
-        Mode::Enforce => "Holdfast's leader repairs this in seconds: check that it is running",
-        _ => "Hooks run only with preDelete.mode: enforce",
-    };
-    let message = format!("DaemonSet {} has opted in to a preDelete hook, but {lack}", set.key());
-    out.report(Finding::warning(Code::HookMissing, message).remedy(remedy));
-}
-
-/// All that keeps a stored DaemonSet's hook from working as its author meant.
-pub(super) fn problems(set: &DaemonSet, Standing { hook, fault }: &Standing) -> Vec<Finding> {
-    let fault = fault.clone().map(|fault| standing_fault(fault, hook.is_some()));
-    fault.into_iter().chain(hook.iter().flat_map(|hook| flaws(hook, &set.ports))).collect()
-}
-
-fn standing_fault(fault: Finding, has_hook: bool) -> Finding {
-    let outcome = if has_hook { "the last effective hook stays" } else { "the DaemonSet has no hook" };
-    Finding { message: format!("{}; {outcome}", fault.message), ..fault }
-}
-
-/// Only warnings: another webhook may yet add the sidecar that declares the port.
-fn flaws(hook: &Hook, ports: &Ports) -> impl Iterator<Item = Finding> {
-    let too_slow = (hook.delay >= hook.timeout).then(|| {
-        let message = format!("the hook's delay ({}) uses up its timeout ({})", hook.delay, hook.timeout);
-        Finding::warning(Code::DelayExceedsTimeout, message).remedy("Shorten the delay or raise the timeout")
-    });
-    undeclared_port(hook, ports).into_iter().chain(too_slow)
-}
-
-fn gateless(set: &DaemonSet, hook: &Hook, pods: usize) -> Option<Finding> {
-    (hook.mark_pod_not_ready && pods > 0).then(|| {
-        let message = format!(
-            "{pods} running pod(s) of DaemonSet {} cannot be given a readiness gate, so they stay in their \
-             Services during their hook",
-            set.key()
-        );
-        Finding::warning(Code::GateMissing, message).remedy("The pods that replace them get one")
-    })
-}
-
-pub(super) fn undeclared_port(hook: &Hook, ports: &Ports) -> Option<Finding> {
-    let port = &hook.http.as_ref().filter(|http| ports.find(&http.port).is_none())?.port;
-    let message = format!("no container declares the hook's TCP port {port}, so its HTTP step is skipped");
-    Some(
-        Finding::warning(Code::UndeclaredPort, message)
-            .remedy("Add it to a container's ports, or correct http.port"),
-    )
-}
-
-fn could_not_check(set: &DaemonSet, unknown: &Unknown) -> Finding {
-    Finding::could_not_check(
-        format_args!("whether the namespace of DaemonSet {} has opted in", set.key()),
-        unknown,
-    )
 }
 
 /// What `set` lacks of `hook`. It only adds, and what the author wrote stays.

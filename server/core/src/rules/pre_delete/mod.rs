@@ -9,6 +9,7 @@
 //!
 //! All state is in [`hold`], on the pod. `motive` checks what the DaemonSet controller really wants.
 
+mod flaws;
 mod guard;
 pub mod hold;
 mod inject;
@@ -41,9 +42,7 @@ fn judge(subject: Subject<'_>, cx: Context<'_>, out: &mut Decision) {
         }
         Subject::NewPod(pod) => inject::new_pod(pod, cx, out),
         Subject::Removal(removal) => guard::removal(removal, cx, out),
-        Subject::Existing(Object::DaemonSet(set)) if !set.meta.is_terminating() => {
-            inject::audit(set, cx, out)
-        }
+        Subject::Existing(Object::DaemonSet(set)) if !set.meta.is_terminating() => flaws::audit(set, cx, out),
         Subject::Existing(Object::Pod(pod)) if pod.is_active() => {
             out.findings.extend(hold::trouble(pod, cx.now))
         }

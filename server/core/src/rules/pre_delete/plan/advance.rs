@@ -12,9 +12,9 @@ use crate::facts::Unknown;
 use crate::finding::Finding;
 use crate::names::{HOOKED, STATE};
 use crate::object::{DaemonSet, Pod};
+use crate::rules::pre_delete::flaws;
 use crate::rules::pre_delete::guard::can_answer;
 use crate::rules::pre_delete::hold::{self, Hold, State, Via, WaitingFor};
-use crate::rules::pre_delete::inject;
 use crate::rules::pre_delete::marks::Marks;
 use crate::rules::pre_delete::motive::{self, Motive};
 use crate::rules::pre_delete::steps::{self, CallId};
@@ -168,7 +168,7 @@ impl<'a> Pass<'a, '_> {
     fn run_hook(&mut self, pod: &Pod, hold: &Hold) {
         self.plan
             .notices
-            .extend(inject::undeclared_port(self.hook, &pod.ports).map(|finding| (pod.target(), finding)));
+            .extend(flaws::undeclared_port(self.hook, &pod.ports).map(|finding| (pod.target(), finding)));
         let Some(wait) = steps::pending(pod, hold, self.hook, self.answered, self.cx) else {
             return self.end_hook(
                 pod,

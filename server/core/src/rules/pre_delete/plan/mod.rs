@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use self::advance::Pass;
 use super::marks::{self, Marks};
 use super::steps::{Call, CallId};
-use super::{RULE, inject, profile};
+use super::{RULE, flaws, inject, profile};
 use crate::code::Code;
 use crate::config::Mode;
 use crate::context::Context;
@@ -83,7 +83,7 @@ fn plan_unit<'a>(
     let standing = if is_marked { profile::confirmed(set, cx)? } else { profile::standing(set, cx)? };
     let hook = standing.hook.as_ref();
 
-    plan.notices.extend(inject::problems(set, &standing).into_iter().map(|finding| (set.target(), finding)));
+    plan.notices.extend(flaws::problems(set, &standing).into_iter().map(|finding| (set.target(), finding)));
     let mut edits = inject::removals(set, hook);
     edits.extend(hook.into_iter().flat_map(|hook| inject::additions(set, hook)));
     if !edits.is_empty() {
