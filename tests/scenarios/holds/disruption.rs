@@ -81,3 +81,21 @@ fn no_hook_starts_while_another_admission_check_would_refuse_the_removal() {
     s.delete(&binding);
     wait_for_state(&s, &pod, PREPARING);
 }
+
+#[test]
+fn an_eviction_that_would_be_refused_does_not_stall_a_rollout() {
+    let s = Scenario::shared();
+    let set = hooked(&s, DAEMON_SET, json!({}));
+    let pod = start_one(&s, &set);
+    freeze(&s, ("", "pods/eviction", "CREATE"), "!request.userInfo.username.contains('holdfast')");
+    let holdfast = s.acting_as("system:serviceaccount:holdfast:holdfast", &[]).dry_run();
+    eventually("the policy is in force", || {
+        require(holdfast.try_evict(&pod).message().contains("frozen"), "no")
+    });
+    s.try_evict(&pod).refused(429).saying("[PodHeld]");
+    wait_for_step(&s, &pod, "dryRun");
+
+    set_image(&s, &set, NEXT_IMAGE);
+
+    s.wait_until_gone(&pod);
+}

@@ -93,8 +93,11 @@ fn with_max_surge_a_hook_starts_only_once_the_replacement_serves() {
     let moments = recorder.moments();
     assert_hooked_then_removed(&moments, &old);
     assert_eq!(fewest_served(&moments, &set), 6);
-    let most_pods = moments.iter().map(|moment: &Moment| pods_at(moment, &set).count()).max();
-    assert!(most_pods <= Some(6 + 2), "{most_pods:?} pods ran at once");
+    // The controller stops counting a node as surging once its new pod is available.
+    let is_starting = |pod: &&Object| pod.text("/spec/containers/0/image") == NEXT_IMAGE && !pod.is_ready();
+    let surge = moments.iter().map(|moment: &Moment| pods_at(moment, &set).filter(is_starting).count()).max();
+    assert!(surge <= Some(2), "{surge:?} pods were starting at once");
+    assert!(recorder.most_at_once(has_begun) <= 2);
 }
 
 #[test]
@@ -146,6 +149,8 @@ fn pods_whose_nodes_stop_matching_run_their_hooks_together_and_stay_if_the_node_
         s.label(node, "role", None);
     }
     wait_for_hooks(&s, &set, 3);
+    // The controller has to come to rest: a deletion that it decides now would pass once the node matches.
+    stays_at_step(&s, &pods[0], "handlers");
 
     s.label(&nodes[0], "role", "edge");
     for pod in &pods[1..] {
@@ -183,6 +188,44 @@ fn a_broken_version_halts_at_the_budget_and_its_fix_does_not_wait_for_the_broken
     assert_eq!(fewest_served(&moments, &set), 4);
     assert_hooked_then_removed(&moments, &old);
     assert!(stuck.iter().all(|pod| states(&moments, pod).is_empty()), "a broken pod was held");
+}
+
+/// A forged review has the same effect as this caller.
+#[test]
+fn a_caller_who_never_comes_back_gets_no_pod_past_a_halted_rollout() {
+    let s = Scenario::shared();
+    let set = hooked(&s, DAEMON_SET, json!({"abandonAfter": "4s", "maxConcurrent": 2}));
+    let mut old = start(&s, &set, &s.add_nodes(3));
+    set_image(&s, &set, "broken");
+    eventually("the rollout has used its budget", || {
+        let pods = s.pods_of(&set);
+        old.retain(|pod| pods.iter().any(|now| now.uid() == pod.uid()));
+        require((pods.len(), old.len()) == (3, 2), format_args!("{pods:#?}"))
+    });
+
+    ask(&s, &old[0]);
+
+    s.wait_for_event(&old[0], "HookFinished");
+    s.wait_for_event(&old[0], "HoldAbandoned");
+    s.wait_until(&old[0], "is Ready again", Object::is_ready);
+    holds_for(A_WHILE, "it goes on serving", || {
+        let pod = s.get(&old[0]);
+        require(pod.uid() == old[0].uid() && pod.is_ready() && !has_begun(&pod), format_args!("{pod:?}"))
+    });
+}
+
+#[test]
+fn a_rollout_with_room_takes_over_a_pod_whose_caller_has_left() {
+    let s = Scenario::shared();
+    let set = hooked(&s, DAEMON_SET, json!({}));
+    let old = start(&s, &set, &s.add_nodes(2));
+    ask(&s, &old[0]);
+    s.wait_until(&old[0], "has run its hook", |pod| pod.label(STATE) == Some(READY) && !pod.is_ready());
+
+    set_image(&s, &set, NEXT_IMAGE);
+
+    // Long before `abandonAfter`.
+    old.iter().for_each(|pod| s.wait_until_gone(pod));
 }
 
 #[test]

@@ -34,6 +34,8 @@ pub struct Pod {
     pub has_run: bool,
     pub containers_are_ready: bool,
     pub is_ready: bool,
+    /// Ready, or kept from that by nothing but Holdfast's gate.
+    pub is_ready_but_for_gate: bool,
     pub readiness_changed_at: Option<Timestamp>,
     /// The condition behind Holdfast's gate, once it has been set.
     pub in_service: Option<bool>,
@@ -199,7 +201,14 @@ impl From<Wire> for Pod {
         let claim = |volume: Volume| {
             Some(ClaimVolume { claim: volume.persistent_volume_claim?.claim_name, volume: volume.name })
         };
+        let is_ready = ready.is_some_and(Condition::is_true);
+        // Some node agents report only Ready.
+        let containers_are_ready = condition("ContainersReady").map_or(is_ready, Condition::is_true);
+        let gates = || spec.readiness_gates.iter().flatten().map(|gate| gate.condition_type.as_str());
+        let has_gate = gates().any(|gate| gate == names::IN_SERVICE);
+        let is_open = |gate| gate == names::IN_SERVICE || condition(gate).is_some_and(Condition::is_true);
         Self {
+            is_ready_but_for_gate: is_ready || (has_gate && containers_are_ready && gates().all(is_open)),
             meta: metadata,
             node: Some(spec.node_name).filter(|name| !name.is_empty()),
             placement: Placement::new(spec.node_selector, spec.affinity),
@@ -207,18 +216,13 @@ impl From<Wire> for Pod {
             has_empty_dir: spec.volumes.iter().any(|volume| volume.empty_dir.is_some()),
             claims: spec.volumes.into_iter().filter_map(claim).collect(),
             lists_gates: spec.readiness_gates.is_some(),
-            has_gate: spec
-                .readiness_gates
-                .iter()
-                .flatten()
-                .any(|gate| gate.condition_type == names::IN_SERVICE),
+            has_gate,
             phase: status.phase,
             ip: status.pod_ip.parse().ok(),
             started_at: status.start_time,
             has_run: states.any(|state| state.running.is_some() || state.terminated.is_some()),
-            // Some node agents report only Ready.
-            containers_are_ready: condition("ContainersReady").or(ready).is_some_and(Condition::is_true),
-            is_ready: ready.is_some_and(Condition::is_true),
+            containers_are_ready,
+            is_ready,
             readiness_changed_at: ready.and_then(|ready| ready.last_transition_time),
             in_service: condition(names::IN_SERVICE).map(Condition::is_true),
         }

@@ -4,15 +4,16 @@ use super::hold::{self, Hold, State, Via};
 use super::marks::Marks;
 use super::motive::{self, Motive};
 use super::profile;
+use super::turns::Turns;
 use crate::code::Code;
 use crate::config::Hook;
 use crate::context::Context;
 use crate::decision::Decision;
 use crate::effect::Effect;
-use crate::facts::{Feed, Unknown};
+use crate::facts::{Feed, Query, Unknown};
 use crate::finding::{Finding, Refusal};
 use crate::names::HOOKED;
-use crate::object::{DaemonSet, Name, Phase, Pod};
+use crate::object::{DaemonSet, Name, Phase, Pod, Resource};
 use crate::rules::removal::label_command;
 use crate::subject::Removal;
 use crate::text::Quoted;
@@ -42,7 +43,13 @@ fn judge(removal: Removal<'_>, cx: Context<'_>, out: &mut Decision) -> Result<()
     let is_controller = caller.may_be_daemon_set_controller() && !is_eviction;
     // Kruise asks by marking the pod. What it deletes outright, it has decided not to hook.
     let is_kruise = key.resource.is_custom() && caller.is_any_of(&cx.config.protect.controllers);
-    if is_kruise || matches!(hold, Ok(Some(Hold { state: State::ReadyToDelete, .. }))) {
+    let done_for = match &hold {
+        Ok(Some(Hold { state: State::ReadyToDelete, via, .. })) => Some(*via),
+        _ => None,
+    };
+    // The controller replaces unready pods whatever its budget, even one that someone else's hook made so.
+    let may_jump_queue = is_controller && !pod.is_ready && done_for != Some(Via::Controller);
+    if is_kruise || (done_for.is_some() && !may_jump_queue) {
         return Ok(());
     }
     // Where all controllers share a user, only a fresh DaemonSet tells a rollout from a clean-up.
@@ -62,6 +69,7 @@ fn judge(removal: Removal<'_>, cx: Context<'_>, out: &mut Decision) -> Result<()
     };
     match hold {
         Ok(None) if is_controller && !is_wanted_gone(pod, set, cx)? => return Ok(()),
+        Ok(_) if done_for.is_some() && !is_out_of_turn(pod, set, &hook, cx)? => return Ok(()),
         Ok(hold) => out.report(held(removal, hold.as_ref(), &hook)),
         // The leader drops it. That write wakes the controller, and other callers retry by themselves.
         Err(error) => {
@@ -94,6 +102,21 @@ fn is_wanted_gone(pod: &Pod, set: &DaemonSet, cx: Context<'_>) -> Result<bool, U
         }
     }
     Ok(true)
+}
+
+/// Whether only a rollout wants `pod` gone, and that rollout has no room for it.
+fn is_out_of_turn(pod: &Pod, set: &DaemonSet, hook: &Hook, cx: Context<'_>) -> Result<bool, Unknown> {
+    if motive::certain(pod, set, cx)? != Some(Motive::Outdated) {
+        return Ok(false);
+    }
+    let has_room = |mut pods: Vec<&Pod>| {
+        pods.retain(|pod| pod.meta.is_controlled_by(&set.meta));
+        Turns::new(set, hook, &pods, cx).rollout_can_spare(pod)
+    };
+    // The cache can tell that there is no room, but only a live list can tell that there is.
+    let live = Query::all(Resource::Pod).in_namespace(&set.meta.namespace).matching(&set.selector);
+    Ok(!has_room(cx.facts.all_cached(Feed::HookedPods, Some(&set.meta.namespace)).collect())
+        || !has_room(cx.facts.list(live)?))
 }
 
 /// A request is recorded once. Only one that has less to wait for replaces it: a halted rollout

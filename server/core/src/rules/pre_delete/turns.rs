@@ -46,11 +46,9 @@ impl<'a> Turns<'a> {
         };
         let most = hook.max_concurrent.map_or(by_strategy, |most| most.get() as usize);
         let begun = pods.iter().filter(|pod| pod.is_active() && hold::has_begun(pod)).count();
-        let serving =
-            pods.iter().filter(|pod| pod.is_available(set.min_ready, cx.now) && !hold::has_begun(pod));
-        let is_wanted =
-            |name: &&str| cx.facts.cached::<Node>(&Key::node(name)).is_some_and(|node| set.wants(node));
-        let served = serving.filter_map(|pod| pod.node.as_deref()).filter(is_wanted).collect();
+        let serving = pods.iter().filter(|pod| is_serving(pod, set, cx));
+        let served =
+            serving.filter_map(|pod| pod.node.as_deref()).filter(|node| is_wanted(node, set, cx)).collect();
         let mut by_node = BTreeMap::<_, Vec<_>>::new();
         for pod in pods {
             by_node.entry(pod.node.as_deref().unwrap_or_default()).or_default().push(*pod);
@@ -59,18 +57,27 @@ impl<'a> Turns<'a> {
     }
 
     pub(super) fn has_room_for(&self, Waiting { pod, motive, .. }: &Waiting<'_>) -> bool {
-        match (motive, self.set.strategy) {
-            (Some(Motive::NodeNoLongerFits), _) => true,
+        match motive {
+            Some(Motive::NodeNoLongerFits) => true,
             _ if self.slots == 0 => false,
+            // As with the controller, replacing a pod that is unready already costs nothing. But a hold that has
+            // just ended leaves a sound pod unready for a moment.
+            Some(Motive::Outdated) => !pod.is_ready_but_for_gate || self.rollout_can_spare(pod),
+            None => true,
+        }
+    }
+
+    /// Whether the controller would replace the outdated `pod` now, if that pod were available.
+    pub(super) fn rollout_can_spare(&self, pod: &Pod) -> bool {
+        match self.set.strategy {
             // The controller does nothing else until a duplicate is gone, so that must not wait on the rollout.
-            (Some(Motive::Outdated), _) if self.is_duplicate(pod) => true,
-            (Some(Motive::Outdated), Strategy::Replace { max_unavailable }) => {
-                // As with the controller, replacing a pod that is unavailable already costs nothing.
-                !pod.is_available(self.set.min_ready, self.cx.now)
-                    || self.set.desired.saturating_sub(self.served.len()) < max_unavailable
+            _ if self.is_duplicate(pod) => true,
+            Strategy::Replace { max_unavailable } => {
+                let node = pod.node.as_deref().unwrap_or_default();
+                let own = usize::from(!self.served.contains(node) && is_wanted(node, self.set, self.cx));
+                self.set.desired.saturating_sub(self.served.len() + own) < max_unavailable
             }
-            (Some(Motive::Outdated), _) => !pod.is_ready || self.is_replaced(pod),
-            (None, _) => true,
+            _ => self.is_replaced(pod),
         }
     }
 
@@ -112,7 +119,7 @@ impl<'a> Turns<'a> {
 
     fn is_replaced(&self, old: &Pod) -> bool {
         let is_current = |pod: &Pod| motive::is_outdated(pod, self.set, self.cx) == Ok(false);
-        self.beside(old).any(|pod| pod.is_available(self.set.min_ready, self.cx.now) && is_current(pod))
+        self.beside(old).any(|pod| is_serving(pod, self.set, self.cx) && is_current(pod))
     }
 
     /// A dry run reserves nothing, and a budget's status lags. So the healthy pods are counted here.
@@ -136,4 +143,12 @@ impl<'a> Turns<'a> {
         }
         Ok(None)
     }
+}
+
+fn is_serving(pod: &Pod, set: &DaemonSet, cx: Context<'_>) -> bool {
+    pod.is_available(set.min_ready, cx.now) && !hold::has_begun(pod)
+}
+
+fn is_wanted(node: &str, set: &DaemonSet, cx: Context<'_>) -> bool {
+    cx.facts.cached::<Node>(&Key::node(node)).is_some_and(|node| set.wants(node))
 }

@@ -137,6 +137,9 @@ impl Simulation {
 
     fn ask(&mut self, pod: &Pod, how: fn(&Value, &str) -> Value, user: &str) {
         if self.review(&how(&self.cluster.manifest(pod), user)) {
+            if user == CONTROLLER {
+                self.cluster.check_takeover(pod);
+            }
             self.cluster.remove(&pod.name);
         }
     }

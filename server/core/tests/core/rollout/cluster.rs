@@ -147,6 +147,24 @@ impl Cluster {
         self.check_transition(&before, index);
     }
 
+    /// Someone else's hook has closed this pod's gate, which must not let the controller take it out of turn.
+    pub(super) fn check_takeover(&self, pod: &Pod) {
+        if pod.has_begun() && !pod.is_for_controller() && !pod.is_ready {
+            self.check_budget(pod);
+        }
+    }
+
+    /// That the rollout can do without `pod`, whose hook has begun.
+    fn check_budget(&self, pod: &Pod) {
+        let is_served =
+            |node| self.pods.iter().any(|pod| pod.node == node && pod.is_ready && !pod.has_begun());
+        let most = if self.is_surge { NODES } else { self.max_unavailable };
+        if pod.is_running && !self.is_duplicate(pod) {
+            assert!((0..NODES).filter(|node| !is_served(*node)).count() <= most, "over budget: {self:#?}");
+            assert!(!self.is_surge || is_served(pod.node), "no replacement yet: {self:#?}");
+        }
+    }
+
     fn check_transition(&mut self, before: &Pod, index: usize) {
         let after = self.pods[index].clone();
         match (before.state(), after.state()) {
@@ -158,15 +176,8 @@ impl Cluster {
                 self.flushed.remove(&after.name);
                 let begun = self.pods.iter().filter(|pod| pod.has_begun()).count();
                 assert!(begun <= self.max_unavailable, "too many hooks at once: {self:#?}");
-                let is_served =
-                    |node| self.pods.iter().any(|pod| pod.node == node && pod.is_ready && !pod.has_begun());
-                let most = if self.is_surge { NODES } else { self.max_unavailable };
-                if after.is_for_controller() && before.is_ready && !self.is_duplicate(&after) {
-                    assert!(
-                        (0..NODES).filter(|node| !is_served(*node)).count() <= most,
-                        "over budget: {self:#?}"
-                    );
-                    assert!(!self.is_surge || is_served(after.node), "no replacement yet: {self:#?}");
+                if after.is_for_controller() {
+                    self.check_budget(&after);
                 }
             }
             (Some("PreparingDelete"), Some("ReadyToDelete")) => {

@@ -10,7 +10,7 @@ use self::actors::Simulation;
 #[test]
 fn no_pod_goes_before_its_hook_no_budget_is_exceeded_and_every_hold_ends() {
     let (mut removed, mut timed_out, mut cancelled) = (0, 0, 0);
-    for seed in 0..40 {
+    for seed in (0..40).chain([73]) {
         println!("seed {seed}");
         let mut simulation = Simulation::new(seed);
         for _ in 0..150 {

@@ -58,9 +58,8 @@ impl<'a> Pass<'a, '_> {
     }
 
     fn block(&mut self, Waiting { pod, hold, .. }: &Waiting<'a>, obstacle: Obstacle, turns: &Turns<'_>) {
-        // An eviction may have replaced the controller's request, which no PodDisruptionBudget holds up.
+        // An eviction may have replaced the controller's request, which nothing that refuses evictions holds up.
         if hold.via == Via::Eviction
-            && obstacle.waiting_for == WaitingFor::DisruptionBudget
             && let Some(set) = self.live_set()
             && let Some(motive @ Some(_)) = self.known(motive::likely(pod, set, self.cx))
         {
