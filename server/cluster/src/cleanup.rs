@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use holdfast_core::facts::Query;
 use holdfast_core::object::{DaemonSet, Key, Object, Pod, Resource};
 use holdfast_core::rules::pre_delete::erase;
@@ -27,6 +27,8 @@ pub enum Error {
     StillRunning(usize),
     #[error("{0} kept changing")]
     Contended(Key),
+    #[error("{0} object(s) could not be cleaned, and all others were. The first")]
+    Incomplete(usize, #[source] Box<Error>),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -43,9 +45,14 @@ pub async fn run(cluster: &Cluster, namespace: &str, name: &str) -> Result<Clean
     stop_replicas(cluster, namespace, name).await?;
 
     // Pods first, so that their gates open as early as can be.
-    let mut cleaned = Cleaned { pods: erase_all(cluster, Resource::Pod).await?, daemon_sets: 0 };
+    let mut failures = Vec::new();
+    let mut cleaned =
+        Cleaned { pods: erase_all(cluster, Resource::Pod, &mut failures).await?, daemon_sets: 0 };
     for resource in Resource::DAEMON_SETS {
-        cleaned.daemon_sets += erase_all(cluster, resource).await?;
+        cleaned.daemon_sets += erase_all(cluster, resource, &mut failures).await?;
+    }
+    if !failures.is_empty() {
+        return Err(Error::Incomplete(failures.len(), Box::new(failures.swap_remove(0))));
     }
     delete(
         cluster,
@@ -103,7 +110,8 @@ async fn stop_replicas(cluster: &Cluster, namespace: &str, name: &str) -> Result
 }
 
 /// Goes through every object, since a pod with a closed gate may have lost the label to find it by.
-async fn erase_all(cluster: &Cluster, resource: Resource) -> Result<usize, Error> {
+/// One that cannot be written must not leave the others out of service, so it only adds to `failures`.
+async fn erase_all(cluster: &Cluster, resource: Resource, failures: &mut Vec<Error>) -> Result<usize, Error> {
     let query = Query::all(resource);
     let (mut pages, mut count, mut restarts) = (cluster.api.pages(&query), 0, 0);
     let failed = |error| Error::Api(format!("list {}", resource.endpoint().plural), error);
@@ -120,8 +128,12 @@ async fn erase_all(cluster: &Cluster, resource: Resource) -> Result<usize, Error
             return Ok(count);
         };
         let erased = stream::iter(page).map(|object| erase_one(cluster, resource, object));
-        let erased: Vec<bool> = erased.buffer_unordered(WRITES_AT_ONCE).try_collect().await?;
-        count += erased.into_iter().filter(|was_marked| *was_marked).count();
+        for result in erased.buffer_unordered(WRITES_AT_ONCE).collect::<Vec<_>>().await {
+            match result {
+                Ok(was_marked) => count += usize::from(was_marked),
+                Err(error) => failures.push(error),
+            }
+        }
     }
 }
 

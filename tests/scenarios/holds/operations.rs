@@ -17,6 +17,7 @@ fn holds_outlast_their_leader_and_an_outage() {
     let s = Scenario::private().values(json!({"shutdownDelay": "0s"})).start();
     a_new_leader_keeps_the_deadline(&s.sibling());
     an_outage_blocks_nothing_and_is_repaired(&s.sibling());
+    cleanup_frees_every_pod_that_it_may_write(&s.sibling());
 }
 
 fn a_new_leader_keeps_the_deadline(s: &Scenario) {
@@ -80,6 +81,38 @@ fn an_outage_blocks_nothing_and_is_repaired(s: &Scenario) {
     assert_eq!(repaired["spec"]["lifecycle"]["preDelete"]["labelsHandler"][HOOKED], "true");
     assert_eq!(wait_until_in_service(s, &pods[0]).label(HOOKED), Some("false"));
     wait_for_state(s, &pods[1], READY);
+}
+
+fn cleanup_frees_every_pod_that_it_may_write(s: &Scenario) {
+    let set = manual(s, DAEMON_SET, json!({"maxConcurrent": 3}));
+    let pods = start(s, &set, &s.add_nodes(3));
+    for pod in &pods {
+        ask(s, pod);
+        wait_for_step(s, pod, "handlers");
+    }
+    let held_since = "holdfast.dev/held-since";
+    s.annotate(&pods[1], held_since, &*holdfast_tests::in_seconds(0));
+    stop_all(s);
+    let binding = freeze(s, ("", "pods", "UPDATE"), &format!("object.metadata.name != '{}'", pods[0].name()));
+    let patch = || s.dry_run().try_patch(&pods[0], json!({"metadata": {"labels": {"probe": ""}}}));
+    eventually("the policy is in force", || patch().having(422)).saying("frozen");
+    let is_clean = |pod: &Object| {
+        let pod = wait_until_in_service(s, pod);
+        assert_eq!((pod.label(HOOKED), pod.annotation(held_since)), (None, None));
+    };
+
+    s.cli("cleanup --namespace holdfast")
+        .exits(2)
+        .saying("1 object(s)")
+        .saying(pods[0].name())
+        .saying("frozen");
+    pods[1..].iter().for_each(is_clean);
+    assert_eq!(s.get(&set).annotation(EFFECTIVE), None);
+
+    s.delete(&binding);
+    eventually("the policy is gone", || patch().having(200)).admitted();
+    s.cli("cleanup --namespace holdfast").succeeds();
+    is_clean(&pods[0]);
 }
 
 #[test]
@@ -150,7 +183,8 @@ fn on_timeout_hold_keeps_the_pod_and_the_metrics_show_it(s: &Scenario) {
 
 #[test]
 fn where_all_controllers_share_one_user_rollouts_are_held_and_clean_up_is_not() {
-    let s = Scenario::private().one_controller_user().start();
+    let values = json!({"webhook": {"hookedPods": {"failurePolicy": "Fail"}}, "shutdownDelay": "0s"});
+    let s = Scenario::private().one_controller_user().values(values).start();
     let set = rolling(hooked(&s, DAEMON_SET, json!({"delay": "200ms"})), json!({"maxUnavailable": 2}));
     let old = start(&s, &set, &s.add_nodes(5));
     let recorder = s.record_pods();
@@ -164,4 +198,15 @@ fn where_all_controllers_share_one_user_rollouts_are_held_and_clean_up_is_not() 
     let mut askers = moments.iter().map(|moment| hold(&moment.pod)["requestedBy"].clone());
     assert!(askers.any(|user| user == "system:kube-controller-manager"));
     clean_up_passes(&s);
+    a_daemon_set_can_go_with_holdfast_down(&s.sibling());
+}
+
+fn a_daemon_set_can_go_with_holdfast_down(s: &Scenario) {
+    let set = manual(s, DAEMON_SET, json!({}));
+    let pod = start_one(s, &set);
+    stop_all(s);
+
+    s.delete(&set);
+
+    s.wait_until_gone(&pod);
 }
