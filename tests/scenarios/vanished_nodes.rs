@@ -20,7 +20,7 @@ fn wait_for_reports(s: &Scenario, job: &Object, nodes: &[&Object]) {
 }
 
 #[test]
-fn an_unfinished_job_gets_one_event_for_each_node_that_goes_and_a_finished_one_none() {
+fn an_unfinished_job_gets_one_event_for_each_node_that_goes_and_a_finished_or_waiting_one_none() {
     let s = Scenario::shared();
     let [first, second, stays] = ["first", "second", "stays"].map(|name| s.add_edge_node(name));
     let names = [stays.name(), first.name(), second.name()];
@@ -32,6 +32,9 @@ fn an_unfinished_job_gets_one_event_for_each_node_that_goes_and_a_finished_one_n
         (IMAGE_PULL_JOB, json!({"desired": 3, "completionTime": in_seconds(0)})),
     ]
     .map(|(kind, status)| s.patch_status(&s.create(&s.job_for(kind, "done", &names)), status));
+    let waiting =
+        s.job_for(IMAGE_PULL_JOB, "waiting", &names).annotated("holdfast.dev/allow-missing-nodes", "true");
+    let waiting = s.create(&waiting.with(json!({"spec": {"completionPolicy": {"type": "Never"}}})));
 
     s.delete(&first);
     for job in &jobs {
@@ -43,7 +46,7 @@ fn an_unfinished_job_gets_one_event_for_each_node_that_goes_and_a_finished_one_n
 
     s.delete(&second);
     jobs.iter().for_each(|job| wait_for_reports(&s, job, &[&first, &second]));
-    finished.iter().for_each(|job| assert_eq!(s.events(job), []));
+    finished.iter().chain([&waiting]).for_each(|job| assert_eq!(s.events(job), []));
     assert!(s.writes_by_holdfast().iter().all(|write| write.resource == "events"));
 }
 

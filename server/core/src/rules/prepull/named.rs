@@ -32,7 +32,7 @@ struct Case<'a> {
 }
 
 pub(super) fn check(job: &Job, old: Option<&Job>, cx: Context<'_>, out: &mut Decision) {
-    let may_wait = job.never_completes && job.meta.annotation(ALLOW_MISSING_NODES) == Some("true");
+    let may_wait = may_wait(job);
     let severity = |fault| match fault {
         Fault::Missing if may_wait => Severity::Warning,
         Fault::NotReady if cx.config.prepull.not_ready == NotReady::Warn => Severity::Warning,
@@ -52,6 +52,9 @@ pub(super) fn check(job: &Job, old: Option<&Job>, cx: Context<'_>, out: &mut Dec
 
 /// Names whose nodes are gone, in a job that is still running.
 pub(super) fn audit(job: &Job, cx: Context<'_>, out: &mut Decision) {
+    if may_wait(job) {
+        return;
+    }
     let cases = examine(job, &[], |fault| fault == Fault::Missing, cx);
     out.report_each(cases.iter().filter(|case| case.fault == Ok(Fault::Missing)), |case| {
         let message = format!("node {} does not exist, and the job has not finished", Quoted(case.name));
@@ -59,6 +62,11 @@ pub(super) fn audit(job: &Job, cx: Context<'_>, out: &mut Decision) {
         finding.at(job.name_path(case.index)).remedy("Bring the node back, or make the job again without it")
     });
     out.report_each(unknown(job, &cases), |finding| finding);
+}
+
+/// Whether the job is meant to wait for nodes that have yet to join.
+fn may_wait(job: &Job) -> bool {
+    job.never_completes && job.meta.annotation(ALLOW_MISSING_NODES) == Some("true")
 }
 
 /// Looks each new name up in the cache, and rereads those whose fault `needs_proof`.
