@@ -6,6 +6,7 @@ mod habits;
 mod reference;
 mod reports;
 mod saving;
+mod serving;
 
 use std::io::{Seek, Write};
 use std::path::Path;

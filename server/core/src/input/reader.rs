@@ -15,7 +15,7 @@ const MAX_PATH: usize = 200;
 
 pub(super) fn read<T: DeserializeOwned>(root: &Node) -> Result<T, Error> {
     serde_path_to_error::deserialize(Reader { node: root, place: Place::Other }).map_err(|error| {
-        let (path, cause) = (error.path(), error.inner());
+        let (path, cause) = (error.path(), with_hint(error.inner().to_string()));
         let line = root.line_of(path.iter().map(|segment| match segment {
             Segment::Seq { index } => index.to_string(),
             other => other.to_string(),
@@ -25,6 +25,18 @@ pub(super) fn read<T: DeserializeOwned>(root: &Node) -> Result<T, Error> {
             None => Error::new(line, cause),
         }
     })
+}
+
+/// Puts the nearest valid key or value after an unknown one. serde lists them all, each in backticks.
+fn with_hint(cause: String) -> String {
+    let hinted = cause.rsplit_once("`, expected ").and_then(|(start, valid)| {
+        let typed = start.strip_prefix("unknown ")?.split_once('`')?.1.to_lowercase();
+        let distance = |name: &&str| strsim::osa_distance(&typed, &name.to_lowercase());
+        let nearest = valid.split('`').skip(1).step_by(2).min_by_key(distance)?;
+        (distance(&nearest) <= nearest.len() / 2)
+            .then(|| format!("{start}` (did you mean `{nearest}`?), expected {valid}"))
+    });
+    hinted.unwrap_or(cause)
 }
 
 /// What Kubernetes expects at a place in an object, as far as it affects scalars.

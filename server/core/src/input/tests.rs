@@ -317,7 +317,11 @@ fn settings_are_read_as_their_type_asks() {
 fn bad_settings_get_their_line_and_path() {
     for (yaml, expected) in [
         ("profiles:\n  a:\n    gate: true\n    delay: 30", r#"line 4: profiles.a.delay: "30" has no unit"#),
-        ("profiles:\n  a:\n    dealy: 1s", "line 3: profiles.a.dealy: unknown field `dealy`"),
+        (
+            "profiles:\n  a:\n    dealy: 1s",
+            "line 3: profiles.a.dealy: unknown field `dealy` (did you mean `delay`?), expected",
+        ),
+        ("profiles:\n  a:\n    colour: red", "line 3: profiles.a.colour: unknown field `colour`, expected"),
         ("profiles:\n  a:\n    mode: on", "line 3: profiles.a.mode: unknown variant `on`, expected `off`"),
         (
             "profiles:\n  a:\n    dependents:\n      app: b",
