@@ -26,7 +26,7 @@ const LONGEST_OUTAGE: Duration = Duration::from_secs(60);
 /// Delete a pod, and wait for its preDelete hook however long that takes
 ///
 /// The pod is deleted with your own credentials, so every other guard applies. Exits 0 once the pod is gone,
-/// and 1 if it is refused, its hold is cancelled or the time is up.
+/// and 1 if it is refused, its hold is cancelled, the wait is interrupted or the time is up.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  holdfast delete pod/agent-x7k2p -n logging")]
 pub(crate) struct Args {

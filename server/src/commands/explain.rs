@@ -23,6 +23,8 @@ Examples:
 /// in the way, and 1 if any pod would be held or refused.
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
+// One path at a time, or the flag would swallow a KIND/NAME that comes after it.
+#[command(mut_arg("snapshot", |snapshot| snapshot.num_args(1)))]
 pub(crate) struct Args {
     /// node/NAME or pod/NAME, or the kind with the name after it
     #[arg(value_name = "KIND/NAME")]

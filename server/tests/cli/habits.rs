@@ -20,6 +20,7 @@ fn an_object_can_be_named_in_each_of_kubectls_ways() {
     ] {
         assert_eq!(holdfast(&format!("{line} --snapshot cluster.yaml")), expected, "{line}");
     }
+    assert_eq!(holdfast("explain --snapshot cluster.yaml pod db-0 -n shop"), expected);
 }
 
 #[test]
