@@ -39,6 +39,12 @@ jobs:
   test:
     runs-on: ubuntu-24.04
     timeout-minutes: 40
+    strategy:
+      fail-fast: false
+      matrix:
+        kubernetes: ["1.30", "1.34"]
+    env:
+      HOLDFAST_TEST_KUBERNETES: ${{ matrix.kubernetes }}
     steps:
       - uses: actions/checkout@v4
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal

@@ -18,6 +18,7 @@ pub(super) fn measure(targets: &mut Targets) -> Table<6> {
     let refused = replies.iter().filter(|reply| reply.code == 403).count();
     let unchecked = replies.iter().filter(|reply| !reply.warnings().is_empty()).count();
     targets.check("Webhook timeouts in relabelling 500 nodes", timed_out as f64, "", Limit::AtMost(0.0));
+    targets.check("Relabellings admitted unchecked", unchecked as f64, "", Limit::AtMost(0.0));
     let mut table = Table::new([
         "Relabelling",
         "Without Holdfast, s",

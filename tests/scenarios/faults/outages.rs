@@ -4,10 +4,11 @@ use std::thread;
 use std::time::Duration;
 
 use holdfast_tests::{
-    Calls, Fault, Injected, Object, Replica, Scenario, eventually, holds_for, require, review,
+    Calls, Fault, Injected, Object, Replica, Scenario, eventually, holds_for, json, require, review,
 };
 
 use super::{job_naming, try_job, wait_for_cached_nodes};
+use crate::trust::hooked;
 
 #[test]
 fn holdfast_answers_through_every_outage_and_recovers_with_no_restart() {
@@ -18,6 +19,7 @@ fn holdfast_answers_through_every_outage_and_recovers_with_no_restart() {
     it_waits_for_an_api_server_that_is_down_at_start_up(&s);
     a_slow_look_up_blocks_no_other_request_and_is_answered_in_time(&s, &node);
     a_failed_look_up_is_never_called_missing(&s, &node, &pod);
+    a_hold_outlasts_refused_writes(&s.sibling());
     it_answers_from_its_cache_while_the_api_server_is_away(&s, &node);
 }
 
@@ -71,6 +73,33 @@ fn a_failed_look_up_is_never_called_missing(s: &Scenario, node: &Object, pod: &O
         drop(failing);
         try_job(s, &s.name("absent")).refused(422).saying("[NodeNotFound]");
     }
+}
+
+fn a_hold_outlasts_refused_writes(s: &Scenario) {
+    const STATE: &str = "holdfast.dev/state";
+    let node = s.add_node("node", &[]);
+    let set = s.create(&hooked(s, "agent", json!({"labelsHandler": {"busy": "true"}})));
+    let pod = s.label(&s.wait_for_pods(&set, 1)[0], "busy", "true");
+    let refuse_writes = |code| inject(s, &Calls::to(&s.path(&pod)).method("PATCH"), &Fault::Status(code));
+
+    for code in [403, 429, 500] {
+        let _refused = refuse_writes(code);
+        s.try_delete(&pod).refused(429).warning("[WriteFailed]");
+    }
+    s.try_delete(&pod).refused(429);
+    s.wait_until(&pod, "has closed its gate", |pod| !pod.is_ready());
+
+    let refused = refuse_writes(500);
+    s.label(&pod, "busy", None);
+    eventually("the leader tries again", || {
+        let hits: usize = refused.iter().map(Injected::hits).sum();
+        require(hits >= 2, hits)
+    });
+    s.try_delete(&pod).refused(429);
+    drop(refused);
+    s.wait_until(&pod, "has ended its hook", |pod| pod.label(STATE) == Some("ReadyToDelete"));
+    s.delete(&pod);
+    s.delete(&node);
 }
 
 fn it_answers_from_its_cache_while_the_api_server_is_away(s: &Scenario, node: &Object) {

@@ -67,6 +67,12 @@ fn an_object_that_cannot_be_read_is_not_missing_and_harms_no_other(s: &Scenario,
         .saying("[MalformedObject]");
     try_job(s, "edge-002").admitted();
 
+    // Nor does it stop the list that fills the cache.
+    replica.stop();
+    s.holdfast().start();
+    wait_for_cached_nodes(replica, NODES - 1);
+    try_job(s, "edge-001").refused(503).saying("[MalformedObject]");
+
     damaged.lift();
     try_job(s, "edge-001").admitted();
 }

@@ -29,12 +29,11 @@ fn kubectl_apply_with_two_typos_is_refused_in_one_message_that_suggests_the_real
     for kind in every_job() {
         let job = s.job_for(kind, "typos", &[&brelin, &madird]);
         // Suggestions come from the watch, which may be a moment behind.
-        eventually("Holdfast knows both nodes", || {
-            let reply = s.try_create(&job);
-            require(reply.message().contains(madrid.name()), reply)
+        let apply = eventually("Holdfast knows both nodes", || {
+            let apply = s.kubectl_on("apply", &job);
+            require(apply.stderr.contains(madrid.name()), &apply.stderr).map(|()| apply)
         });
 
-        let apply = s.kubectl_on("apply", &job);
         apply.exits(1).saying("[NodeNotFound]").saying(&brelin).saying(&madird);
         apply.saying(berlin.name()).saying(madrid.name());
         s.try_get(&job).refused(404);

@@ -9,7 +9,7 @@ use holdfast_tests::kind::DAEMON_SET;
 use holdfast_tests::{Object, Scenario, Value, json};
 
 /// The manifest of a DaemonSet whose hook has no delay, and these fields.
-fn hooked(s: &Scenario, name: &str, fields: Value) -> Object {
+pub(crate) fn hooked(s: &Scenario, name: &str, fields: Value) -> Object {
     let overrides = Object(json!({"delay": "0s"})).with(fields);
     s.workload(DAEMON_SET, name)
         .labelled("holdfast.dev/pre-delete", "default")
