@@ -18,8 +18,10 @@ const PREAMBLE: &str = "# Chart values
 
 <!-- Generated from charts/holdfast/values.yaml and server/core/src/config. The former says how. -->
 
-An unknown or ill-typed value fails `helm install` with its path, before anything is created. Helm merges your maps
-into the defaults and replaces lists; `null` removes a default map or one of its keys.
+An unknown or ill-typed value fails `helm install` with its path, before anything is created. Holdfast checks the
+rest when it loads its config, such as a `timeout` of `0s`. Helm merges your maps into the defaults and replaces lists.
+`null` removes an optional key, such as `podSecurityContext.runAsUser`, but not a section of `config` or the profile
+`default`.
 ";
 
 #[test]
