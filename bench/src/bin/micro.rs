@@ -63,8 +63,8 @@ mod review {
     }
 }
 
-/// Each size is ten times the one before.
-#[divan::bench_group(sample_count = 25)]
+/// Each size is ten times the one before. Each gets a second, so that a brief hiccup cannot move its median.
+#[divan::bench_group(min_time = 1)]
 mod growth {
     use divan::{Bencher, black_box};
     use holdfast_core::object::{Node, Pod};
