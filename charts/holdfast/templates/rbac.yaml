@@ -48,6 +48,15 @@ rules:
     resources: [pods]
     verbs: [delete]
   {{- end }}
+  {{- if include "holdfast.enabled" $config.preDelete }}
+  # preDelete: telling whether a pod is a Service's last ready endpoint.
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [list]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list]
+  {{- end }}
   {{- if include "holdfast.enforced" $config.preDelete }}
   # preDelete: dry runs and budgets, so that no hook starts for an eviction that would be refused.
   - apiGroups: [""]
