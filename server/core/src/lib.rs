@@ -7,30 +7,25 @@
 //!                  Context: config, facts, time
 //! ```
 //!
-//! Start at [`rules`]. [`facts`] explains how a synchronous rule learns about the cluster.
+//! Start at [`rules`] or [`hooks`]. [`facts`] explains how a synchronous rule learns about the cluster.
+//! Each module uses only those before it in this list:
+//!
+//! [`text`], [`input`], [`k8s`], [`config`], [`facts`], [`engine`], [`rules`], [`hooks`], [`decide()`],
+//! [`admission`], [`reports`].
 
-pub mod affinity;
-pub mod caller;
-pub mod code;
+pub mod admission;
+mod compat;
 pub mod config;
-pub mod context;
-pub mod decision;
-pub mod duration;
-pub mod effect;
+mod decide;
+pub mod engine;
 pub mod facts;
-pub mod finding;
+pub mod hooks;
 pub mod input;
-pub mod labels;
-mod lenient;
-pub mod names;
-pub mod object;
-pub mod patch;
-pub mod preview;
-pub mod review;
+pub mod k8s;
+pub mod reports;
 pub mod rules;
-pub mod selector;
-pub mod status;
-pub mod subject;
-pub mod taint;
 pub mod text;
-pub mod time;
+
+#[doc(hidden)]
+pub use self::compat::at_root::*;
+pub use self::decide::{ALL, decide};

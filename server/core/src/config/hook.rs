@@ -1,16 +1,15 @@
 //! A preDelete hook, as profiles and the annotations on a DaemonSet spell it.
 
-use std::fmt;
 use std::num::NonZeroU32;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
-use crate::duration::Duration;
-use crate::labels::{self, Labels};
-use crate::selector::Selector;
-use crate::text::Quoted;
+use crate::k8s::labels::{self, Labels};
+use crate::k8s::object::PortRef;
+use crate::k8s::selector::Selector;
+use crate::text::Duration;
 
 /// What happens before a pod is removed, in the order of these fields.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -116,41 +115,6 @@ pub struct HttpHook {
 
 fn root() -> String {
     "/".into()
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(untagged, expecting = "expected a port's number (1 to 65535) or name")]
-pub enum PortRef {
-    Number(u16),
-    Name(String),
-}
-
-impl PortRef {
-    /// A quoted number is a number too, since no port may have it as a name.
-    pub(crate) fn number(&self) -> Option<u16> {
-        match self {
-            Self::Number(number) => Some(*number),
-            Self::Name(name) => name.parse().ok(),
-        }
-    }
-
-    fn is_valid(&self) -> bool {
-        match (self.number(), self) {
-            (None, Self::Name(name)) => {
-                name.bytes().any(|byte| byte.is_ascii_lowercase()) && labels::check_value(name).is_ok()
-            }
-            (number, _) => number != Some(0),
-        }
-    }
-}
-
-impl fmt::Display for PortRef {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Number(number) => number.fmt(f),
-            Self::Name(name) => Quoted(name).fmt(f),
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema, IntoStaticStr)]

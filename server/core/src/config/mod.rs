@@ -8,13 +8,14 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::hook::{Hook, HttpHook, Method, OnTimeout, PortRef, Scheme};
+pub use self::hook::{Hook, HttpHook, Method, OnTimeout, Scheme};
 pub use self::mode::Mode;
-use crate::caller::CONTROLLER_MANAGER;
-use crate::duration::Duration;
-use crate::selector::Selector;
-use crate::text::Quoted;
-use crate::{input, labels, names};
+use crate::input;
+use crate::k8s::caller::CONTROLLER_MANAGER;
+pub use crate::k8s::object::PortRef;
+use crate::k8s::selector::Selector;
+use crate::k8s::{labels, names};
+use crate::text::{Duration, Quoted};
 
 /// The profile that `scope: all` gives, which always exists.
 pub const DEFAULT_PROFILE: &str = "default";

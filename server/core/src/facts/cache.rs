@@ -5,14 +5,14 @@ use std::ops;
 use strum::{EnumCount, EnumIter, IntoEnumIterator, IntoStaticStr};
 
 use super::{Index, Query};
-use crate::names;
-use crate::object::{Key, Object, Resource};
-use crate::selector::Selector;
+use crate::k8s::names;
+use crate::k8s::object::{Key, Object, Resource};
+use crate::k8s::selector::Selector;
 
 /// One watch, and the index that it fills.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumCount, EnumIter, IntoStaticStr)]
 #[strum(serialize_all = "camelCase")]
-pub enum Feed {
+pub enum WatchKind {
     Nodes,
     Namespaces,
     DaemonSets,
@@ -21,7 +21,7 @@ pub enum Feed {
     ProtectedPods,
 }
 
-impl Feed {
+impl WatchKind {
     pub fn resource(self) -> Resource {
         match self {
             Self::Nodes => Resource::Node,
@@ -41,31 +41,31 @@ impl Feed {
         }
     }
 
-    /// The feeds that can hold objects of this kind.
+    /// The watches that can hold objects of this kind.
     pub fn of(resource: Resource) -> impl Iterator<Item = Self> {
-        Self::iter().filter(move |feed| feed.resource() == resource)
+        Self::iter().filter(move |watch| watch.resource() == resource)
     }
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Cache([Index; Feed::COUNT]);
+pub struct Cache([Index; WatchKind::COUNT]);
 
 impl Cache {
     pub fn get(&self, key: &Key) -> Option<&Object> {
-        Feed::of(key.resource).find_map(|feed| self[feed].get(key)).map(AsRef::as_ref)
+        WatchKind::of(key.resource).find_map(|watch| self[watch].get(key)).map(AsRef::as_ref)
     }
 }
 
-impl ops::Index<Feed> for Cache {
+impl ops::Index<WatchKind> for Cache {
     type Output = Index;
 
-    fn index(&self, feed: Feed) -> &Index {
-        &self.0[feed as usize]
+    fn index(&self, watch: WatchKind) -> &Index {
+        &self.0[watch as usize]
     }
 }
 
-impl ops::IndexMut<Feed> for Cache {
-    fn index_mut(&mut self, feed: Feed) -> &mut Index {
-        &mut self.0[feed as usize]
+impl ops::IndexMut<WatchKind> for Cache {
+    fn index_mut(&mut self, watch: WatchKind) -> &mut Index {
+        &mut self.0[watch as usize]
     }
 }

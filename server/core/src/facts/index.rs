@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::object::{Key, Object, Resource};
+use crate::k8s::object::{Key, Object, Resource};
 
 /// Objects by name. A relist marks and sweeps in place, so the index stays usable and never doubles.
 #[derive(Clone, Debug, Default)]

@@ -4,7 +4,7 @@ use serde_json::Value;
 use strum::IntoEnumIterator;
 
 use crate::input::{self, Document};
-use crate::object::{Endpoint, Object, Phase, Resource, is_name};
+use crate::k8s::object::{Endpoint, Object, Phase, Resource, is_name};
 use crate::text::Quoted;
 
 /// The object in a document, or `None` for a kind that no rule reads. One with no namespace gets `namespace`.

@@ -15,12 +15,14 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-pub use self::cache::{Cache, Feed};
+#[doc(hidden)]
+pub use self::cache::WatchKind as Feed;
+pub use self::cache::{Cache, WatchKind};
 pub use self::index::Index;
 pub use self::manifest::{complete_manifest, read_manifest};
 pub use self::need::{Answer, Answers, Need, Query, Unknown};
 pub use self::snapshot::Snapshot;
-use crate::object::{Key, Malformed, Object, Pod, View};
+use crate::k8s::object::{Key, Malformed, Object, Pod, View};
 
 /// Found (`Ok(Some)`), missing (`Ok(None)`) or unknown (`Err`).
 pub type Lookup<'a, V> = Result<Option<&'a V>, Unknown>;
@@ -97,18 +99,18 @@ impl<'a> Facts<'a> {
         self.cache.get(key)?.view()
     }
 
-    /// What a feed holds, in order of name, in one namespace or in all.
+    /// What a watch holds, in order of name, in one namespace or in all.
     pub fn all_cached<V: View>(
         self,
-        feed: Feed,
+        watch: WatchKind,
         namespace: Option<&str>,
     ) -> impl Iterator<Item = &'a V> + use<'a, V> {
-        self.cache[feed].range(feed.resource(), namespace).filter_map(|object| object.view())
+        self.cache[watch].range(watch.resource(), namespace).filter_map(|object| object.view())
     }
 
-    /// The names that follow `key` in a feed, in order.
-    pub fn cached_names_after(self, feed: Feed, key: Key) -> impl Iterator<Item = &'a str> + use<'a> {
-        self.cache[feed].keys_after(key).map(|key| key.name.as_str())
+    /// The names that follow `key` in a watch, in order.
+    pub fn cached_names_after(self, watch: WatchKind, key: Key) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.cache[watch].keys_after(key).map(|key| key.name.as_str())
     }
 
     fn objects(self, need: Need) -> Result<&'a [Arc<Object>], Unknown> {
@@ -133,7 +135,7 @@ impl<'a> Facts<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::object::Node;
+    use crate::k8s::object::Node;
 
     #[test]
     fn a_cache_miss_is_unknown_until_the_api_server_says_otherwise() {

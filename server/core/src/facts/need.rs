@@ -6,9 +6,8 @@ use std::sync::Arc;
 
 use compact_str::CompactString;
 
-use crate::effect::Target;
-use crate::object::{Key, Object, Phase, Pod, Resource};
-use crate::selector::Selector;
+use crate::k8s::object::{Key, Object, Phase, Pod, Resource, Target};
+use crate::k8s::selector::Selector;
 use crate::text::one_line;
 
 /// A fact that a rule asked for and that only the API server can give.
@@ -103,7 +102,7 @@ impl Query {
     /// Whether anything could match. A query that cannot is never put in a URL.
     pub fn is_possible(&self) -> bool {
         self.labels.is_some()
-            && self.namespace.iter().chain(&self.node).all(|name| crate::object::is_name(name))
+            && self.namespace.iter().chain(&self.node).all(|name| crate::k8s::object::is_name(name))
     }
 
     pub fn label_selector(&self) -> &str {

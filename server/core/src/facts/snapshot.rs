@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Answer, Answers, Cache, Facts, Feed, Index, Need, Query, consult, read_manifest};
+use super::{Answer, Answers, Cache, Facts, Index, Need, Query, WatchKind, consult, read_manifest};
 use crate::input;
-use crate::names::kubernetes;
-use crate::object::{Key, Meta, Namespace, Object, Resource};
+use crate::k8s::names::kubernetes;
+use crate::k8s::object::{Key, Meta, Namespace, Object, Resource};
 
 /// Fills the same cache as the watches do, and stands in for the API server behind it.
 #[derive(Clone, Debug, Default)]
@@ -32,11 +32,11 @@ impl Snapshot {
             meta.labels = meta.labels.with(kubernetes::NAMESPACE_NAME, Some(&meta.name));
         }
         let (key, object) = (object.meta().key(resource), Arc::new(object));
-        for feed in Feed::of(resource) {
-            if feed.query().matches(&object) {
-                self.cache[feed].apply(key.clone(), Arc::clone(&object));
+        for watch in WatchKind::of(resource) {
+            if watch.query().matches(&object) {
+                self.cache[watch].apply(key.clone(), Arc::clone(&object));
             } else {
-                self.cache[feed].delete(&key);
+                self.cache[watch].delete(&key);
             }
         }
         self.objects.apply(key, object);

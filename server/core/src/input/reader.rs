@@ -7,8 +7,7 @@ use serde_path_to_error::Segment;
 
 use super::Error;
 use super::tree::{Content, Entry, Node};
-use crate::text::one_line;
-use crate::time;
+use crate::text::{one_line, time};
 
 /// Leaves room for the cause after a path with a very long key.
 const MAX_PATH: usize = 200;

@@ -4,8 +4,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::duration::Duration;
-use crate::selector::Selector;
+use crate::k8s::selector::Selector;
+use crate::text::Duration;
 
 const NODES: &str = "\
 apiVersion: v1

@@ -1,16 +1,12 @@
 //! Node labels that running pods need. A kubelet that restarts kills each pod that no longer matches.
 
-use super::{Rule, protect};
-use crate::affinity::Mismatch;
-use crate::caller::Caller;
-use crate::code::Code;
+use super::protect;
 use crate::config::PodScope;
-use crate::context::Context;
-use crate::decision::Decision;
+use crate::engine::{Code, Context, Decision, Finding, Refusal, Rule, Severity, Subject};
 use crate::facts::Query;
-use crate::finding::{Finding, Refusal, Severity};
-use crate::object::{DaemonSet, Name, Node, Object, Pod, Resource};
-use crate::subject::Subject;
+use crate::k8s::affinity::Mismatch;
+use crate::k8s::caller::Caller;
+use crate::k8s::object::{DaemonSet, Name, Node, Object, Pod, Resource};
 
 pub const RULE: Rule =
     Rule { name: "nodeLabels", action: "CheckPlacement", mode: |config| config.node_labels.mode, judge };

@@ -1,17 +1,11 @@
 //! Pods that are stuck for good. Only those that a deletion mends are ever deleted.
 
-use super::removal::label_command;
-use super::{Rule, protect, workflows};
-use crate::code::Code;
-use crate::context::Context;
-use crate::decision::Decision;
-use crate::effect::{Effect, Write};
+use super::{protect, workflows};
+use crate::engine::{Code, Context, Decision, Effect, Finding, Rule, Subject, Write, label_command};
 use crate::facts::{Query, Unknown};
-use crate::finding::Finding;
-use crate::names::{PROTECT, argo};
-use crate::object::{Claim, ClaimVolume, Key, Name, Object, Phase, Pod, Resource, StatefulSet};
-use crate::selector::Selector;
-use crate::subject::Subject;
+use crate::k8s::names::{PROTECT, argo};
+use crate::k8s::object::{Claim, ClaimVolume, Key, Name, Object, Phase, Pod, Resource, StatefulSet};
+use crate::k8s::selector::Selector;
 
 pub const RULE: Rule =
     Rule { name: "orphans", action: "MendOrphan", mode: |config| config.orphans.mode, judge };

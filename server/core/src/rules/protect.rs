@@ -2,18 +2,11 @@
 
 use jiff::Timestamp;
 
-use super::Rule;
-use super::removal::label_command;
-use crate::code::Code;
-use crate::context::Context;
-use crate::decision::Decision;
+use crate::engine::{Code, Context, Decision, Finding, Refusal, Removal, Rule, Subject, label_command};
 use crate::facts::Unknown;
-use crate::finding::{Finding, Refusal};
-use crate::names::{PROTECT, PROTECT_REASON, PROTECT_UNTIL};
-use crate::object::{Object, Pod};
-use crate::subject::{Removal, Subject};
-use crate::text::Quoted;
-use crate::time;
+use crate::k8s::names::{PROTECT, PROTECT_REASON, PROTECT_UNTIL};
+use crate::k8s::object::{Object, Pod};
+use crate::text::{Quoted, time};
 
 pub const RULE: Rule =
     Rule { name: "protect", action: "ProtectPod", mode: |config| config.protect.mode, judge };

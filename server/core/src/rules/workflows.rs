@@ -2,18 +2,13 @@
 
 use jiff::Timestamp;
 
-use super::Rule;
-use super::removal::label_command;
-use crate::code::Code;
-use crate::context::Context;
-use crate::decision::Decision;
-use crate::effect::{Effect, PodEdit, Write};
+use crate::engine::{
+    Code, Context, Decision, Effect, Finding, PodEdit, Refusal, Removal, Rule, Subject, Write, label_command,
+};
 use crate::facts::{Lookup, Unknown};
-use crate::finding::{Finding, Refusal};
-use crate::names::{HELD_SINCE, PROTECT, argo};
-use crate::object::{Key, Name, Phase, Pod, Resource, TaskSet, Workflow};
-use crate::subject::{Removal, Subject};
-use crate::time;
+use crate::k8s::names::{HELD_SINCE, PROTECT, argo};
+use crate::k8s::object::{Key, Name, Phase, Pod, Resource, TaskSet, Workflow};
+use crate::text::time;
 
 pub const RULE: Rule =
     Rule { name: "workflows", action: "HoldPod", mode: |config| config.workflows.mode, judge };

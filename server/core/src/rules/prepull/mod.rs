@@ -6,11 +6,8 @@ mod near;
 mod selected;
 mod shape;
 
-use super::Rule;
-use crate::context::Context;
-use crate::decision::Decision;
-use crate::object::{Job, Object, Resource};
-use crate::subject::Subject;
+use crate::engine::{Context, Decision, Rule, Subject};
+use crate::k8s::object::{NodeJob, Object, Resource};
 
 pub const RULE: Rule =
     Rule { name: "prepull", action: "CheckNodes", mode: |config| config.prepull.mode, judge };
@@ -31,7 +28,7 @@ fn judge(subject: Subject<'_>, cx: Context<'_>, out: &mut Decision) {
 }
 
 /// A list job's children copy its targets, which were judged when it was made.
-fn is_judged(job: &Job) -> bool {
+fn is_judged(job: &NodeJob) -> bool {
     let owner = job.meta.controller_key().map(|owner| owner.resource);
     let is_child = job.resource == Resource::ImagePullJob && owner == Some(Resource::ImageListPullJob);
     !is_child && !job.meta.is_terminating()

@@ -3,14 +3,11 @@
 use std::collections::{HashMap, HashSet};
 
 use super::near;
-use crate::code::Code;
 use crate::config::NotReady;
-use crate::context::Context;
-use crate::decision::Decision;
-use crate::facts::{Feed, Lookup, Query, Unknown};
-use crate::finding::{Finding, Refusal, Severity};
-use crate::names::{ALLOW_MISSING_NODES, kubeedge};
-use crate::object::{Job, Key, Malformed, Node, Resource};
+use crate::engine::{Code, Context, Decision, Finding, Refusal, Severity};
+use crate::facts::{Lookup, Query, Unknown, WatchKind};
+use crate::k8s::names::{ALLOW_MISSING_NODES, kubeedge};
+use crate::k8s::object::{Key, Malformed, Node, NodeJob, Resource};
 use crate::text::Quoted;
 
 /// Past this many nodes to confirm, one list is cheaper than a read of each.
@@ -31,7 +28,7 @@ struct Case<'a> {
     fault: Result<Fault, Unknown>,
 }
 
-pub(super) fn check(job: &Job, old: Option<&Job>, cx: Context<'_>, out: &mut Decision) {
+pub(super) fn check(job: &NodeJob, old: Option<&NodeJob>, cx: Context<'_>, out: &mut Decision) {
     let may_wait = may_wait(job);
     let severity = |fault| match fault {
         Fault::Missing if may_wait => Severity::Warning,
@@ -39,7 +36,7 @@ pub(super) fn check(job: &Job, old: Option<&Job>, cx: Context<'_>, out: &mut Dec
         _ => INVALID,
     };
     let needs_proof = |fault| fault == Fault::Missing || severity(fault) == INVALID;
-    let cases = examine(job, old.map(Job::names).unwrap_or_default(), needs_proof, cx);
+    let cases = examine(job, old.map(NodeJob::names).unwrap_or_default(), needs_proof, cx);
 
     for fault in [Fault::Missing, Fault::NotEdge, Fault::NotReady] {
         out.report_each(cases.iter().filter(|case| case.fault == Ok(fault)), |case| Finding {
@@ -51,7 +48,7 @@ pub(super) fn check(job: &Job, old: Option<&Job>, cx: Context<'_>, out: &mut Dec
 }
 
 /// Names whose nodes are gone, in a job that is still running.
-pub(super) fn audit(job: &Job, cx: Context<'_>, out: &mut Decision) {
+pub(super) fn audit(job: &NodeJob, cx: Context<'_>, out: &mut Decision) {
     if may_wait(job) {
         return;
     }
@@ -65,13 +62,13 @@ pub(super) fn audit(job: &Job, cx: Context<'_>, out: &mut Decision) {
 }
 
 /// Whether the job is meant to wait for nodes that have yet to join.
-fn may_wait(job: &Job) -> bool {
+fn may_wait(job: &NodeJob) -> bool {
     job.never_completes && job.meta.annotation(ALLOW_MISSING_NODES) == Some("true")
 }
 
 /// Looks each new name up in the cache, and rereads those whose fault `needs_proof`.
 fn examine<'a>(
-    job: &'a Job,
+    job: &'a NodeJob,
     known: &'a [compact_str::CompactString],
     needs_proof: impl Fn(Fault) -> bool,
     cx: Context<'_>,
@@ -114,11 +111,11 @@ fn examine<'a>(
     confirmed.collect()
 }
 
-fn describe(job: &Job, case: &Case<'_>, fault: Fault, cx: Context<'_>) -> Finding {
+fn describe(job: &NodeJob, case: &Case<'_>, fault: Fault, cx: Context<'_>) -> Finding {
     let name = Quoted(case.name);
     let finding = match fault {
         Fault::Missing => {
-            let nodes = |after: &str| cx.facts.cached_names_after(Feed::Nodes, Key::node(after));
+            let nodes = |after: &str| cx.facts.cached_names_after(WatchKind::Nodes, Key::node(after));
             let hint =
                 near::nearest(case.name, nodes).map(|real| format!("; did you mean {}?", Quoted(real)));
             let remedy = match job.never_completes {
@@ -141,7 +138,7 @@ fn describe(job: &Job, case: &Case<'_>, fault: Fault, cx: Context<'_>) -> Findin
     finding.at(job.name_path(case.index))
 }
 
-fn unknown<'a>(job: &'a Job, cases: &'a [Case<'_>]) -> impl Iterator<Item = Finding> {
+fn unknown<'a>(job: &'a NodeJob, cases: &'a [Case<'_>]) -> impl Iterator<Item = Finding> {
     cases.iter().filter_map(|case| {
         let finding =
             Finding::could_not_check(format_args!("node {}", Quoted(case.name)), case.fault.as_ref().err()?);

@@ -1,14 +1,11 @@
 //! The nodes that a job's selector takes in.
 
 use super::shape;
-use crate::code::Code;
-use crate::context::Context;
-use crate::decision::Decision;
-use crate::facts::{Feed, Query};
-use crate::finding::{Finding, Refusal, Severity};
-use crate::object::{Job, Name, Node, Resource};
+use crate::engine::{Code, Context, Decision, Finding, Refusal, Severity};
+use crate::facts::{Query, WatchKind};
+use crate::k8s::object::{Name, Node, NodeJob, Resource};
 
-pub(super) fn check(job: &Job, old: Option<&Job>, cx: Context<'_>, out: &mut Decision) {
+pub(super) fn check(job: &NodeJob, old: Option<&NodeJob>, cx: Context<'_>, out: &mut Decision) {
     let Some(selector) =
         job.selector.as_ref().filter(|selector| job.names().is_empty() && selector.check().is_ok())
     else {
@@ -19,7 +16,7 @@ pub(super) fn check(job: &Job, old: Option<&Job>, cx: Context<'_>, out: &mut Dec
         return;
     }
     let is_kubeedge = job.resource.is_kubeedge();
-    let cached = cx.facts.all_cached::<Node>(Feed::Nodes, None);
+    let cached = cx.facts.all_cached::<Node>(WatchKind::Nodes, None);
     let mut nodes: Vec<_> = cached.filter(|node| selector.matches(&node.meta.labels)).collect();
     if nodes.is_empty() && is_new {
         match cx.facts.list_to_prove_none(Query::all(Resource::Node).matching(selector)) {
@@ -47,7 +44,7 @@ pub(super) fn check(job: &Job, old: Option<&Job>, cx: Context<'_>, out: &mut Dec
 }
 
 /// KubeEdge counts each selected node that it cannot use as a failure.
-fn unusable(job: &Job, nodes: &[&Node]) -> Option<Finding> {
+fn unusable(job: &NodeJob, nodes: &[&Node]) -> Option<Finding> {
     let mut unusable = nodes.iter().filter(|node| !node.is_edge() || !node.is_ready);
     let example = Name(&unusable.next()?.meta.name);
     let (count, total) = (unusable.count() + 1, nodes.len());

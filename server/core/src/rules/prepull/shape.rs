@@ -3,15 +3,14 @@
 use std::collections::{HashMap, HashSet};
 
 use super::image;
-use crate::code::Code;
-use crate::decision::Decision;
-use crate::finding::{Finding, Refusal};
-use crate::object::{Job, Resource};
-use crate::selector::Selector;
+use crate::engine::{Code, Decision, Finding, Refusal};
+use crate::k8s::object::{NodeJob, Resource};
+use crate::k8s::selector::Selector;
 use crate::text::Quoted;
 
-pub(super) fn check(job: &Job, old: Option<&Job>, out: &mut Decision) {
-    let checks: [fn(&Job) -> Option<Finding>; 5] = [targets, selector, pod_selector, tolerance, some_image];
+pub(super) fn check(job: &NodeJob, old: Option<&NodeJob>, out: &mut Decision) {
+    let checks: [fn(&NodeJob) -> Option<Finding>; 5] =
+        [targets, selector, pod_selector, tolerance, some_image];
     for check in checks {
         out.findings.extend(check(job).filter(|found| old.and_then(check).as_ref() != Some(found)));
     }
@@ -37,7 +36,7 @@ pub(super) fn check(job: &Job, old: Option<&Job>, out: &mut Decision) {
 }
 
 /// The share of nodes that may fail: `None` if it is malformed, and 0 if it is unset, as in KubeEdge.
-pub(super) fn tolerated(job: &Job) -> Option<f64> {
+pub(super) fn tolerated(job: &NodeJob) -> Option<f64> {
     let share = job.failure_tolerate.as_ref().map_or(Ok(0.0), |text| text.parse());
     share.ok().filter(|share| (0.0..=1.0).contains(share))
 }
@@ -47,7 +46,7 @@ fn invalid(code: Code, message: impl Into<String>) -> Finding {
 }
 
 /// Each mention of a name after its first: the index, the name, and which mention it is.
-fn repeats(job: &Job) -> impl Iterator<Item = (usize, &str, usize)> {
+fn repeats(job: &NodeJob) -> impl Iterator<Item = (usize, &str, usize)> {
     let mut sorted: Vec<_> = job.names().iter().map(AsRef::as_ref).zip(0..).collect();
     sorted.sort_unstable();
     let runs = sorted.chunk_by(|(a, _), (b, _): &(&str, usize)| a == b);
@@ -59,7 +58,7 @@ fn repeats(job: &Job) -> impl Iterator<Item = (usize, &str, usize)> {
     later.into_iter()
 }
 
-fn targets(job: &Job) -> Option<Finding> {
+fn targets(job: &NodeJob) -> Option<Finding> {
     let ways = [!job.names().is_empty(), job.selector.is_some(), job.pod_selector.is_some()];
     let finding = match ways.into_iter().filter(|is_used| *is_used).count() {
         0 if job.resource.is_kubeedge() => {
@@ -81,11 +80,11 @@ fn targets(job: &Job) -> Option<Finding> {
     }))
 }
 
-fn selector(job: &Job) -> Option<Finding> {
+fn selector(job: &NodeJob) -> Option<Finding> {
     malformed(job.selector.as_ref()?, &job.selector_path())
 }
 
-fn pod_selector(job: &Job) -> Option<Finding> {
+fn pod_selector(job: &NodeJob) -> Option<Finding> {
     malformed(job.pod_selector.as_ref()?, &job.path("podSelector"))
 }
 
@@ -94,14 +93,14 @@ fn malformed(selector: &Selector, path: &str) -> Option<Finding> {
     Some(invalid(Code::InvalidSelector, error.to_string()).at(format!("{path}.{}", error.path)))
 }
 
-fn tolerance(job: &Job) -> Option<Finding> {
+fn tolerance(job: &NodeJob) -> Option<Finding> {
     let text = job.failure_tolerate.as_ref().filter(|_| tolerated(job).is_none())?;
     let finding =
         invalid(Code::InvalidFailureTolerate, format!("{} is not a number from 0 to 1", Quoted(text)));
     Some(finding.at(job.path("failureTolerate")).remedy("Write a share, such as \"0.1\""))
 }
 
-fn some_image(job: &Job) -> Option<Finding> {
+fn some_image(job: &NodeJob) -> Option<Finding> {
     let pulls = !matches!(job.resource, Resource::NodeUpgradeJob | Resource::ConfigUpdateJob);
     (pulls && job.images.is_empty()).then(|| {
         invalid(Code::NoImages, "the job has no image to pull").at(job.image_path(None)).remedy("Add one")

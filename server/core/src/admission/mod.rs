@@ -1,0 +1,82 @@
+//! The admission/v1 protocol: a request's bytes in, an answer's bytes out.
+//!
+//! kube's own types lose the uid on a parse error, set no status code and encode a patch wrongly.
+
+mod request;
+mod response;
+
+pub use self::request::{NotAReview, Operation, Review};
+pub use self::response::Verdict;
+use crate::engine::{Code, Context, Decision, Finding, Refusal, Removal, Subject};
+use crate::k8s::object::{Object, Resource};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum Route {
+    Validate,
+    Mutate,
+}
+
+impl Review {
+    /// The verdict, with only the edits and effects that this request may have.
+    pub fn decide(&self, route: Route, cx: Context<'_>) -> Decision {
+        let is_mutable =
+            |subject: &Subject<'_>| matches!(subject, Subject::DaemonSet { .. } | Subject::NewPod(_));
+        let mut decision = match self.subject() {
+            Some(subject) if route == Route::Validate || is_mutable(&subject) => crate::decide(subject, cx),
+            Some(_) => Decision::default(),
+            None => self.malformed(route, cx),
+        };
+        if route == Route::Validate {
+            decision.edits.clear();
+        }
+        if self.is_dry_run {
+            decision.effects.clear();
+        }
+        decision
+    }
+
+    /// `None` for whatever no rule is about.
+    pub fn subject(&self) -> Option<Subject<'_>> {
+        let caller = &self.caller;
+        match (self.operation, &self.eviction) {
+            (Operation::Create, Some((pod, uid))) => {
+                Some(Subject::Eviction { pod, uid: uid.as_deref(), caller })
+            }
+            (Operation::Delete, _) => Some(Subject::Removal(Removal {
+                pod: self.old.as_ref()?.view()?,
+                caller,
+                is_eviction: false,
+            })),
+            (Operation::Create, _) => Subject::of_write(self.new.as_ref()?, None, caller),
+            (Operation::Update, _) => Subject::of_write(self.new.as_ref()?, Some(self.old.as_ref()?), caller),
+            (Operation::Other, _) => None,
+        }
+    }
+
+    /// A job that cannot be read is refused. Anything else is let through, so that it can be mended or removed.
+    fn malformed(&self, route: Route, cx: Context<'_>) -> Decision {
+        let mut decision = Decision::default();
+        let judged = if self.operation == Operation::Delete { &self.old } else { &self.new };
+        let Some((resource, Object::Malformed(object))) = self.resource.zip(judged.as_ref()) else {
+            return decision;
+        };
+        let is_new_job = Resource::JOBS.contains(&resource)
+            && route == Route::Validate
+            && !matches!(self.old, Some(Object::Malformed(_)));
+        let message = format!("Holdfast cannot read this {}: {}", resource.endpoint().kind, object.cause);
+        let (finding, rule, mode) = match is_new_job {
+            true => (
+                Finding::refusal(Code::MalformedObject, Refusal::Invalid, message),
+                "prepull",
+                cx.config.prepull.mode,
+            ),
+            false => (Finding::warning(Code::MalformedObject, message), "review", crate::config::Mode::Warn),
+        };
+        if mode != crate::config::Mode::Disabled && !cx.excludes(&self.namespace) {
+            decision.report(finding);
+            decision.attribute(rule, mode);
+        }
+        decision
+    }
+}

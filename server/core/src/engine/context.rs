@@ -1,0 +1,52 @@
+//! Everything that a rule is given besides its subject.
+
+use jiff::Timestamp;
+
+use crate::config::Config;
+use crate::facts::{Facts, Lookup};
+use crate::k8s::caller::Caller;
+use crate::k8s::object::{Key, Namespace, Node, Pod};
+
+/// Where Holdfast runs, and as whom.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Identity {
+    pub namespace: Option<String>,
+    pub username: Option<String>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub config: &'a Config,
+    pub identity: &'a Identity,
+    pub facts: Facts<'a>,
+    pub now: Timestamp,
+}
+
+impl<'a> Context<'a> {
+    /// The same context, for confirming what the cache said.
+    pub fn live(self) -> Self {
+        Self { facts: self.facts.live(), ..self }
+    }
+
+    pub fn excludes(self, namespace: &str) -> bool {
+        self.identity.namespace.as_deref() == Some(namespace)
+            || self.config.exclude.namespaces.iter().any(|excluded| excluded == namespace)
+    }
+
+    /// Whether `caller` passes every guard: Holdfast itself, and whom the config exempts.
+    pub(crate) fn exempts(self, caller: &Caller) -> bool {
+        let exempt = &self.config.exempt;
+        self.identity.username.as_deref() == Some(&caller.username)
+            || caller.is_any_of(&exempt.users)
+            || exempt.groups.iter().any(|group| caller.is_in(group))
+    }
+
+    pub fn namespace(self, name: &str) -> Lookup<'a, Namespace> {
+        self.facts.get(&Key::namespace(name))
+    }
+
+    /// Missing for a pod that has no node yet, too.
+    pub fn node_of(self, pod: &Pod) -> Lookup<'a, Node> {
+        pod.node.as_ref().map_or(Ok(None), |name| self.facts.get(&Key::node(name)))
+    }
+}

@@ -1,0 +1,52 @@
+//! What the rules make of a subject.
+
+use json_patch::PatchOperation;
+
+use super::effect::Effect;
+use super::finding::{Finding, Refusal};
+use crate::config::Mode;
+
+/// How many findings of one kind are spelled out before the rest become a count.
+const MOST_LISTED: usize = 20;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Decision {
+    pub findings: Vec<Finding>,
+    /// Changes to the object under review.
+    pub edits: Vec<PatchOperation>,
+    /// Writes to the cluster.
+    pub effects: Vec<Effect>,
+}
+
+impl Decision {
+    pub fn refusal(&self) -> Option<Refusal> {
+        self.findings.iter().filter_map(Finding::refuses).max()
+    }
+
+    pub fn report(&mut self, finding: Finding) {
+        self.findings.push(finding);
+    }
+
+    /// Names the rule behind each finding that has none yet.
+    pub(crate) fn attribute(&mut self, rule: &'static str, mode: Mode) {
+        let events = self.effects.iter_mut().filter_map(|effect| effect.event.as_mut());
+        for finding in self.findings.iter_mut().chain(events).filter(|finding| finding.rule.is_empty()) {
+            (finding.rule, finding.mode) = (rule, mode);
+        }
+    }
+
+    /// Reports the first cases one by one, and the rest as a count.
+    pub(crate) fn report_each<T>(
+        &mut self,
+        cases: impl IntoIterator<Item = T>,
+        describe: impl Fn(T) -> Finding,
+    ) {
+        let mut cases = cases.into_iter();
+        self.findings.extend(cases.by_ref().take(MOST_LISTED).map(&describe));
+        if let Some(Finding { code, severity, field, .. }) = cases.next().map(describe) {
+            let more = Finding::new(code, severity, format!("and {} more like these", cases.count() + 1));
+            let list = field.and_then(|field| Some(field.rsplit_once('[')?.0.to_owned()));
+            self.report(Finding { field: list, ..more });
+        }
+    }
+}

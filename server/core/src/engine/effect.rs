@@ -1,0 +1,65 @@
+//! Writes that a decision asks for. Each is conditional on the very version that was judged.
+
+use json_patch::PatchOperation;
+
+use super::code::Code;
+use super::finding::Finding;
+use crate::facts::Unknown;
+use crate::k8s::names::HOOKED;
+use crate::k8s::object::Target;
+use crate::text::Duration;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Effect {
+    pub target: Target,
+    pub write: Write,
+    /// Recorded as an Event once the write has succeeded.
+    pub event: Option<Finding>,
+    /// How long the hook ran, if this write ends one.
+    pub hook_took: Option<Duration>,
+}
+
+impl Effect {
+    pub fn new(target: Target, write: Write) -> Self {
+        Self { target, write, event: None, hook_took: None }
+    }
+
+    pub fn with_event(self, event: Finding) -> Self {
+        Self { event: Some(event), ..self }
+    }
+}
+
+impl Finding {
+    /// A write that a refusal promised, and that failed.
+    pub fn could_not_write(effect: &Effect, cause: impl std::fmt::Display) -> Self {
+        let message =
+            format!("could not record the hold on pod {}: {}", effect.target.key, Unknown::failed(cause));
+        Self {
+            rule: effect.event.as_ref().map_or("", |event| event.rule),
+            ..Self::warning(Code::WriteFailed, message)
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Write {
+    EditPod(PodEdit),
+    Patch(Vec<PatchOperation>),
+    Delete,
+}
+
+/// Changes to Holdfast's marks on a pod. `None` removes a key.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PodEdit {
+    pub labels: Vec<(&'static str, Option<String>)>,
+    pub annotations: Vec<(&'static str, Option<String>)>,
+    pub in_service: Option<bool>,
+}
+
+impl PodEdit {
+    /// The gate takes a request of its own, and follows the marks, from which the leader would restore it.
+    /// It goes first only if the label goes: a crash in between must not leave a pod closed and unwatched.
+    pub fn gate_goes_first(&self) -> bool {
+        self.labels.contains(&(HOOKED, None))
+    }
+}

@@ -1,0 +1,67 @@
+//! What all guards on pod removal share: finding the pod, and what always passes.
+
+use super::context::Context;
+use super::decision::Decision;
+use super::finding::Finding;
+use super::subject::{Removal, Subject};
+use crate::config::Mode;
+use crate::k8s::caller::Caller;
+use crate::k8s::object::{Key, Name, Pod};
+
+pub(super) fn decide(
+    removal: Removal<'_>,
+    cx: Context<'_>,
+    judge: impl Fn(Subject<'_>) -> Decision,
+) -> Decision {
+    let Removal { pod, caller, .. } = removal;
+    if !pod.is_active() || pod.is_mirror() || always_passes(caller, cx) {
+        return Decision::default();
+    }
+    let decision = judge(Subject::Removal(removal));
+    // Asked last, so that an unguarded pod costs no look-up.
+    if !decision.findings.is_empty() && is_left_over(pod, cx) { Decision::default() } else { decision }
+}
+
+pub(super) fn decide_eviction(
+    key: &Key,
+    uid: Option<&str>,
+    caller: &Caller,
+    cx: Context<'_>,
+    judge: impl Fn(Subject<'_>) -> Decision,
+) -> Decision {
+    let mut decision = Decision::default();
+    if always_passes(caller, cx) {
+        return decision;
+    }
+    // Live, since the cache may not show a label that was set or removed a moment ago.
+    let pod = cx.facts.live().get::<Pod>(key).unwrap_or_else(|unknown| {
+        let guarded = cx.facts.cached(key);
+        if guarded.is_none() {
+            decision.report(Finding::could_not_check(format_args!("pod {key}"), &unknown));
+            decision.attribute("eviction", Mode::Warn);
+        }
+        guarded
+    });
+    // The API server gives its own answer for a pod that is gone or is not the one meant.
+    match pod.filter(|pod| uid.is_none_or(|uid| uid == pod.meta.uid)) {
+        Some(pod) => decide(Removal { pod, caller, is_eviction: true }, cx, judge),
+        None => decision,
+    }
+}
+
+fn always_passes(caller: &Caller, cx: Context<'_>) -> bool {
+    caller.is_cleaning_up() || cx.exempts(caller)
+}
+
+/// Whether the pod's node is gone or its namespace is going.
+fn is_left_over(pod: &Pod, cx: Context<'_>) -> bool {
+    let node_is_gone = pod.node.is_some() && matches!(cx.node_of(pod), Ok(None));
+    let namespace = cx.namespace(&pod.meta.namespace);
+    node_is_gone
+        || namespace.is_ok_and(|found| found.is_some_and(|namespace| namespace.meta.is_terminating()))
+}
+
+/// A command that changes one of the pod's labels, for a refusal to offer as its override.
+pub(crate) fn label_command(pod: &Pod, change: std::fmt::Arguments<'_>) -> String {
+    format!("kubectl label pod {} -n {} {change}", Name(&pod.meta.name), Name(&pod.meta.namespace))
+}

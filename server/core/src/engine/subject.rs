@@ -1,0 +1,65 @@
+//! What the rules are asked about.
+
+use crate::k8s::caller::Caller;
+use crate::k8s::object::{DaemonSet, Key, Node, NodeJob, Object, Pod};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Subject<'a> {
+    /// A job is created or updated.
+    Job {
+        new: &'a NodeJob,
+        old: Option<&'a NodeJob>,
+    },
+    /// A DaemonSet is created or updated.
+    DaemonSet {
+        new: &'a DaemonSet,
+        old: Option<&'a DaemonSet>,
+    },
+    NewPod(&'a Pod),
+    Removal(Removal<'a>),
+    /// An eviction carries no pod. Once that is found, the rules see a [`Removal`].
+    Eviction {
+        pod: &'a Key,
+        uid: Option<&'a str>,
+        caller: &'a Caller,
+    },
+    NodeUpdate {
+        new: &'a Node,
+        old: &'a Node,
+        caller: &'a Caller,
+    },
+    /// Something that is already in the cluster, as a reconciler or an audit finds it.
+    Existing(&'a Object),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Removal<'a> {
+    pub pod: &'a Pod,
+    pub caller: &'a Caller,
+    pub is_eviction: bool,
+}
+
+impl<'a> Subject<'a> {
+    /// What creating `new`, or updating `old` to it, puts before the rules.
+    pub fn of_write(new: &'a Object, old: Option<&'a Object>, caller: &'a Caller) -> Option<Self> {
+        Some(match (new, old) {
+            (Object::Job(new), _) => Self::Job { new, old: old.and_then(Object::view) },
+            (Object::DaemonSet(new), _) => Self::DaemonSet { new, old: old.and_then(Object::view) },
+            (Object::Pod(new), None) => Self::NewPod(new),
+            (Object::Node(new), Some(Object::Node(old))) => Self::NodeUpdate { new, old, caller },
+            _ => return None,
+        })
+    }
+
+    /// Empty if the subject is cluster-scoped.
+    pub fn namespace(self) -> &'a str {
+        match self {
+            Self::Job { new, .. } => &new.meta.namespace,
+            Self::DaemonSet { new, .. } => &new.meta.namespace,
+            Self::NewPod(pod) | Self::Removal(Removal { pod, .. }) => &pod.meta.namespace,
+            Self::Eviction { pod, .. } => &pod.namespace,
+            Self::NodeUpdate { .. } => "",
+            Self::Existing(object) => &object.meta().namespace,
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! Narrow views of Kubernetes' objects, and Kubernetes' own semantics. Nothing here knows Holdfast's rules.
+
+pub mod affinity;
+pub mod caller;
+pub mod labels;
+pub mod names;
+pub mod object;
+pub mod patch;
+pub mod selector;
+pub mod taint;

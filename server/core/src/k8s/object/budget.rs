@@ -1,0 +1,70 @@
+//! PodDisruptionBudgets.
+
+use compact_str::CompactString;
+use serde::Deserialize;
+
+use super::daemon_set::Amount;
+use super::{Meta, Pod};
+use crate::k8s::selector::Selector;
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct DisruptionBudget {
+    #[serde(rename = "metadata")]
+    pub meta: Meta,
+    spec: Spec,
+    status: Option<Room>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    selector: Option<Selector>,
+    min_available: Option<Amount>,
+    max_unavailable: Option<Amount>,
+    unhealthy_pod_eviction_policy: CompactString,
+}
+
+/// A budget's status.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Room {
+    pub current_healthy: usize,
+    pub desired_healthy: usize,
+    pub disruptions_allowed: usize,
+}
+
+impl DisruptionBudget {
+    /// No selector covers no pod, and an empty one covers all.
+    pub fn selector(&self) -> Option<&Selector> {
+        self.spec.selector.as_ref()
+    }
+
+    pub fn desired_healthy(&self) -> usize {
+        self.status.map_or(0, |room| room.desired_healthy)
+    }
+
+    /// `None` in a manifest that has no status.
+    pub fn room(&self) -> Option<Room> {
+        self.status
+    }
+
+    /// The status that the disruption controller would write, if these were all the pods that it expects.
+    pub fn room_among(&self, covered: &[&Pod]) -> Room {
+        let total = covered.len();
+        let current_healthy = covered.iter().filter(|pod| pod.is_active() && pod.is_ready).count();
+        let desired_healthy = match (&self.spec.min_available, &self.spec.max_unavailable) {
+            (Some(least), _) => least.of(total),
+            (None, Some(most)) => total.saturating_sub(most.of(total)),
+            (None, None) => 0,
+        };
+        let disruptions_allowed = current_healthy.saturating_sub(desired_healthy);
+        Room { current_healthy, desired_healthy, disruptions_allowed }
+    }
+
+    /// Whether a pod that is not Ready may be evicted without taking up room.
+    pub fn lets_unready_pods_go(&self, room: Room) -> bool {
+        self.spec.unhealthy_pod_eviction_policy == "AlwaysAllow"
+            || (room.desired_healthy > 0 && room.current_healthy >= room.desired_healthy)
+    }
+}

@@ -1,0 +1,237 @@
+//! Kubernetes' and Kruise's DaemonSets, which share one view, and their revisions.
+
+use std::collections::BTreeMap;
+
+use compact_str::CompactString;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer};
+
+use super::ports::Container;
+use super::{Key, Meta, Node, Ports, Resource, Target};
+use crate::k8s::affinity::{Affinity, Placement};
+use crate::k8s::labels::Labels;
+use crate::k8s::selector::Selector;
+use crate::k8s::taint::{self, Toleration};
+use crate::text::Duration;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct DaemonSet {
+    pub resource: Resource,
+    pub meta: Meta,
+    pub selector: Selector,
+    /// The template's. The controller overwrites a pod's own affinity with its node's name.
+    pub placement: Placement,
+    pub ports: Ports,
+    pub strategy: Strategy,
+    pub min_ready: Duration,
+    /// Kruise's `spec.lifecycle`.
+    pub lifecycle: Option<Lifecycle>,
+    /// Whether its controller has acted on this spec.
+    pub is_observed: bool,
+    /// The nodes that should run a pod, and the nodes that have one, by its controller's last count.
+    pub desired: usize,
+    pub scheduled: usize,
+    node_name: CompactString,
+    tolerations: Vec<Toleration>,
+    is_on_host_network: bool,
+}
+
+/// How pods are replaced, with percentages already turned into counts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Strategy {
+    OnDelete,
+    /// An old pod goes, and then its replacement starts.
+    Replace {
+        max_unavailable: usize,
+    },
+    /// The replacement starts first.
+    Surge {
+        max_surge: usize,
+    },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Lifecycle {
+    pub pre_delete: Option<PreDeleteLifecycle>,
+    #[serde(flatten)]
+    pub others: BTreeMap<String, IgnoredAny>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PreDeleteLifecycle {
+    pub labels_handler: Option<Labels>,
+    pub mark_pod_not_ready: Option<bool>,
+    #[serde(flatten)]
+    pub others: BTreeMap<String, IgnoredAny>,
+}
+
+impl DaemonSet {
+    pub fn key(&self) -> Key {
+        self.meta.key(self.resource)
+    }
+
+    pub fn target(&self) -> Target {
+        Target::new(self.resource, &self.meta)
+    }
+
+    pub fn is_kruise(&self) -> bool {
+        self.resource == Resource::KruiseDaemonSet
+    }
+
+    /// Whether the controller would keep a pod on `node`.
+    pub fn fits(&self, node: &Node) -> bool {
+        (self.node_name.is_empty() || self.node_name == node.meta.name)
+            && self.placement.mismatch(&node.meta.name, &node.meta.labels).is_none()
+            && !taint::evicts_daemon(&node.taints, &self.tolerations)
+    }
+
+    /// Whether the controller would also start one there, which is what [`Self::desired`] counts.
+    pub fn wants(&self, node: &Node) -> bool {
+        self.fits(node) && !taint::bars_daemon(&node.taints, &self.tolerations, self.is_on_host_network)
+    }
+
+    pub(super) fn read<'de, D: Deserializer<'de>>(resource: Resource, from: D) -> Result<Self, D::Error> {
+        let Wire { metadata, spec, status } = Wire::deserialize(from)?;
+        let pod = spec.template.spec;
+        Ok(Self {
+            resource,
+            is_observed: status.observed_generation >= metadata.generation,
+            meta: metadata,
+            selector: spec.selector,
+            placement: Placement::new(pod.node_selector, pod.affinity),
+            ports: Ports::of(pod.containers, pod.init_containers),
+            strategy: spec.update_strategy.resolve(status.desired_number_scheduled),
+            min_ready: Duration::from_secs(spec.min_ready_seconds.try_into().unwrap_or(0)),
+            lifecycle: spec.lifecycle,
+            desired: status.desired_number_scheduled,
+            scheduled: status.current_number_scheduled.saturating_add(status.number_misscheduled),
+            node_name: pod.node_name,
+            tolerations: pod.tolerations,
+            is_on_host_network: pod.host_network,
+        })
+    }
+}
+
+/// A ControllerRevision: one version of a template.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Revision {
+    #[serde(rename = "metadata")]
+    pub meta: Meta,
+    pub revision: i64,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Wire {
+    metadata: Meta,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    selector: Selector,
+    template: Template,
+    update_strategy: UpdateStrategy,
+    min_ready_seconds: i64,
+    lifecycle: Option<Lifecycle>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Template {
+    spec: PodSpec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PodSpec {
+    node_name: CompactString,
+    node_selector: Labels,
+    affinity: Option<Affinity>,
+    tolerations: Vec<Toleration>,
+    host_network: bool,
+    containers: Vec<Container>,
+    init_containers: Vec<Container>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    observed_generation: i64,
+    desired_number_scheduled: usize,
+    current_number_scheduled: usize,
+    number_misscheduled: usize,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct UpdateStrategy {
+    r#type: CompactString,
+    rolling_update: RollingUpdate,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct RollingUpdate {
+    max_unavailable: Option<Amount>,
+    max_surge: Option<Amount>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(untagged, expecting = "expected a number or a percentage")]
+pub(super) enum Amount {
+    Count(i64),
+    Percent(CompactString),
+}
+
+impl Amount {
+    /// A percentage is rounded up.
+    pub(super) fn of(&self, total: usize) -> usize {
+        match self {
+            Self::Count(count) => usize::try_from(*count).unwrap_or(0),
+            Self::Percent(text) => {
+                let percent: usize = text.trim_end_matches('%').parse().unwrap_or(0);
+                percent.saturating_mul(total).div_ceil(100)
+            }
+        }
+    }
+}
+
+impl UpdateStrategy {
+    fn resolve(&self, desired: usize) -> Strategy {
+        let count = |amount: &Option<Amount>| amount.as_ref().map_or(0, |amount| amount.of(desired));
+        match count(&self.rolling_update.max_surge) {
+            _ if self.r#type == "OnDelete" => Strategy::OnDelete,
+            0 => Strategy::Replace { max_unavailable: count(&self.rolling_update.max_unavailable).max(1) },
+            max_surge => Strategy::Surge { max_surge },
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn budgets_round_up_and_are_at_least_one() {
+        for (strategy, expected) in [
+            (json!({}), Strategy::Replace { max_unavailable: 1 }),
+            (json!({"type": "OnDelete"}), Strategy::OnDelete),
+            (json!({"rollingUpdate": {"maxUnavailable": 3}}), Strategy::Replace { max_unavailable: 3 }),
+            (json!({"rollingUpdate": {"maxUnavailable": "25%"}}), Strategy::Replace { max_unavailable: 3 }),
+            (
+                json!({"rollingUpdate": {"maxUnavailable": 0, "maxSurge": "1%"}}),
+                Strategy::Surge { max_surge: 1 },
+            ),
+        ] {
+            assert_eq!(UpdateStrategy::deserialize(&strategy).unwrap().resolve(10), expected, "{strategy}");
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! The five kinds of job that are aimed at nodes, in one view.
+
+use compact_str::CompactString;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer};
+
+use super::{Meta, Resource};
+use crate::k8s::labels::Labels;
+use crate::k8s::selector::{Requirement, Selector};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct NodeJob {
+    pub resource: Resource,
+    pub meta: Meta,
+    /// `None` if the field is absent, which to Kruise is not the same as empty.
+    pub names: Option<Vec<CompactString>>,
+    pub selector: Option<Selector>,
+    pub pod_selector: Option<Selector>,
+    pub images: Vec<String>,
+    pub failure_tolerate: Option<CompactString>,
+    /// Kruise's `completionPolicy.type: Never`: it picks up nodes that join later.
+    pub never_completes: bool,
+    pub is_finished: bool,
+}
+
+impl NodeJob {
+    pub fn names(&self) -> &[CompactString] {
+        self.names.as_deref().unwrap_or_default()
+    }
+
+    /// The path of a field beside the node names.
+    pub fn path(&self, field: &str) -> String {
+        match self.resource {
+            Resource::ImagePrePullJob => format!("spec.imagePrePullTemplate.{field}"),
+            _ => format!("spec.{field}"),
+        }
+    }
+
+    pub fn names_path(&self) -> String {
+        self.path(if self.resource.is_kubeedge() { "nodeNames" } else { "selector.names" })
+    }
+
+    pub fn name_path(&self, index: usize) -> String {
+        format!("{}[{index}]", self.names_path())
+    }
+
+    pub fn selector_path(&self) -> String {
+        self.path(if self.resource.is_kubeedge() { "labelSelector" } else { "selector" })
+    }
+
+    /// The path of one image, or of the field that holds them.
+    pub fn image_path(&self, index: Option<usize>) -> String {
+        match (self.resource, index) {
+            (Resource::NodeUpgradeJob | Resource::ImagePullJob, _) => self.path("image"),
+            (_, Some(index)) => self.path(&format!("images[{index}]")),
+            (_, None) => self.path("images"),
+        }
+    }
+
+    pub(super) fn read<'de, D: Deserializer<'de>>(resource: Resource, from: D) -> Result<Self, D::Error> {
+        let Wire { metadata, mut spec, status } = Wire::deserialize(from)?;
+        if resource == Resource::ImagePrePullJob {
+            spec = *spec.image_pre_pull_template.unwrap_or_default();
+        }
+        let (names, selector) = if resource.is_kubeedge() {
+            (spec.node_names, spec.label_selector)
+        } else {
+            let labels = Selector::new(spec.selector.match_labels, spec.selector.match_expressions);
+            (spec.selector.names, Some(labels).filter(|labels| !labels.is_empty()))
+        };
+        let images = match resource {
+            Resource::ImagePrePullJob | Resource::ImageListPullJob => spec.images,
+            Resource::ConfigUpdateJob => Vec::new(),
+            _ => spec.image.into_iter().filter(|image| !image.is_empty()).collect(),
+        };
+        Ok(Self {
+            resource,
+            meta: metadata,
+            names,
+            selector,
+            pod_selector: spec.pod_selector,
+            images,
+            failure_tolerate: spec.failure_tolerate.filter(|share| !share.is_empty()),
+            never_completes: !resource.is_kubeedge() && spec.completion_policy.r#type == "Never",
+            is_finished: status.completion_time.is_some()
+                || matches!(&*status.phase, "Completed" | "Failure")
+                || matches!(&*status.state, "Successful" | "Failed"),
+        })
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Wire {
+    metadata: Meta,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    image_pre_pull_template: Option<Box<Spec>>,
+    node_names: Option<Vec<CompactString>>,
+    label_selector: Option<Selector>,
+    failure_tolerate: Option<CompactString>,
+    image: Option<String>,
+    images: Vec<String>,
+    selector: KruiseSelector,
+    pod_selector: Option<Selector>,
+    completion_policy: CompletionPolicy,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct KruiseSelector {
+    names: Option<Vec<CompactString>>,
+    match_labels: Labels,
+    match_expressions: Vec<Requirement>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct CompletionPolicy {
+    r#type: CompactString,
+}
+
+/// KubeEdge's v1alpha2 sets `phase`, its v1alpha1 `state`, and Kruise `completionTime`.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    phase: CompactString,
+    state: CompactString,
+    completion_time: Option<IgnoredAny>,
+}

@@ -1,0 +1,251 @@
+//! Narrow views of Kubernetes objects: only the fields that a rule reads.
+//!
+//! Unknown fields are skipped, so they cannot fail a request and take no room in an index.
+
+mod budget;
+mod daemon_set;
+mod job;
+mod meta;
+mod node;
+mod pod;
+mod ports;
+mod resource;
+pub(crate) mod size;
+mod storage;
+mod workflow;
+
+use serde::de::DeserializeSeed;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+pub use self::budget::{DisruptionBudget, Room};
+pub use self::daemon_set::{DaemonSet, Lifecycle, PreDeleteLifecycle, Revision, Strategy};
+pub use self::job::NodeJob;
+pub use self::meta::{Annotations, Meta, Owner, Target};
+pub use self::node::{Namespace, Node};
+pub use self::pod::{ClaimVolume, Phase, Pod};
+pub use self::ports::{PortRef, Ports};
+pub(crate) use self::resource::is_name;
+pub use self::resource::{Endpoint, Key, Name, Resource};
+pub use self::storage::{Claim, StatefulSet};
+pub use self::workflow::{TaskSet, Workflow};
+use crate::text::one_line;
+
+/// A view that an [`Object`] can hold.
+pub trait View: Sized + 'static {
+    fn of(object: &Object) -> Option<&Self>;
+}
+
+macro_rules! objects {
+    ($($variant:ident($view:ident)),* $(,)?) => {
+        #[derive(Clone, Debug, PartialEq)]
+        pub enum Object {
+            $($variant(Box<$view>)),*
+        }
+
+        impl Object {
+            pub fn meta(&self) -> &Meta {
+                match self {
+                    $(Self::$variant(view) => &view.meta),*
+                }
+            }
+
+            pub fn meta_mut(&mut self) -> &mut Meta {
+                match self {
+                    $(Self::$variant(view) => &mut view.meta),*
+                }
+            }
+        }
+
+        $(impl View for $view {
+            fn of(object: &Object) -> Option<&Self> {
+                if let Object::$variant(view) = object { Some(view) } else { None }
+            }
+        })*
+    };
+}
+
+objects!(
+    Pod(Pod),
+    Node(Node),
+    Namespace(Namespace),
+    Claim(Claim),
+    DaemonSet(DaemonSet),
+    StatefulSet(StatefulSet),
+    Revision(Revision),
+    DisruptionBudget(DisruptionBudget),
+    Job(NodeJob),
+    Workflow(Workflow),
+    TaskSet(TaskSet),
+    Malformed(Malformed)
+);
+
+/// An object that exists but does not fit its view. It is never taken for a missing one.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Malformed {
+    pub meta: Meta,
+    pub cause: String,
+}
+
+impl<'de> DeserializeSeed<'de> for Resource {
+    type Value = Object;
+
+    fn deserialize<D: Deserializer<'de>>(self, from: D) -> Result<Object, D::Error> {
+        Ok(match self {
+            Self::Pod => Object::Pod(Box::deserialize(from)?),
+            Self::Node => Object::Node(Box::deserialize(from)?),
+            Self::Namespace => Object::Namespace(Box::deserialize(from)?),
+            Self::PersistentVolumeClaim => Object::Claim(Box::deserialize(from)?),
+            Self::StatefulSet => Object::StatefulSet(Box::deserialize(from)?),
+            Self::ControllerRevision => Object::Revision(Box::deserialize(from)?),
+            Self::PodDisruptionBudget => Object::DisruptionBudget(Box::deserialize(from)?),
+            Self::Workflow => Object::Workflow(Box::deserialize(from)?),
+            Self::WorkflowTaskSet => Object::TaskSet(Box::deserialize(from)?),
+            Self::DaemonSet | Self::KruiseDaemonSet => {
+                Object::DaemonSet(Box::new(DaemonSet::read(self, from)?))
+            }
+            Self::ImagePrePullJob
+            | Self::NodeUpgradeJob
+            | Self::ConfigUpdateJob
+            | Self::ImagePullJob
+            | Self::ImageListPullJob => Object::Job(Box::new(NodeJob::read(self, from)?)),
+        })
+    }
+}
+
+/// A field that does not fit its view.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{path}: {cause}")]
+pub struct ShapeError {
+    pub path: String,
+    pub cause: String,
+}
+
+impl Object {
+    /// Reads what an API server sent. Whatever it is, the result is an object, so one bad one stops no list.
+    pub fn from_json(resource: Resource, json: &str) -> Self {
+        if size::exceeds(json, size::MOST_VALUES) {
+            return Self::unread(json, &format!("it has more than {} values", size::MOST_VALUES));
+        }
+        resource.deserialize(&mut serde_json::Deserializer::from_str(json)).unwrap_or_else(|error| {
+            if size::exceeds(json, size::MOST_VALUES_IN_A_TREE) {
+                return Self::unread(json, &error.to_string());
+            }
+            // Only this slow way tolerates nulls and knows the path of a fault.
+            let value = serde_json::from_str(json).unwrap_or(Value::Null);
+            Self::from_value(resource, &value).unwrap_or_else(|error| Self::malformed(&value, &error))
+        })
+    }
+
+    /// Reads a manifest. A null is an absent field, as it is to the API server.
+    pub fn from_value(resource: Resource, value: &Value) -> Result<Self, ShapeError> {
+        let mut track = serde_path_to_error::Track::new();
+        let read =
+            resource.deserialize(serde_path_to_error::Deserializer::new(without_nulls(value), &mut track));
+        read.map_err(|error| ShapeError {
+            path: one_line(&track.path().to_string(), 256).into_owned(),
+            cause: one_line(&error.to_string(), 256).into_owned(),
+        })
+    }
+
+    /// An object that is too large to be read beyond its name.
+    fn unread(json: &str, cause: &str) -> Self {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Named {
+            metadata: Identity,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Identity {
+            name: String,
+            namespace: String,
+            uid: String,
+            resource_version: String,
+        }
+        let Identity { name, namespace, uid, resource_version } =
+            serde_json::from_str::<Named>(json).unwrap_or_default().metadata;
+        let meta = Meta {
+            name: name.as_str().into(),
+            namespace: namespace.as_str().into(),
+            uid,
+            resource_version: resource_version.as_str().into(),
+            ..Meta::default()
+        };
+        Self::Malformed(Box::new(Malformed { meta, cause: one_line(cause, 256).into_owned() }))
+    }
+
+    fn malformed(value: &Value, error: &ShapeError) -> Self {
+        let field = |name: &str| value["metadata"][name].as_str().unwrap_or_default();
+        let meta = Meta {
+            name: field("name").into(),
+            namespace: field("namespace").into(),
+            uid: field("uid").into(),
+            resource_version: field("resourceVersion").into(),
+            ..Meta::default()
+        };
+        Self::Malformed(Box::new(Malformed { meta, cause: error.to_string() }))
+    }
+
+    pub fn view<V: View>(&self) -> Option<&V> {
+        V::of(self)
+    }
+}
+
+fn without_nulls(value: &Value) -> Value {
+    match value {
+        Value::Object(fields) => {
+            let set = fields.iter().filter(|(_, value)| !value.is_null());
+            set.map(|(key, value)| (key.clone(), without_nulls(value))).collect()
+        }
+        Value::Array(items) => items.iter().map(without_nulls).collect(),
+        scalar => scalar.clone(),
+    }
+}
+
+/// One entry of `status.conditions`.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Condition {
+    r#type: compact_str::CompactString,
+    status: compact_str::CompactString,
+    last_transition_time: Option<jiff::Timestamp>,
+}
+
+impl Condition {
+    fn find<'a>(conditions: &'a [Self], r#type: &str) -> Option<&'a Self> {
+        conditions.iter().find(|condition| condition.r#type == r#type)
+    }
+
+    fn is_true(&self) -> bool {
+        self.status == "True"
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_object_of_the_wrong_shape_keeps_its_name_and_names_the_field() {
+        let json = r#"{"metadata": {"name": "a", "resourceVersion": "7"}, "spec": {"taints": 3}}"#;
+        let object = Object::from_json(Resource::Node, json);
+        let malformed = object.view::<Malformed>().unwrap();
+        assert_eq!((&*malformed.meta.name, &*malformed.meta.resource_version), ("a", "7"));
+        assert!(malformed.cause.starts_with("spec.taints: "), "{}", malformed.cause);
+    }
+
+    #[test]
+    fn nulls_are_absent_fields() {
+        let json = r#"{"metadata": {"name": "a", "annotations": null}, "spec": {"containers": null}, "status": null}"#;
+        assert_eq!(Object::from_json(Resource::Pod, json).view::<Pod>().unwrap().meta.name, "a");
+    }
+
+    #[test]
+    fn other_peoples_annotations_are_not_kept() {
+        let json = r#"{"metadata": {"annotations": {"last-applied": "secret", "holdfast.dev/hold": "x"}}}"#;
+        let object = Object::from_json(Resource::Pod, json);
+        assert_eq!(object.meta().annotation("last-applied"), None);
+        assert_eq!(object.meta().annotation("holdfast.dev/hold"), Some("x"));
+    }
+}

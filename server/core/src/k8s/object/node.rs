@@ -1,0 +1,61 @@
+//! Nodes and namespaces.
+
+use serde::Deserialize;
+
+use super::{Condition, Meta};
+use crate::k8s::names::kubeedge;
+use crate::k8s::taint::Taint;
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(from = "Wire")]
+pub struct Node {
+    pub meta: Meta,
+    pub is_ready: bool,
+    pub is_cordoned: bool,
+    pub taints: Box<[Taint]>,
+}
+
+impl Node {
+    /// KubeEdge wants the label to be empty: `"true"` does not make an edge node.
+    pub fn is_edge(&self) -> bool {
+        self.meta.label(kubeedge::EDGE) == Some("")
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct Namespace {
+    #[serde(default, rename = "metadata")]
+    pub meta: Meta,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Wire {
+    metadata: Meta,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Spec {
+    unschedulable: bool,
+    taints: Box<[Taint]>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    conditions: Vec<Condition>,
+}
+
+impl From<Wire> for Node {
+    fn from(Wire { metadata, spec, status }: Wire) -> Self {
+        Self {
+            meta: metadata,
+            is_ready: Condition::find(&status.conditions, "Ready").is_some_and(Condition::is_true),
+            is_cordoned: spec.unschedulable,
+            taints: spec.taints,
+        }
+    }
+}

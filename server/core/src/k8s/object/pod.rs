@@ -1,0 +1,196 @@
+//! Pods.
+
+use std::net::IpAddr;
+
+use compact_str::CompactString;
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::ports::Container;
+use super::{Condition, Key, Meta, Ports, Resource, Target};
+use crate::k8s::affinity::{Affinity, Placement};
+use crate::k8s::labels::Labels;
+use crate::k8s::names::{self, kubernetes};
+use crate::text::Duration;
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(from = "Wire")]
+pub struct Pod {
+    pub meta: Meta,
+    pub node: Option<CompactString>,
+    pub placement: Placement,
+    pub ports: Ports,
+    pub claims: Box<[ClaimVolume]>,
+    pub has_empty_dir: bool,
+    /// Whether it has a list of readiness gates, and whether Holdfast's is in it.
+    pub lists_gates: bool,
+    pub has_gate: bool,
+    pub phase: Phase,
+    pub ip: Option<IpAddr>,
+    pub started_at: Option<Timestamp>,
+    /// Whether any of its containers has ever run.
+    pub has_run: bool,
+    pub containers_are_ready: bool,
+    pub is_ready: bool,
+    /// Ready, or kept from that by nothing but Holdfast's gate.
+    pub is_ready_but_for_gate: bool,
+    pub readiness_changed_at: Option<Timestamp>,
+    /// The condition behind Holdfast's gate, once it has been set.
+    pub in_service: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub enum Phase {
+    #[default]
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+    #[serde(other)]
+    Unknown,
+}
+
+/// A volume that mounts a PersistentVolumeClaim.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ClaimVolume {
+    pub volume: CompactString,
+    pub claim: CompactString,
+}
+
+impl Pod {
+    pub fn key(&self) -> Key {
+        self.meta.key(Resource::Pod)
+    }
+
+    pub fn target(&self) -> Target {
+        Target::new(Resource::Pod, &self.meta)
+    }
+
+    pub fn is_finished(&self) -> bool {
+        matches!(self.phase, Phase::Succeeded | Phase::Failed)
+    }
+
+    /// Neither finished nor on its way out.
+    pub fn is_active(&self) -> bool {
+        !self.is_finished() && !self.meta.is_terminating()
+    }
+
+    /// Whether this only shows a static pod, which the kubelet runs from a file.
+    pub fn is_mirror(&self) -> bool {
+        self.meta.annotation(kubernetes::MIRROR).is_some()
+    }
+
+    /// Available as a DaemonSet's rollout counts it.
+    pub fn is_available(&self, min_ready: Duration, now: Timestamp) -> bool {
+        let has_settled = || self.readiness_changed_at.is_some_and(|since| since + min_ready < now);
+        self.is_active() && self.is_ready && (min_ready.is_zero() || has_settled())
+    }
+
+    pub fn daemon_set(&self) -> Option<Key> {
+        self.meta.controller_key().filter(|key| Resource::DAEMON_SETS.contains(&key.resource))
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Wire {
+    metadata: Meta,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    node_name: CompactString,
+    node_selector: Labels,
+    affinity: Option<Affinity>,
+    containers: Vec<Container>,
+    init_containers: Vec<Container>,
+    volumes: Vec<Volume>,
+    readiness_gates: Option<Vec<Gate>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Volume {
+    name: CompactString,
+    persistent_volume_claim: Option<ClaimSource>,
+    empty_dir: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ClaimSource {
+    claim_name: CompactString,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Gate {
+    condition_type: CompactString,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    phase: Phase,
+    #[serde(rename = "podIP")]
+    pod_ip: CompactString,
+    start_time: Option<Timestamp>,
+    conditions: Vec<Condition>,
+    container_statuses: Vec<ContainerStatus>,
+    init_container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerStatus {
+    state: ContainerState,
+    last_state: ContainerState,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ContainerState {
+    running: Option<IgnoredAny>,
+    terminated: Option<IgnoredAny>,
+}
+
+impl From<Wire> for Pod {
+    fn from(Wire { metadata, spec, status }: Wire) -> Self {
+        let condition = |r#type| Condition::find(&status.conditions, r#type);
+        let ready = condition("Ready");
+        let containers = status.container_statuses.iter().chain(&status.init_container_statuses);
+        let mut states = containers.flat_map(|container| [&container.state, &container.last_state]);
+        let claim = |volume: Volume| {
+            Some(ClaimVolume { claim: volume.persistent_volume_claim?.claim_name, volume: volume.name })
+        };
+        let is_ready = ready.is_some_and(Condition::is_true);
+        // Some node agents report only Ready.
+        let containers_are_ready = condition("ContainersReady").map_or(is_ready, Condition::is_true);
+        let gates = || spec.readiness_gates.iter().flatten().map(|gate| gate.condition_type.as_str());
+        let has_gate = gates().any(|gate| gate == names::IN_SERVICE);
+        let is_open = |gate| gate == names::IN_SERVICE || condition(gate).is_some_and(Condition::is_true);
+        Self {
+            is_ready_but_for_gate: is_ready || (has_gate && containers_are_ready && gates().all(is_open)),
+            meta: metadata,
+            node: Some(spec.node_name).filter(|name| !name.is_empty()),
+            placement: Placement::new(spec.node_selector, spec.affinity),
+            ports: Ports::of(spec.containers, spec.init_containers),
+            has_empty_dir: spec.volumes.iter().any(|volume| volume.empty_dir.is_some()),
+            claims: spec.volumes.into_iter().filter_map(claim).collect(),
+            lists_gates: spec.readiness_gates.is_some(),
+            has_gate,
+            phase: status.phase,
+            ip: status.pod_ip.parse().ok(),
+            started_at: status.start_time,
+            has_run: states.any(|state| state.running.is_some() || state.terminated.is_some()),
+            containers_are_ready,
+            is_ready,
+            readiness_changed_at: ready.and_then(|ready| ready.last_transition_time),
+            in_service: condition(names::IN_SERVICE).map(Condition::is_true),
+        }
+    }
+}

@@ -1,0 +1,4 @@
+//! What the command line shows, worked out by the same rules that answer reviews.
+
+pub mod preview;
+pub mod status;

@@ -1,0 +1,96 @@
+//! `kubectl drain --ignore-daemonsets`: which pods it skips, which stop it, and which it evicts.
+
+use super::{Budgets, Fate, Outcome, fate};
+use crate::engine::{Code, Context, Finding, Refusal, Removal, Subject, decide_by};
+use crate::facts::{Query, Unknown};
+use crate::hooks;
+use crate::k8s::caller::Caller;
+use crate::k8s::object::{DaemonSet, Name, Node, Pod, Resource};
+use crate::text::Quoted;
+
+/// The fate of each pod on `node`, if `caller` drained it now.
+pub fn drain(node: &Node, caller: &Caller, cx: Context<'_>) -> Result<Vec<Fate>, Unknown> {
+    let mut budgets = Budgets::default();
+    let pods = cx.facts.list::<Pod>(Query::all(Resource::Pod).on_node(&node.meta.name))?;
+    let fates = pods.into_iter().map(|pod| {
+        let removal = Removal { pod, caller, is_eviction: true };
+        // kubectl skips only the running pods of Kubernetes' own DaemonSets, and only while their owner exists.
+        let owner =
+            pod.daemon_set().filter(|owner| owner.resource == Resource::DaemonSet && !pod.is_finished());
+        let is_abandoned = owner.as_ref().map(|owner| matches!(cx.facts.get::<DaemonSet>(owner), Ok(None)));
+        match is_abandoned {
+            Some(false) => skipped(pod, "it belongs to a DaemonSet", unstarted_hook(removal, cx)),
+            _ if pod.is_mirror() => skipped(pod, "it is a static pod", None),
+            _ => {
+                let found =
+                    [unmanaged(pod, is_abandoned == Some(true)), local_data(pod), lingering(pod, node)];
+                fate(removal, found.into_iter().flatten().collect(), &mut budgets, cx)
+            }
+        }
+    });
+    Ok(fates.collect())
+}
+
+fn skipped(pod: &Pod, why: &str, finding: Option<Finding>) -> Fate {
+    Fate {
+        pod: pod.key(),
+        outcome: Outcome::Skipped,
+        note: Some(why.into()),
+        findings: Vec::from_iter(finding),
+    }
+}
+
+fn unstarted_hook(removal: Removal<'_>, cx: Context<'_>) -> Option<Finding> {
+    let decision = decide_by(&[hooks::RULE], Subject::Removal(removal), cx);
+    let held = decision.findings.into_iter().find(|finding| finding.code == Code::PodHeld)?;
+    let key = removal.pod.key();
+    let message = format!("pod {key} has a preDelete hook, which a drain does not start");
+    let remedy = format!(
+        "To run it after the drain (the DaemonSet then replaces the pod): holdfast delete pod/{} -n {}",
+        Name(&key.name),
+        Name(&key.namespace)
+    );
+    Some(Finding { rule: held.rule, ..Finding::warning(Code::HookNotStarted, message).remedy(remedy) })
+}
+
+fn unmanaged(pod: &Pod, has_lost_its_daemon_set: bool) -> Option<Finding> {
+    let why = match &pod.meta.controller {
+        _ if pod.is_finished() => return None,
+        None => "has no controller to replace it",
+        Some(_) if has_lost_its_daemon_set => "belongs to a DaemonSet that is gone",
+        Some(_) => return None,
+    };
+    let message = format!("pod {} {why}, so kubectl drain stops before it evicts any pod", pod.key());
+    let finding = Finding::refusal(Code::PodUnmanaged, Refusal::Forbidden, message);
+    Some(finding.remedy("To override: drain with --force"))
+}
+
+fn local_data(pod: &Pod) -> Option<Finding> {
+    (pod.has_empty_dir && !pod.is_finished()).then(|| {
+        let message = format!(
+            "pod {} has an emptyDir volume, so kubectl drain stops before it evicts any pod",
+            pod.key()
+        );
+        Finding::refusal(Code::PodHasLocalData, Refusal::Forbidden, message)
+            .remedy("To override: drain with --delete-emptydir-data")
+    })
+}
+
+/// A drain waits until each pod that it has evicted is gone.
+fn lingering(pod: &Pod, node: &Node) -> Option<Finding> {
+    let (why, remedy) = match pod.meta.finalizers.first() {
+        Some(finalizer) if pod.meta.is_terminating() => (
+            format!("is terminating, and waits for the finalizer {}", Quoted(finalizer)),
+            "Check the controller that is to remove it",
+        ),
+        _ if !node.is_ready && !pod.is_finished() => (
+            "stays until its kubelet confirms that it has stopped, and the node is not Ready".into(),
+            "Bring the node back. To override: drain with --skip-wait-for-delete-timeout=1",
+        ),
+        _ => return None,
+    };
+    Some(
+        Finding::refusal(Code::PodLingers, Refusal::NotYet, format!("pod {} {why}", pod.key()))
+            .remedy(remedy),
+    )
+}

@@ -1,0 +1,109 @@
+//! What is held or protected now, for `holdfast status`.
+
+use jiff::Timestamp;
+use serde::Serialize;
+use strum::EnumIter;
+
+use crate::engine::{Code, Context, Finding, Removal, Rule, Subject, decide_by};
+use crate::facts::Query;
+use crate::hooks::hold::{Hold, Via};
+use crate::k8s::caller::Caller;
+use crate::k8s::names::{PROTECT, PROTECT_REASON, STATE, argo};
+use crate::k8s::object::{Pod, Resource};
+use crate::k8s::selector::Selector;
+use crate::rules::{protect, workflows};
+use crate::text::Quoted;
+
+/// The lists that between them have every pod that is held or protected.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, EnumIter)]
+pub enum HeldPodList {
+    Holds,
+    Protected,
+    Agents,
+    ExitHandlers,
+}
+
+/// One reason why one pod is kept. Its fields are part of the JSON and YAML reports.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Entry {
+    pub namespace: String,
+    pub pod: String,
+    pub node: Option<String>,
+    /// A hold's state, or the code of the finding that keeps the pod.
+    pub state: &'static str,
+    pub requested_by: Option<String>,
+    pub via: Option<Via>,
+    pub since: Option<Timestamp>,
+    pub waiting_for: String,
+    pub until: Option<Timestamp>,
+}
+
+impl HeldPodList {
+    pub fn query(self) -> Query {
+        Query::all(Resource::Pod).matching(&match self {
+            Self::Holds => Selector::has(STATE),
+            Self::Protected => Selector::has(PROTECT),
+            Self::Agents => Selector::new([(argo::COMPONENT, "agent")].into_iter().collect(), Vec::new()),
+            Self::ExitHandlers => Selector::has(argo::ON_EXIT),
+        })
+    }
+
+    /// Whether an entry can come or go with no change to its pod.
+    pub fn follows_workflows(self) -> bool {
+        matches!(self, Self::Agents | Self::ExitHandlers)
+    }
+
+    /// What keeps `pod`, which is on this list.
+    pub fn entry(self, pod: &Pod, cx: Context<'_>) -> Option<Entry> {
+        let blank = Entry {
+            namespace: pod.meta.namespace.to_string(),
+            pod: pod.meta.name.to_string(),
+            node: pod.node.as_deref().map(String::from),
+            ..Entry::default()
+        };
+        let finding = match self {
+            Self::Holds => return held(pod, blank, cx.now),
+            Self::Protected => objection(protect::RULE, pod, cx)?,
+            Self::ExitHandlers if workflows::is_agent(pod) => return None,
+            Self::Agents | Self::ExitHandlers => objection(workflows::RULE, pod, cx)?,
+        };
+        let waiting_for = match (finding.code, pod.meta.annotation(PROTECT_REASON)) {
+            (Code::PodProtected, Some(reason)) => format!("the end of {}", Quoted(reason)),
+            (Code::PodProtected, None) => "its protection to end".into(),
+            (Code::AgentBusy, _) => "its workflow's tasks to end".into(),
+            (Code::ExitHandlerRunning, _) => "the exit handler to end".into(),
+            _ => finding.message,
+        };
+        // An Argo pod's clock starts at the first refusal.
+        let since = workflows::held_since(pod, cx).filter(|_| self.follows_workflows());
+        let until = finding.until.filter(|_| since.is_some() || !self.follows_workflows());
+        Some(Entry { state: finding.code.into(), since, waiting_for, until, ..blank })
+    }
+}
+
+fn held(pod: &Pod, blank: Entry, now: Timestamp) -> Option<Entry> {
+    match Hold::read(pod, now) {
+        _ if !pod.is_active() => None,
+        Ok(hold) => hold.map(|hold| Entry {
+            state: hold.state.into(),
+            requested_by: Some(hold.requested_by),
+            via: Some(hold.via),
+            since: Some(hold.since),
+            waiting_for: hold.waiting_for.to_string(),
+            until: hold.deadline,
+            ..blank
+        }),
+        Err(error) => {
+            let waiting_for = format!("the leader to drop it, as {error}");
+            Some(Entry { state: Code::HoldUnreadable.into(), waiting_for, ..blank })
+        }
+    }
+}
+
+/// Why `rule` would refuse a deletion by someone who is neither exempt nor a controller.
+fn objection(rule: Rule, pod: &Pod, cx: Context<'_>) -> Option<Finding> {
+    let removal = Removal { pod, caller: &Caller::default(), is_eviction: false };
+    let decision = decide_by(&[rule], Subject::Removal(removal), cx);
+    decision.findings.into_iter().find(|finding| finding.refuses().is_some())
+}

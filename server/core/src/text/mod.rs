@@ -1,0 +1,9 @@
+//! Values as people write them, and people's text as Holdfast repeats it.
+
+pub mod duration;
+mod escape;
+pub(crate) mod lenient;
+pub mod time;
+
+pub use self::duration::Duration;
+pub use self::escape::{Quoted, one_line};
