@@ -1,14 +1,14 @@
 //! The `holdfast` binary: its command line, and the server behind `holdfast serve`.
 
 pub mod cli;
-mod commands;
 mod files;
+mod flags;
 pub mod http;
 mod serve;
 
 use std::process::ExitCode;
 
-use self::commands::{Exit, output};
+use self::cli::{Exit, output};
 
 pub fn main() -> ExitCode {
     let cli = cli::Cli::from_env();

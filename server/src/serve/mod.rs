@@ -18,8 +18,8 @@ use tracing::info;
 
 use self::backend::Backend;
 use self::tls::Installation;
-use crate::cli::{ClusterArgs, InstallationArgs};
 use crate::files;
+use crate::flags::{ClusterArgs, InstallationArgs};
 use crate::http::{Limits, ListenAddr, Stop, Transport};
 
 #[derive(Debug, clap::Args)]

@@ -1,11 +1,27 @@
-//! The command line.
+//! The command line, and every command but `serve`. They gather facts, ask the core and print; none holds a
+//! rule of its own.
+
+mod audit;
+mod cancel;
+mod check;
+mod cleanup;
+mod completions;
+mod delete;
+mod exit;
+mod explain;
+mod installation;
+pub(crate) mod output;
+mod probe;
+mod session;
+mod status;
+mod target;
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use clap::{CommandFactory, FromArgMatches};
 
-use crate::commands::{Exit, audit, cancel, check, cleanup, completions, delete, explain, probe, status};
+pub(crate) use self::exit::Exit;
 use crate::serve;
 
 const EXAMPLES: &str = "\
@@ -62,7 +78,7 @@ impl Cli {
             Command::Audit(args) => audit::run(args).await,
             Command::Delete(args) => delete::run(args).await,
             Command::Cancel(args) => cancel::run(args).await,
-            Command::Completions(args) => completions::run(&args),
+            Command::Completions(args) => completions::run(&args, Self::command()),
             Command::Serve(args) => serve::run(*args).await.map(|()| Exit::Yes),
             Command::Cleanup(args) => cleanup::run(args).await.map(|()| Exit::Yes),
             Command::Probe(args) => probe::run(args).await.map(|()| Exit::Yes),
@@ -83,36 +99,4 @@ fn command_first(words: &mut [OsString]) {
     if let Some(leading) = words.get_mut(..=command) {
         leading.rotate_right(1);
     }
-}
-
-/// How to reach the cluster.
-#[derive(Debug, clap::Args)]
-#[command(next_help_heading = "Cluster")]
-pub(crate) struct ClusterArgs {
-    /// The kubeconfig to use [default: $KUBECONFIG, ~/.kube/config, or the pod's account]
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-
-    /// The kubeconfig context to use
-    #[arg(long, value_name = "NAME")]
-    context: Option<String>,
-}
-
-impl ClusterArgs {
-    pub(crate) async fn connect(&self) -> anyhow::Result<kube::Client> {
-        Ok(holdfast_cluster::connect::client(self.kubeconfig.as_deref(), self.context.as_deref()).await?)
-    }
-}
-
-/// Which installation of Holdfast is meant.
-#[derive(Debug, clap::Args)]
-#[command(next_help_heading = "Installation")]
-pub(crate) struct InstallationArgs {
-    /// Holdfast's own namespace
-    #[arg(short, long, env = "POD_NAMESPACE", default_value = "holdfast")]
-    pub(crate) namespace: String,
-
-    /// The name of its Deployment, Service, Lease and webhook configurations
-    #[arg(long, default_value = "holdfast")]
-    pub(crate) name: String,
 }

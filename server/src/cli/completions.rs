@@ -1,9 +1,6 @@
 //! `holdfast completions`.
 
-use clap::CommandFactory;
-
 use super::{Exit, output};
-use crate::cli::Cli;
 
 /// Print a shell's completion script
 #[derive(Debug, clap::Args)]
@@ -13,10 +10,10 @@ pub(crate) struct Args {
     shell: clap_complete::Shell,
 }
 
-pub(crate) fn run(args: &Args) -> anyhow::Result<Exit> {
+pub(crate) fn run(args: &Args, mut command: clap::Command) -> anyhow::Result<Exit> {
     // clap_complete panics if its writer fails, as a closed pipe would.
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "holdfast", &mut script);
+    clap_complete::generate(args.shell, &mut command, "holdfast", &mut script);
     output::print(&String::from_utf8_lossy(&script))?;
     Ok(Exit::Yes)
 }

@@ -1,18 +1,4 @@
-//! Every command but `serve`. They gather facts, ask the core and print; none holds a rule of its own.
-
-pub(crate) mod audit;
-pub(crate) mod cancel;
-pub(crate) mod check;
-pub(crate) mod cleanup;
-pub(crate) mod completions;
-pub(crate) mod delete;
-pub(crate) mod explain;
-mod installation;
-pub(crate) mod output;
-pub(crate) mod probe;
-mod session;
-pub(crate) mod status;
-mod target;
+//! What a command's exit code says.
 
 use holdfast_core::preview::Outcome;
 

@@ -15,9 +15,9 @@ use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
 use super::{entries, row, table};
-use crate::commands::Exit;
-use crate::commands::output::{self, Format};
-use crate::commands::session::{Scope, Session, cannot_list};
+use crate::cli::Exit;
+use crate::cli::output::{self, Format};
+use crate::cli::session::{Scope, Session, cannot_list};
 
 /// The state in the last row of a pod that is gone or is no longer kept.
 const RELEASED: &str = "Released";

@@ -18,8 +18,8 @@ use jiff::Timestamp;
 use super::installation::{Installation, USUAL_NAMESPACE};
 use super::output;
 use super::target::parse_namespace;
-use crate::cli::ClusterArgs;
 use crate::files;
+use crate::flags::ClusterArgs;
 
 pub(super) const READS_AT_ONCE: usize = 8;
 

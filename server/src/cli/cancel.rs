@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::target::{PodArgs, read_pod};
 use super::{Exit, output};
-use crate::cli::ClusterArgs;
+use crate::flags::ClusterArgs;
 
 /// How often a pod is read again because it changed before the write.
 pub(super) const TRIES: usize = 8;

@@ -6,7 +6,7 @@ use holdfast_cluster::metrics::Metrics;
 use holdfast_core::object::{Key, Object, Pod, Resource};
 use holdfast_core::text::Quoted;
 
-use crate::cli::ClusterArgs;
+use crate::flags::ClusterArgs;
 
 /// The object that `kind` and `name` stand for, which has to be of one of the `allowed` kinds.
 pub(super) fn parse<'a>(

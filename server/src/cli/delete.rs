@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep};
 use super::cancel::TRIES;
 use super::target::{PodArgs, read_pod};
 use super::{Exit, output};
-use crate::cli::ClusterArgs;
+use crate::flags::ClusterArgs;
 
 const POLL: Duration = Duration::from_secs(1);
 /// How long the API server may be away, as during its own upgrade, before the wait is given up.

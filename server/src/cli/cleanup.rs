@@ -4,7 +4,7 @@ use holdfast_cluster::Cluster;
 use holdfast_cluster::cleanup::{self, Cleaned};
 use holdfast_cluster::metrics::Metrics;
 
-use crate::cli::{ClusterArgs, InstallationArgs};
+use crate::flags::{ClusterArgs, InstallationArgs};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
