@@ -7,6 +7,29 @@ const KUBE_SYSTEM_ACCOUNT: &str = "system:serviceaccount:kube-system:";
 /// The user of every controller, in a cluster that gives them no accounts of their own.
 pub const CONTROLLER_MANAGER: &str = "system:kube-controller-manager";
 
+// Between them, these two lists have every account that Kubernetes' bootstrap RBAC policy lets delete a pod.
+const WORKLOAD_CONTROLLERS: [&str; 5] = [
+    "daemon-set-controller",
+    "job-controller",
+    "replicaset-controller",
+    "replication-controller",
+    "statefulset-controller",
+];
+/// The chart's `holdfast.notSelfOrCleanUp` has the same list, for when Holdfast is down.
+const CLEAN_UP_CONTROLLERS: [&str; 8] = [
+    "cronjob-controller",
+    "device-taint-eviction-controller",
+    "generic-garbage-collector",
+    // Not in that policy: the scheduler of a self-hosted control plane.
+    "kube-scheduler",
+    "namespace-controller",
+    // Taint eviction runs under this name too.
+    "node-controller",
+    // It deletes the pods that recycle volumes.
+    "persistent-volume-binder",
+    "pod-garbage-collector",
+];
+
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct Caller {
@@ -44,16 +67,44 @@ impl Caller {
         self.controller() == Some("daemon-set-controller") || self.is_controller_manager()
     }
 
-    /// The kubelet, the garbage collectors, taint eviction (which runs as `node-controller`) or preemption.
+    /// A kubelet, the scheduler, or one of Kubernetes' own controllers that can delete a pod, under its own
+    /// account or the shared one. Other accounts in `kube-system`, such as an autoscaler's, are not.
+    pub fn is_kubernetes_controller(&self) -> bool {
+        self.is_cleaning_up()
+            || self.is_controller_manager()
+            || self.controller().is_some_and(|name| WORKLOAD_CONTROLLERS.contains(&name))
+    }
+
+    /// A kubelet, the scheduler, a garbage collector, or eviction for a node's or a device's taint.
     pub fn is_cleaning_up(&self) -> bool {
-        const COLLECTORS: [&str; 4] =
-            ["generic-garbage-collector", "pod-garbage-collector", "namespace-controller", "node-controller"];
-        self.controller().is_some_and(|name| COLLECTORS.contains(&name))
+        self.controller().is_some_and(|name| CLEAN_UP_CONTROLLERS.contains(&name))
             || self.username == "system:kube-scheduler"
             || self.is_kubelet()
     }
 
     fn controller(&self) -> Option<&str> {
         self.username.strip_prefix(KUBE_SYSTEM_ACCOUNT)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_kubernetes_own_components_are_its_controllers() {
+        for (username, expected) in [
+            ("system:kube-controller-manager", true),
+            ("system:kube-scheduler", true),
+            ("system:serviceaccount:kube-system:replicaset-controller", true),
+            ("system:serviceaccount:kube-system:device-taint-eviction-controller", true),
+            ("system:serviceaccount:kube-system:karpenter", false),
+            ("system:serviceaccount:default:replicaset-controller", false),
+            ("system:admin", false),
+        ] {
+            assert_eq!(Caller::named(username).is_kubernetes_controller(), expected, "{username}");
+        }
+        let kubelet = Caller { username: "system:node:a".into(), groups: vec!["system:nodes".into()] };
+        assert!(kubelet.is_kubernetes_controller());
     }
 }
