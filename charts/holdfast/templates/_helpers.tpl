@@ -76,16 +76,6 @@ terminationMessagePolicy: FallbackToLogsOnError
 {{- end }}
 {{- end }}
 
-{{/* Takes a rule's config; empty if it is disabled. YAML turns an unquoted `off` into false. */}}
-{{- define "holdfast.enabled" -}}
-{{- if not (has (toString .mode) (list "disabled" "off" "false")) }}true{{ end -}}
-{{- end }}
-
-{{/* Takes a rule's config; empty unless it is enforced. */}}
-{{- define "holdfast.enforced" -}}
-{{- if eq (toString .mode) "enforce" }}true{{ end -}}
-{{- end }}
-
 {{/* Empty when someone else keeps the caBundle. */}}
 {{- define "holdfast.publishesCA" -}}
 {{- with .Values.tls }}{{ if or (eq .mode "self") (and (eq .mode "secret") .secret.caKey) }}true{{ end }}{{ end -}}

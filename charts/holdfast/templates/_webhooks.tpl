@@ -1,27 +1,30 @@
 {{/*
-The head of one webhook entry. Takes a dict: root, name, path, settings (its values), enforced,
-and optionally namespaces (a label selector that narrows it further).
+The head of one webhook entry. Takes (list RULE PATH NAME SETTINGS), and optionally a label selector that narrows
+its namespaces. RULE is the dict that a rule's partial is given, and SETTINGS is a section of `webhook`.
 */}}
 {{- define "holdfast.entry" -}}
-{{- $ := .root -}}
-name: {{ .name }}.holdfast.dev
+{{- $rule := index . 0 -}}
+{{- $path := index . 1 -}}
+{{- $settings := index . 3 -}}
+{{- $narrower := slice . 4 | first | default dict -}}
+{{- $ := $rule.root -}}
+name: {{ index . 2 }}.holdfast.dev
 admissionReviewVersions: [v1]
 {{- /* No caBundle: whoever renders it would fight its owner over it at every upgrade. */}}
 clientConfig:
   {{- if $.Values.webhook.url }}
-  url: {{ print (trimSuffix "/" $.Values.webhook.url) .path | quote }}
+  url: {{ print (trimSuffix "/" $.Values.webhook.url) $path | quote }}
   {{- else }}
   service:
     name: {{ include "holdfast.name" $ | quote }}
     namespace: {{ $.Release.Namespace | quote }}
-    path: {{ .path }}
+    path: {{ $path }}
     port: 443
   {{- end }}
 {{- /* A rule that would refuse nothing must not refuse everything while Holdfast is down. */}}
-failurePolicy: {{ ternary .settings.failurePolicy "Ignore" (not (empty .enforced)) }}
-timeoutSeconds: {{ .settings.timeoutSeconds }}
+failurePolicy: {{ ternary $settings.failurePolicy "Ignore" $rule.enforced }}
+timeoutSeconds: {{ $settings.timeoutSeconds }}
 matchPolicy: Equivalent
-{{- $narrower := .namespaces | default dict }}
 {{- $excluded := append $.Values.config.exclude.namespaces $.Release.Namespace | uniq | sortAlpha }}
 namespaceSelector:
   {{- /* The config reads an unquoted `true` or `1` as text, and the API server does not. */}}
@@ -86,33 +89,13 @@ matchConditions:
   {{- include "holdfast.notExempt" . | nindent 2 }}
 {{- end }}
 
-{{/* The rest of an entry for DaemonSets. It ends with the match conditions, so that more can follow. */}}
-{{- define "holdfast.daemonSetWrite" -}}
-sideEffects: None
-reinvocationPolicy: IfNeeded
+{{/* The entry for evictions. An objectSelector would be tested on the Eviction, which has none of its pod's labels. */}}
+{{- define "holdfast.evictions" -}}
+{{ include "holdfast.entry" (list . "/validate" "evictions" .root.Values.webhook.evictions) }}
+sideEffects: NoneOnDryRun
 rules:
-  - operations: [CREATE, UPDATE]
-    apiGroups: [apps, apps.kruise.io]
-    apiVersions: ["*"]
-    resources: [daemonsets]
-    scope: Namespaced
+  - {operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], scope: Namespaced}
 matchConditions:
-  {{- /* The garbage collector ends a foreground deletion with an update. */}}
-  - name: not-terminating
-    expression: "!has(object.metadata.deletionTimestamp)"
-  {{- /* One that has opted out is sent only while there is something to take off it. */}}
-  - name: not-opted-out
-    expression: >-
-      object.metadata.?labels[?'holdfast.dev/pre-delete'].orValue('') != 'disabled' ||
-      [object, oldObject].exists(o, o != null && o.metadata.?annotations[?'holdfast.dev/pre-delete-effective'].hasValue())
-  {{- include "holdfast.notSelfOrCleanUp" . | nindent 2 }}
-{{- end }}
-
-{{/* The metadata of both webhook configurations. */}}
-{{- define "holdfast.webhookMetadata" -}}
-{{- $annotations := .Values.webhook.annotations | default dict | deepCopy -}}
-{{- if eq .Values.tls.mode "cert-manager" -}}
-  {{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/%s" .Release.Namespace (include "holdfast.name" .)) -}}
-{{- end -}}
-{{ include "holdfast.metadata" (dict "root" . "clusterScoped" true "annotations" $annotations) }}
+  {{- include "holdfast.notSelfOrCleanUp" .root | nindent 2 }}
+  {{- include "holdfast.notExempt" .root | nindent 2 }}
 {{- end }}

@@ -1,5 +1,4 @@
 {{- $name := include "holdfast.name" . }}
-{{- $config := .Values.config }}
 apiVersion: v1
 kind: ServiceAccount
 {{ include "holdfast.metadata" (dict "root" . "annotations" .Values.serviceAccount.annotations) }}
@@ -33,63 +32,9 @@ rules:
     resourceNames: [{{ quote $name }}]
     verbs: [get, list, watch, patch]
   {{- end }}
-  {{- if include "holdfast.enabled" $config.prepull }}
-  # prepull: finding the unfinished jobs that name a node which has gone.
-  - apiGroups: [operations.kubeedge.io]
-    resources: [imageprepulljobs, nodeupgradejobs, configupdatejobs]
-    verbs: [list]
-  - apiGroups: [apps.kruise.io]
-    resources: [imagepulljobs, imagelistpulljobs]
-    verbs: [list]
-  {{- end }}
-  {{- if or (include "holdfast.enforced" $config.preDelete) (include "holdfast.enforced" $config.orphans) }}
-  # preDelete: deleting for the DaemonSet controller once a hook is done. orphans: deleting stuck pods.
-  - apiGroups: [""]
-    resources: [pods]
-    verbs: [delete]
-  {{- end }}
-  {{- if include "holdfast.enabled" $config.preDelete }}
-  # preDelete: telling whether a pod is a Service's last ready endpoint.
-  - apiGroups: [""]
-    resources: [services]
-    verbs: [list]
-  - apiGroups: [discovery.k8s.io]
-    resources: [endpointslices]
-    verbs: [list]
-  {{- end }}
-  {{- if include "holdfast.enforced" $config.preDelete }}
-  # preDelete: dry runs and budgets, so that no hook starts for an eviction that would be refused.
-  - apiGroups: [""]
-    resources: [pods/eviction]
-    verbs: [create]
-  - apiGroups: [policy]
-    resources: [poddisruptionbudgets]
-    verbs: [list]
-  # preDelete: telling whether a rollout has outdated a pod.
-  - apiGroups: [apps]
-    resources: [controllerrevisions]
-    verbs: [list]
-  {{- end }}
-  {{- if or (include "holdfast.enabled" $config.workflows) (include "holdfast.enabled" $config.orphans) }}
-  # workflows, orphans: whether a pod's workflow still runs.
-  - apiGroups: [argoproj.io]
-    resources: [workflows]
-    verbs: [get]
-  {{- end }}
-  {{- if include "holdfast.enabled" $config.workflows }}
-  # workflows: whether an agent has unfinished tasks.
-  - apiGroups: [argoproj.io]
-    resources: [workflowtasksets]
-    verbs: [get]
-  {{- end }}
-  {{- if include "holdfast.enabled" $config.orphans }}
-  # orphans: whether a pod's claim is gone, and whether its StatefulSet would make another.
-  - apiGroups: [""]
-    resources: [persistentvolumeclaims]
-    verbs: [get]
-  - apiGroups: [apps]
-    resources: [statefulsets]
-    verbs: [get]
+  {{- with (include "holdfast.rules" . | fromYaml).rbac }}
+  # What the enabled rules need. Their partials in templates/rules say why.
+  {{- toYaml . | nindent 2 }}
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

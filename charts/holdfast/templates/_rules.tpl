@@ -1,0 +1,37 @@
+{{/*
+What the rules need, as YAML. A rule is a section NAME of `config` with a `mode`. Unless it is disabled, its partial
+in rules/ is rendered: the template `holdfast.rule.NAME`, which takes a dict (root, config, enforced) and gives any of
+
+  validating, mutating: its webhook entries
+  rbac:                 its rules for the ClusterRole
+  guardsEvictions:      true, if it needs the one entry for evictions that all rules share
+*/}}
+{{- define "holdfast.rules" -}}
+{{- $all := dict "modes" dict "validating" list "mutating" list "rbac" list -}}
+{{- $evictionGuards := list -}}
+{{- range $name, $config := .Values.config -}}
+  {{- if and (kindIs "map" $config) (hasKey $config "mode") -}}
+    {{- $mode := include "holdfast.mode" $config.mode -}}
+    {{- $_ := set $all.modes $name $mode -}}
+    {{- if ne $mode "disabled" -}}
+      {{- $enforced := eq $mode "enforce" -}}
+      {{- $own := include (print "holdfast.rule." $name) (dict "root" $ "config" $config "enforced" $enforced) | fromYaml -}}
+      {{- with $own.Error }}{{ fail (printf "the partial of %s is not YAML: %s" $name .) }}{{ end -}}
+      {{- range list "validating" "mutating" "rbac" -}}
+        {{- $_ := set $all . (concat (get $all .) (get $own . | default list) | uniq) -}}
+      {{- end -}}
+      {{- if $own.guardsEvictions }}{{ $evictionGuards = append $evictionGuards $enforced }}{{ end -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+{{- with $evictionGuards -}}
+  {{- $entry := include "holdfast.evictions" (dict "root" $ "enforced" (has true .)) | fromYaml -}}
+  {{- $_ := set $all "validating" (append $all.validating $entry) -}}
+{{- end -}}
+{{- toYaml $all -}}
+{{- end }}
+
+{{/* Takes a mode as it is written. YAML turns an unquoted `off` into false. */}}
+{{- define "holdfast.mode" -}}
+{{- ternary "disabled" . (has (toString .) (list "off" "false")) -}}
+{{- end }}

@@ -1,0 +1,94 @@
+{{- define "holdfast.rule.preDelete" -}}
+{{- $webhook := .root.Values.webhook -}}
+guardsEvictions: true
+
+validating:
+  - {{- include "holdfast.entry" (list . "/validate" "hooked-pods" $webhook.hookedPods) | nindent 4 }}
+    objectSelector:
+      matchLabels: {holdfast.dev/hooked: "true"}
+    {{- include "holdfast.podDeletion" .root | nindent 4 }}
+      {{- if eq $webhook.hookedPods.failurePolicy "Fail" }}
+      # Where all controllers share one user, the request itself shows clean-up: the namespace controller deletes
+      # collections, the garbage collector names a propagation policy, and taint eviction sets a condition first.
+      - name: not-shared-clean-up
+        expression: >-
+          request.userInfo.username != 'system:kube-controller-manager' ||
+          has(request.name) && request.name != '' && !has(request.options.propagationPolicy) &&
+          !oldObject.?status.?conditions.orValue([]).exists(c, c.type == 'DisruptionTarget' && c.status == 'True')
+      {{- end }}
+
+mutating:
+  - {{- include "holdfast.entry" (list . "/mutate" "daemonsets" $webhook.daemonSets) | nindent 4 }}
+    {{- if ne .config.scope "all" }}
+    objectSelector:
+      matchExpressions:
+        - {key: holdfast.dev/pre-delete, operator: Exists}
+    {{- end }}
+    {{- include "holdfast.daemonSetWrite" .root | nindent 4 }}
+
+  {{- if ne .config.scope "all" }}
+  {{- $optedIn := dict "matchExpressions" (list
+        (dict "key" "holdfast.dev/pre-delete" "operator" "Exists")
+        (dict "key" "holdfast.dev/pre-delete" "operator" "NotIn" "values" (list "disabled"))) }}
+  - {{- include "holdfast.entry" (list . "/mutate" "daemonsets-by-namespace" $webhook.daemonSets $optedIn) | nindent 4 }}
+    {{- include "holdfast.daemonSetWrite" .root | nindent 4 }}
+      # A selector matches on the old or the new object, so with one both entries would see a label come or go.
+      - name: not-labelled
+        expression: "![object, oldObject].exists(o, o != null && o.metadata.?labels[?'holdfast.dev/pre-delete'].hasValue())"
+  {{- end }}
+
+  {{- if .enforced }}
+  - {{- include "holdfast.entry" (list . "/mutate" "daemonset-pods" $webhook.daemonSetPods) | nindent 4 }}
+    sideEffects: None
+    reinvocationPolicy: Never
+    rules:
+      - {operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods], scope: Namespaced}
+    matchConditions:
+      - name: of-a-daemonset
+        expression: >-
+          object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false) &&
+          o.?kind.orValue('') == 'DaemonSet' && o.?apiVersion.orValue('').matches('^apps([.]kruise[.]io)?/'))
+      {{- include "holdfast.notSelfOrCleanUp" .root | nindent 6 }}
+      {{- if eq $webhook.daemonSetPods.failurePolicy "Fail" }}
+      # Holdfast cannot start on a node whose network plug-in is waiting for Holdfast.
+      - name: not-node-critical
+        expression: "!object.spec.?hostNetwork.orValue(false) && object.spec.?priorityClassName.orValue('') != 'system-node-critical'"
+      {{- end }}
+  {{- end }}
+
+rbac:
+  # Telling whether a pod is a Service's last ready endpoint.
+  - {apiGroups: [""], resources: [services], verbs: [list]}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list]}
+  {{- if .enforced }}
+  # Deleting for the DaemonSet controller once a hook is done.
+  - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  # Dry runs and budgets, so that no hook starts for an eviction that would be refused.
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
+  # Telling whether a rollout has outdated a pod.
+  - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list]}
+  {{- end }}
+{{- end }}
+
+{{/* The rest of an entry for DaemonSets. It ends with the match conditions, so that more can follow. */}}
+{{- define "holdfast.daemonSetWrite" -}}
+sideEffects: None
+reinvocationPolicy: IfNeeded
+rules:
+  - operations: [CREATE, UPDATE]
+    apiGroups: [apps, apps.kruise.io]
+    apiVersions: ["*"]
+    resources: [daemonsets]
+    scope: Namespaced
+matchConditions:
+  {{- /* The garbage collector ends a foreground deletion with an update. */}}
+  - name: not-terminating
+    expression: "!has(object.metadata.deletionTimestamp)"
+  {{- /* One that has opted out is sent only while there is something to take off it. */}}
+  - name: not-opted-out
+    expression: >-
+      object.metadata.?labels[?'holdfast.dev/pre-delete'].orValue('') != 'disabled' ||
+      [object, oldObject].exists(o, o != null && o.metadata.?annotations[?'holdfast.dev/pre-delete-effective'].hasValue())
+  {{- include "holdfast.notSelfOrCleanUp" . | nindent 2 }}
+{{- end }}

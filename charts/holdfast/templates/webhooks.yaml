@@ -1,0 +1,15 @@
+{{- $rules := include "holdfast.rules" . | fromYaml }}
+{{- $annotations := .Values.webhook.annotations | default dict | deepCopy }}
+{{- if eq .Values.tls.mode "cert-manager" }}
+  {{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/%s" .Release.Namespace (include "holdfast.name" .)) }}
+{{- end }}
+{{- range $type := list "mutating" "validating" }}
+{{- with get $rules $type }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: {{ title $type }}WebhookConfiguration
+{{ include "holdfast.metadata" (dict "root" $ "clusterScoped" true "annotations" $annotations) }}
+webhooks:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
