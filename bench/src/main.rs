@@ -1,6 +1,7 @@
 //! Measures Holdfast, and prints the tables of docs/performance.md. Run it through `bench/run`.
 
 mod cluster;
+mod memory;
 mod micro;
 mod process;
 mod report;
@@ -34,6 +35,8 @@ enum Section {
     Reviews,
     /// Memory and idle writes in a large cluster
     Scale,
+    /// Memory for many very large reviews at once
+    Memory,
     /// Request latency, rollouts and start-up behind a real API server
     Cluster,
     /// Parsing and deciding alone, and how they grow with the input
@@ -52,6 +55,7 @@ fn main() -> anyhow::Result<()> {
         match section {
             Section::Reviews => reviews::run(&args.reviews)?,
             Section::Scale => scale::run()?,
+            Section::Memory => memory::run()?,
             Section::Cluster => cluster::run(),
             Section::Micro => micro::run()?,
         }

@@ -1,37 +1,35 @@
-//! Manifests, snapshots and config, as people save them.
+//! Manifests, snapshots, config and annotations, as people save them.
 //!
-//! ```text
-//! bytes --encoding--> text --json, yaml--> tree --reader--> a Document, or any Deserialize type
-//! ```
-//!
-//! The tree keeps each scalar's source text and line. So `1.10` can stay "1.10" where a string is
-//! meant, and an error or a finding can point into the file.
+//! serde-saphyr reads the text into JSON values, and says where each one stands. So `1.10` can stay "1.10"
+//! where a string is meant, and an error or a finding can point into the file.
 
 mod document;
-mod encoding;
-mod json;
-mod reader;
+mod parse;
+mod scalars;
+mod settings;
 #[cfg(test)]
 mod tests;
-mod tree;
-mod yaml;
 
 use std::fmt;
 
 use serde::de::DeserializeOwned;
 
 pub use self::document::Document;
-use self::tree::{Content, Node};
+use self::parse::Limits;
 use crate::text::one_line;
 
 const MAX_CAUSE: usize = 512;
-/// Bytes that aliases may expand to in manifests: enough for thousands of nodes made from one anchor.
-const MANIFEST_ALIAS_BUDGET: usize = 128 << 20;
-/// The same for settings, which the webhook reads from annotations that any user may write.
-const SETTINGS_ALIAS_BUDGET: usize = 1 << 20;
+
+/// Room for thousands of nodes made from one anchor, and shallow enough for serde_json to read an object back.
+const MANIFEST: Limits =
+    Limits { depth: 100, values: usize::MAX, aliased_values: 2_000_000, aliased_mib: 128 };
+const SETTINGS: Limits = Limits { depth: 20, values: usize::MAX, aliased_values: 100_000, aliased_mib: 1 };
+/// Any user may write one, and the webhook reads many at once.
+const ANNOTATION: Limits = Limits { values: 5_000, ..SETTINGS };
 
 /// Input that is broken or ambiguous. Displays like `line 3: cause`.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{}{cause}", line.map(|line| format!("line {line}: ")).unwrap_or_default())]
 pub struct Error {
     /// Counted from 1.
     pub line: Option<usize>,
@@ -45,23 +43,13 @@ impl Error {
     }
 }
 
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.line {
-            Some(line) => write!(f, "line {line}: {}", self.cause),
-            None => f.write_str(&self.cause),
-        }
-    }
-}
-
-impl std::error::Error for Error {}
-
 /// The objects in a YAML or JSON file, in order, with lists flattened and empty documents left out.
 pub fn documents(bytes: &[u8]) -> Result<Vec<Document>, Error> {
     let mut documents = Vec::new();
-    for root in parse(bytes, MANIFEST_ALIAS_BUDGET)? {
-        document::flatten(&root, None, &mut documents)?;
+    for root in parse::roots(decode(bytes)?, MANIFEST)?.0 {
+        root.flatten(&mut documents)?;
     }
+    documents.iter().flat_map(Document::repeated_keys).next().map_or(Ok(()), Err)?;
     Ok(documents)
 }
 
@@ -69,32 +57,21 @@ pub fn documents(bytes: &[u8]) -> Result<Vec<Document>, Error> {
 ///
 /// Where `T` wants a string, any scalar gives its source text. Where it wants a struct, null gives `{}`.
 pub fn typed<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
-    match parse(bytes, SETTINGS_ALIAS_BUDGET)?.as_slice() {
-        [] => {
-            let empty = Node { line: 1, content: Content::Map([].into()) };
-            reader::read(&empty).map_err(|error| Error { line: None, ..error })
-        }
-        [root @ Node { content: Content::Map(_), .. }] => reader::read(root),
-        [root] => {
-            Err(Error::new(root.line, format!("expected \"key: value\" pairs, found {}", root.describe())))
-        }
-        [_, second, ..] => {
-            Err(Error::new(second.line, "expected one document, but a second one starts here"))
-        }
-    }
+    settings::read(decode(bytes)?, SETTINGS)
 }
 
-/// The root of each document that is not empty.
-fn parse(bytes: &[u8], alias_budget: usize) -> Result<Vec<Node>, Error> {
-    let text = encoding::decode(bytes)?;
-    let mut roots = match json::parse(&text) {
-        Ok(roots) => roots,
-        Err(json::Failure::Invalid(error)) => return Err(error),
-        // Of two failed readings, the one that got further is the one that the author meant.
-        Err(json::Failure::BrokenStream(json)) => yaml::parse(&text, alias_budget)
-            .map_err(|yaml| if json.line >= yaml.line { json } else { yaml })?,
-        Err(json::Failure::NotJson) => yaml::parse(&text, alias_budget)?,
-    };
-    roots.retain(|root| !root.is_null());
-    Ok(roots)
+/// The same for the settings in an annotation.
+pub(crate) fn annotation<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
+    settings::read(decode(text.as_bytes())?, ANNOTATION)
+}
+
+fn decode(bytes: &[u8]) -> Result<String, Error> {
+    let (text, _, is_broken) = encoding_rs::UTF_8.decode(bytes);
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    if is_broken || text.contains('\0') {
+        let line = text.lines().position(|line| line.contains(['\0', char::REPLACEMENT_CHARACTER]));
+        return Err(Error::new(line.map(|index| index + 1), "the text is not UTF-8: save the file as UTF-8"));
+    }
+    // kubectl reads files that were joined with `cat`, whose byte order marks serde-saphyr refuses.
+    Ok(text.replace("\n\u{feff}", "\n"))
 }

@@ -115,3 +115,32 @@ fn reviews_of_very_many_small_values_stay_within_memory() {
     }
     assert_still_judges(&holdfast);
 }
+
+#[test]
+fn input_past_a_limit_is_refused_by_name_unless_it_is_stored_already() {
+    let holdfast = capped();
+    let set = |overrides: String| {
+        Object::new(DAEMON_SET, "agent")
+            .in_namespace("team")
+            .labelled("holdfast.dev/pre-delete", "default")
+            .annotated("holdfast.dev/pre-delete-overrides", &overrides)
+    };
+    for (object, limit) in [
+        (job_naming(&absent_nodes(190_000)), "more than the limit of 25000 values"),
+        (job_naming(&absent_nodes(25_000)), "more than the limit of 25000 values"),
+        (set(format!("x: [{}]", "{a: 1}, ".repeat(31_500))), "more than the limit of 5000 keys and values"),
+    ] {
+        let refusal = holdfast.validate(&review("CREATE", &object, "someone"));
+        assert!(refusal.text("/status/message").contains(limit), "{}", refusal.0);
+
+        let update = review("UPDATE", &object.clone().labelled("team", "edge"), "someone");
+        let answer = holdfast.validate(&update.with(json!({"request": {"oldObject": object.0}})));
+        assert!(answer["allowed"] == true && answer.text("/warnings/0").contains(limit), "{}", answer.0);
+    }
+
+    let largest = holdfast.validate(&review("CREATE", &job_naming(&absent_nodes(24_990)), "someone"));
+    assert!(largest.text("/status/message").contains("and 24970 more like these"), "{}", largest.0);
+    let finalizers: Vec<_> = (0..1000).map(|number| format!("example.test/f{number}")).collect();
+    let large = set(json!({"finalizersHandler": finalizers}).to_string());
+    assert_eq!(holdfast.validate(&review("CREATE", &large, "someone"))["allowed"], true);
+}

@@ -12,6 +12,8 @@ use crate::wait::block_on;
 use crate::{Command, Object, Reply, Sandbox, StandIn, Tool, eventually, memory_of, require};
 
 const LOG: &str = "holdfast.log";
+/// Stacks count as memory, so their number must not follow the machine.
+const THREADS: usize = 2;
 
 pub struct Standalone {
     process: Process,
@@ -24,11 +26,22 @@ impl Standalone {
     /// `flags` are separated by spaces.
     #[track_caller]
     pub fn on_snapshot(objects: &[Object], flags: &str) -> Self {
+        Self::start_on(objects, flags, THREADS)
+    }
+
+    /// On a snapshot, as on a node with this many cores.
+    #[track_caller]
+    pub fn with_threads(objects: &[Object], threads: usize) -> Self {
+        Self::start_on(objects, "", threads)
+    }
+
+    #[track_caller]
+    fn start_on(objects: &[Object], flags: &str, threads: usize) -> Self {
         let sandbox = Sandbox::default();
         let items: Vec<_> = objects.iter().map(|object| &object.0).collect();
         let list = json!({"apiVersion": "v1", "kind": "List", "items": items});
         let source = format!("--snapshot={}", sandbox.write("snapshot.json", list.to_string()));
-        Self::start(sandbox, &source, flags)
+        Self::start(sandbox, &source, flags, threads)
     }
 
     #[track_caller]
@@ -36,19 +49,18 @@ impl Standalone {
         let sandbox = Sandbox::default();
         let source =
             format!("--kubeconfig={}", kubeconfig(&sandbox, &api_server.url(), NAMESPACE, &json!({})));
-        Self::start(sandbox, &source, "")
+        Self::start(sandbox, &source, "", THREADS)
     }
 
     #[track_caller]
-    fn start(sandbox: Sandbox, source: &str, flags: &str) -> Self {
+    fn start(sandbox: Sandbox, source: &str, flags: &str, threads: usize) -> Self {
         write_keys(&sandbox).expect("certificates");
         let ports = Ports { webhook: sandbox.reserve_port(), admin: sandbox.reserve_port() };
         let mut process = Command::new(&sandbox, Tool::Holdfast)
             .args(["serve", source])
             .args(["--tls-cert", &sandbox.path("server.crt"), "--tls-key", &sandbox.path("server.key")])
             .words(&format!("--listen={} --admin-listen={} {flags}", ports.webhook, ports.admin))
-            // Stacks count as memory, so their number must not follow the machine.
-            .env("TOKIO_WORKER_THREADS", "2")
+            .env("TOKIO_WORKER_THREADS", &threads.to_string())
             .serve(LOG);
         eventually("Holdfast is ready", || {
             assert!(process.exit_status().is_none(), "Holdfast ended:\n{}", sandbox.read(LOG));
@@ -62,6 +74,10 @@ impl Standalone {
         let pid = Pid::from_raw(self.process.id().cast_signed()).expect("a process");
         let limit = Rlimit { current: Some(bytes), maximum: Some(bytes) };
         prlimit(Some(pid), Resource::Data, limit).expect("a limit on a child");
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.id()
     }
 
     pub fn memory(&self) -> u64 {

@@ -55,7 +55,7 @@ impl Review {
         let text = str::from_utf8(body).map_err(|error| fault(&error))?;
         // An object that does not fit its view fails the one pass. The second finds out what is wrong with it.
         // Only the second can leave an object unread, so a review that may hold too large a one starts there.
-        let one_pass = (!size::exceeds(text, size::MOST_VALUES))
+        let one_pass = (!size::exceeds(text, size::MOST_VALUES_IN_A_JOB_SPEC))
             .then(|| serde_json::from_str::<Envelope<Request<'_, true>>>(text));
         let (api_version, request) = match one_pass {
             Some(Ok(Envelope { api_version, request })) => (api_version, request.0),

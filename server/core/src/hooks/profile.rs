@@ -82,7 +82,7 @@ fn unknown_profile(meta: &Meta, name: &str, config: &PreDelete) -> Finding {
 
 /// Each field in `text` replaces the profile's whole field, and `null` unsets it.
 fn overridden(profile: &Hook, text: &str, config: &PreDelete) -> Result<Hook, String> {
-    let overrides: Map<String, Value> = input::typed(text.as_bytes()).map_err(|error| error.to_string())?;
+    let overrides: Map<String, Value> = input::annotation(text).map_err(|error| error.to_string())?;
     let mut fields = match serde_json::to_value(profile) {
         Ok(Value::Object(fields)) => fields,
         _ => Map::new(),

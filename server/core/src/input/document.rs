@@ -1,33 +1,121 @@
 //! One object from a file, and the lists that objects come in.
 
-use std::iter;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::{iter, mem};
 
-use serde_json::{Map, Value};
+use compact_str::CompactString;
+use serde_json::Value;
 
-use super::tree::{Content, Node};
-use super::{Error, reader};
+use super::Error;
+use crate::text::Quoted;
 
 /// Longer than any real `apiVersion` or `kind`. Each item gets a copy, so the length must be bounded.
 const MAX_INHERITED: usize = 320;
 
 /// An object, and where its fields stand in the file.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Document {
     /// Always a JSON object.
     pub value: Value,
-    source: Node,
+    pub(super) position: Position,
+}
+
+/// Where a value stands in its text.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(super) struct Position {
+    /// For a map's value, the line of its key.
+    pub(super) line: u32,
+    /// The line on which its key was written before, if it was.
+    pub(super) earlier_line: Option<u32>,
+    /// The bytes of a scalar.
+    pub(super) bytes: Range<usize>,
+    /// Those of the values in it, by key or index.
+    pub(super) inner: BTreeMap<CompactString, Position>,
+}
+
+impl Position {
+    /// The line of an inner value, or else of its nearest ancestor that exists.
+    pub(super) fn line_of(&self, mut path: impl Iterator<Item = impl AsRef<str>>) -> usize {
+        let inner = path.next().and_then(|step| self.inner.get(step.as_ref()));
+        inner.map_or(self.line as usize, |inner| inner.line_of(path))
+    }
+
+    fn find_repeats(&self, found: &mut Vec<Error>) {
+        for (key, inner) in &self.inner {
+            if let Some(line) = inner.earlier_line {
+                let cause = format!("the key {} is already on line {line}: remove one of them", Quoted(key));
+                found.push(Error::new(inner.line as usize, cause));
+            }
+            inner.find_repeats(found);
+        }
+    }
 }
 
 impl Document {
     /// The line on which the object starts, counted from 1.
     pub fn line(&self) -> usize {
-        self.source.line
+        self.position.line as usize
     }
 
     /// The line of a field such as `spec.nodeNames[2]` or `metadata.labels[holdfast.dev/pre-delete]`, or else
     /// of its nearest ancestor that exists.
     pub fn line_of(&self, path: &str) -> usize {
-        self.source.line_of(steps(path))
+        self.position.line_of(steps(path))
+    }
+
+    /// The keys that a map has more than once. As with kubectl, the last one counts.
+    pub fn repeated_keys(&self) -> Vec<Error> {
+        let mut found = Vec::new();
+        self.position.find_repeats(&mut found);
+        found
+    }
+
+    /// Appends the objects that this is or lists.
+    pub(super) fn flatten(mut self, objects: &mut Vec<Self>) -> Result<(), Error> {
+        let (line, kind) = (self.line(), self.value["kind"].as_str().unwrap_or_default());
+        match (&self.value, kind.strip_suffix("List"), self.value.get("items")) {
+            (Value::Null, ..) | (_, Some(""), None) => {}
+            // Go writes an empty list as null.
+            (_, Some(kind), Some(Value::Array(_) | Value::Null)) => {
+                let (kind, first) = (kind.to_owned(), objects.len());
+                self.take("items").flatten(objects)?;
+                // The API server leaves the type out of the items of a `NodeList` or the like.
+                for object in objects[first..].iter_mut().filter(|_| !kind.is_empty()) {
+                    object.inherit("kind", Some(&kind));
+                    object.inherit("apiVersion", self.value["apiVersion"].as_str());
+                }
+            }
+            (_, Some(""), Some(items)) => {
+                let cause = format!("items: expected a list, found {}", describe(items));
+                return Err(Error::new(self.line_of("items"), cause));
+            }
+            (Value::Object(_), ..) => objects.push(self),
+            (Value::Array(items), ..) => {
+                (0..items.len()).try_for_each(|index| self.take(&index.to_string()).flatten(objects))?
+            }
+            (other, ..) => {
+                return Err(Error::new(
+                    line,
+                    format!("expected a Kubernetes object, found {}", describe(other)),
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// Moves out the value with this key or index.
+    fn take(&mut self, step: &str) -> Self {
+        Self {
+            value: self.value.pointer_mut(&format!("/{step}")).map(mem::take).unwrap_or_default(),
+            position: self.position.inner.remove(step).unwrap_or_default(),
+        }
+    }
+
+    fn inherit(&mut self, key: &str, value: Option<&str>) {
+        if let Some(value) = value.filter(|value| value.len() <= MAX_INHERITED && self.value[key].is_null()) {
+            self.value[key] = value.into();
+        }
     }
 }
 
@@ -44,49 +132,15 @@ fn steps(mut path: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// Appends the objects in `node`, which is an item of `list` if there is one.
-pub(super) fn flatten(node: &Node, list: Option<&Node>, documents: &mut Vec<Document>) -> Result<(), Error> {
-    match &node.content {
-        Content::List(items) => items.iter().try_for_each(|item| flatten(item, list, documents)),
-        Content::Map(_) => match (field(node, "kind"), node.child("items")) {
-            (Some(kind), Some(items)) if kind.ends_with("List") && is_list(items) => {
-                flatten(items, Some(node), documents)
-            }
-            (Some("List"), Some(items)) => {
-                Err(Error::new(items.line, format!("items: expected a list, found {}", items.describe())))
-            }
-            (Some("List"), None) => Ok(()),
-            _ => {
-                let mut object = reader::read(node)?;
-                if let Some(list) = list {
-                    inherit_type(&mut object, list);
-                }
-                documents.push(Document { value: Value::Object(object), source: node.clone() });
-                Ok(())
-            }
-        },
-        _ if node.is_null() => Ok(()),
-        _ => Err(Error::new(node.line, format!("expected a Kubernetes object, found {}", node.describe()))),
-    }
-}
-
-/// Go writes an empty list as null.
-fn is_list(node: &Node) -> bool {
-    node.is_null() || matches!(node.content, Content::List(_))
-}
-
-/// The API server leaves `apiVersion` and `kind` out of the items of a `NodeList` or the like.
-fn inherit_type(object: &mut Map<String, Value>, list: &Node) {
-    let kind = field(list, "kind").and_then(|kind| kind.strip_suffix("List")).filter(|kind| !kind.is_empty());
-    for (key, value) in [("kind", kind), ("apiVersion", kind.and(field(list, "apiVersion")))] {
-        if let Some(value) = value.filter(|value| value.len() <= MAX_INHERITED)
-            && object.get(key).is_none_or(Value::is_null)
-        {
-            object.insert(key.to_owned(), value.into());
+/// Names a value in an error.
+pub(super) fn describe(value: &Value) -> String {
+    match value {
+        Value::String(text) if text.contains(":\u{a0}") => {
+            format!("the text {}, with a no-break space after its colon: use a plain space", Quoted(text))
         }
+        Value::String(text) => format!("the text {}", Quoted(text)),
+        Value::Array(_) => "a list".to_owned(),
+        Value::Object(_) => "a map".to_owned(),
+        scalar => scalar.to_string(),
     }
-}
-
-fn field<'a>(node: &'a Node, key: &str) -> Option<&'a str> {
-    node.child(key)?.text()
 }

@@ -36,10 +36,8 @@ fn encodings(text: &str) -> Vec<Vec<u8>> {
     let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
     let mut all =
         vec![text.into(), text.trim_end().into(), text.replace('\n', "\r").into(), windows.clone().into()];
-    for text in [text, &windows] {
-        all.push(text.encode_utf16().flat_map(u16::to_le_bytes).collect());
-        all.push(text.encode_utf16().flat_map(u16::to_be_bytes).collect());
-    }
+    all.push(windows.encode_utf16().flat_map(u16::to_le_bytes).collect());
+    all.push(windows.encode_utf16().flat_map(u16::to_be_bytes).collect());
     all
 }
 
@@ -107,12 +105,16 @@ fn scalars_are_typed() {
         ("[off, no, y, on]", json!(["off", "no", "y", "on"])),
         ("[~, null, '', 'null']", json!([null, null, "", "null"])),
         ("[0, -3, +3, 0644, 0o17, 0x1F, 089]", json!([0, -3, 3, 420, 15, 31, 89])),
-        ("[0.1, .5, 1e3]", json!([0.1, 0.5, 1000.0])),
+        ("[0.1, .5, 1e3]", json!([0.1, 0.5, 1000])),
         (
             "[1.2.3, 2026-01-02, 1:30, 90s, inf, .nan]",
             json!(["1.2.3", "2026-01-02", "1:30", "90s", "inf", ".nan"]),
         ),
-        ("[1e999, 0x, --1]", json!(["1e999", "0x", "--1"])),
+        ("[1e999, 0x, --1, 1_0, nan, Infinity]", json!(["1e999", "0x", "--1", "1_0", "nan", "Infinity"])),
+        (
+            "[!!binary /w==, !!timestamp 2026-01-02, !Ref a, !!float 1, !!map {null: 1, 2: b}]",
+            json!(["/w==", "2026-01-02", "a", 1, {"null": 1, "2": "b"}]),
+        ),
         ("['1', !!str 1, !!int '1']", json!(["1", "1", 1])),
         ("|\n  1\n", json!("1\n")),
         ("{1.10: a, true: b}", json!({"1.10": "a", "true": "b"})),
@@ -202,18 +204,21 @@ fn what_is_broken_gets_its_line_and_cause() {
         ("a:\u{a0}1\nb: 2", "line 1: a no-break space follows the colon"),
         ("a: 1\nb:\u{a0}2\nc: 3", "line 2: a no-break space follows the colon"),
         ("a: 1\nb: c: d", "line 2: mapping values are not allowed"),
-        ("a: 1\nb: *c", "line 2: while parsing node, found unknown anchor"),
-        ("a: &a\n  b: *a", "line 2: an alias refers to the value that contains it"),
-        ("a:\n  <<: 1", r#"line 2: "<<" merges maps, not the text "1""#),
-        ("a: 1\nb: {{ .Values.b }}", "line 2: expected a key, found a map: render any template first"),
+        ("a: 1\nb: *c", "line 2: reference to unknown value"),
+        ("a: &a\n  b: *a", "line 2: Recursive reference not allowed"),
+        ("a:\n  <<: 1", "line 2: YAML merge value must be mapping"),
+        (
+            "a: 1\nb: {{ .Values.b }}",
+            "line 2: expected a key, found a map or list: render any template first",
+        ),
         ("a: 1\n---\nsome words", r#"line 3: expected a Kubernetes object, found the text "some words""#),
         ("kind: List\nitems: {a: 1}", "line 2: items: expected a list, found a map"),
         ("{\"a\": 1 // one\n}", "line 1: JSON has no comments"),
         ("{\n/* one */ \"a\": 1}", "line 2: JSON has no comments"),
         ("{}\n{}\n{\"a\" 1}", "line 3: invalid JSON: expected `:`"),
-        ("{\"a\":\n\"\\ud83d\"}", "line 2: invalid JSON"),
+        ("{\"a\":\n\"\\ud83d\"}", "line 2: while parsing a quoted scalar, found high surrogate"),
         ("{}\n---\na: b: c", "line 3: mapping values are not allowed"),
-        ("a: 1\n\0b: 2", "line 2: found a NUL byte"),
+        ("a: 1\n\0b: 2", "line 2: the text is not UTF-8"),
     ] {
         for bytes in encodings(text) {
             let message = refusal(bytes);
@@ -221,7 +226,7 @@ fn what_is_broken_gets_its_line_and_cause() {
         }
     }
     assert!(refusal(b"a: 1\nb: caf\xe9").starts_with("line 2: the text is not UTF-8"));
-    assert!(refusal(b"\xff\xfea\0\n\0b").starts_with("line 2: the UTF-16 text has half a character"));
+    assert!(refusal(b"\xff\xfea\0\n\0b").starts_with("line 2: the text is not UTF-8"));
 }
 
 #[test]
@@ -241,14 +246,24 @@ fn bombs_are_refused() {
         let level = |n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(copies));
         ["a0: &a0 x\n".to_owned()].into_iter().chain((1..levels).map(level)).collect()
     };
-    assert!(refusal(chain(30, 9)).ends_with("the aliases expand to too much data"));
-    assert!(typed::<Value>(chain(7, 9).as_bytes()).unwrap_err().cause.ends_with("too much data"));
+    let cause = typed::<Value>(chain(30, 9).as_bytes()).unwrap_err().cause;
+    assert_eq!(cause, "the aliases expand to more than the limit of 100000 values or 1 MiB");
     let long_text = format!("a: &a {}\nb: [{}]", "x".repeat(100_000), "*a,".repeat(2000));
-    assert!(refusal(long_text).ends_with("too much data"));
-    for deep in [chain(200, 1), format!("{}{}", "[".repeat(200), "]".repeat(200)), "- ".repeat(100_000)] {
-        assert!(refusal(deep).ends_with("deeper than 100 levels"));
+    assert!(refusal(long_text).ends_with("the limit of 2000000 values or 128 MiB"));
+    let list =
+        |items| annotation::<Value>(&format!("a: [{}]", "b,".repeat(items))).map_err(|error| error.cause);
+    assert_eq!(list(4997).unwrap()["a"][4996], "b");
+    assert_eq!(list(4998).unwrap_err(), "it has more than the limit of 5000 keys and values");
+    assert_eq!(annotation::<Value>(&chain(6, 9)).map_err(|error| error.cause), list(4998));
+    // Unoptimized, a level takes tens of kilobytes. Manifests are read on the main thread, which has this much.
+    let main = std::thread::Builder::new().stack_size(8 << 20);
+    let nested = [chain(200, 1), format!("{}{}", "[".repeat(200), "]".repeat(200)), "- ".repeat(100_000)];
+    for deep in &nested {
+        assert!(typed::<Value>(deep.as_bytes()).unwrap_err().cause.ends_with("deeper than 20 levels"));
     }
-    assert!(refusal("[".repeat(100_000)).starts_with("line 1: "));
+    for message in main.spawn(|| nested.map(refusal)).unwrap().join().unwrap() {
+        assert!(message.ends_with("deeper than 100 levels"), "{message}");
+    }
 }
 
 #[test]
@@ -327,7 +342,7 @@ fn bad_settings_get_their_line_and_path() {
             "profiles:\n  a:\n    dependents:\n      app: b",
             "line 4: profiles.a.dependents.app: unknown field",
         ),
-        ("profiles:\n  a: [1s]", "line 2: profiles.a: invalid type: sequence, expected a map"),
+        ("profiles:\n  a: [1s]", "line 2: profiles.a: expected a map, found a list"),
         ("profiles:\n  a: b", r#"line 2: profiles.a: expected a map, found the text "b""#),
         ("namespaces:\n- a\n- [b]", "line 3: namespaces[1]: invalid type: sequence, expected a string"),
         ("\"a\\e\\n\": 1", r"line 1: a\u{1b}\n: unknown field `a\u{1b}\n`"),

@@ -6,10 +6,11 @@ use std::str::FromStr;
 use std::{fmt, time};
 
 use jiff::Timestamp;
+use jiff::fmt::friendly::SpanParser;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::text::Quoted;
+use crate::text::{Quoted, lenient};
 
 const SECOND: u128 = 1_000_000_000;
 const DAY: u128 = 86_400 * SECOND;
@@ -85,48 +86,43 @@ impl FromStr for Duration {
 
     fn from_str(text: &str) -> Result<Self, Error> {
         let text = text.trim_matches(' ');
-        match total_nanos(text) {
-            Some(nanos) if nanos <= MAX_DAYS * DAY => Ok(Self(time::Duration::from_nanos_u128(nanos))),
+        // jiff wants each unit once and in order, and a fraction only at the end. Go takes any terms.
+        let mut terms = text.as_bytes().chunk_by(|a, b| !a.is_ascii_alphabetic() || b.is_ascii_alphabetic());
+        let total = terms.try_fold(time::Duration::ZERO, |total, bytes| {
+            Some(total.saturating_add(term(str::from_utf8(bytes).ok()?)?))
+        });
+        match total.filter(|_| !text.is_empty()) {
+            Some(total) if total.as_nanos() <= MAX_DAYS * DAY => Ok(Self(total)),
             Some(_) => Err(Error::TooLong(text.to_owned())),
             None if text == "0" => Ok(Self::ZERO),
             None if text.starts_with('-') => Err(Error::Negative(text.to_owned())),
             // The message repeats the number, so it has to be short.
-            None if text.len() <= 20 && nanos(text, 1).is_some() => Err(Error::NoUnit(text.to_owned())),
+            None if text.len() <= 20 && is_number(text) => Err(Error::NoUnit(text.to_owned())),
             None => Err(Error::Malformed(text.to_owned())),
         }
     }
 }
 
-fn total_nanos(mut text: &str) -> Option<u128> {
-    let mut total: u128 = 0;
-    loop {
-        let (number, rest) = take_word(text, |c| c.is_ascii_digit() || c == '.');
-        let (name, rest) = take_word(rest, |c| c.is_ascii_alphabetic());
-        let (_, unit) = UNITS.into_iter().find(|(unit, _)| *unit == name)?;
-        total = total.saturating_add(nanos(number, unit)?);
-        if rest.is_empty() {
-            return Some(total);
-        }
-        text = rest;
-    }
+/// One number and its unit.
+fn term(text: &str) -> Option<time::Duration> {
+    let (number, unit) = text.split_at(text.find(|c: char| c.is_ascii_alphabetic())?);
+    let number = Some(number.trim_matches(' ')).filter(|number| is_number(number))?;
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, "0"));
+    // jiff takes nine decimals, and no fraction of a day or of a nanosecond.
+    let (text, times) = match unit {
+        "d" => (format!("0{whole}.{fraction:.9}h"), 24),
+        "h" | "m" | "s" | "ms" | "us" => (format!("0{whole}.{fraction:.9}{unit}"), 1),
+        "ns" => (format!("0{whole}ns"), 1),
+        _ => return None,
+    };
+    // All that can still be wrong is its size.
+    Some(SpanParser::new().parse_unsigned_duration(text).unwrap_or(time::Duration::MAX).saturating_mul(times))
 }
 
-fn take_word(text: &str, belongs: fn(char) -> bool) -> (&str, &str) {
-    let (word, rest) = text.split_at(text.find(|c| !belongs(c)).unwrap_or(text.len()));
-    (word, rest.trim_start_matches(' '))
-}
-
-/// A decimal number of `unit`s, in integer arithmetic so that `0.1h` is exact.
-fn nanos(number: &str, unit: u128) -> Option<u128> {
-    if number.is_empty() || number.ends_with('.') {
-        return None;
-    }
-    let digit = |c: char| c.to_digit(10).map(u128::from);
-    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-    let whole =
-        whole.chars().try_fold(0_u128, |n, c| Some(n.saturating_mul(10).saturating_add(digit(c)?)))?;
-    let fraction = fraction.chars().try_rfold(0, |n, c| Some((n + digit(c)? * unit) / 10))?;
-    Some(whole.saturating_mul(unit).saturating_add(fraction))
+fn is_number(text: &str) -> bool {
+    !text.ends_with('.')
+        && !text.is_empty()
+        && text.replacen('.', "", 1).bytes().all(|byte| byte.is_ascii_digit())
 }
 
 impl fmt::Display for Duration {
@@ -153,33 +149,7 @@ impl Serialize for Duration {
 
 impl<'de> Deserialize<'de> for Duration {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(DurationVisitor)
-    }
-}
-
-struct DurationVisitor;
-
-impl de::Visitor<'_> for DurationVisitor {
-    type Value = Duration;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a duration such as 90s or 1h30m")
-    }
-
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<Duration, E> {
-        text.parse().map_err(E::custom)
-    }
-
-    fn visit_u64<E: de::Error>(self, number: u64) -> Result<Duration, E> {
-        self.visit_str(&number.to_string())
-    }
-
-    fn visit_i64<E: de::Error>(self, number: i64) -> Result<Duration, E> {
-        self.visit_str(&number.to_string())
-    }
-
-    fn visit_f64<E: de::Error>(self, number: f64) -> Result<Duration, E> {
-        self.visit_str(&number.to_string())
+        lenient::text(deserializer)?.parse().map_err(de::Error::custom)
     }
 }
 
@@ -219,6 +189,9 @@ mod tests {
             ("1h 30m", 5_400_000, "1h30m"),
             ("1.5h", 5_400_000, "1h30m"),
             ("1h30m0s", 5_400_000, "1h30m"),
+            ("30m1.5h30m", 9_000_000, "2h30m"),
+            ("1.5d", 129_600_000, "1d12h"),
+            ("0.5000000000s 0.5ns", 500, "500ms"),
             ("2d", 172_800_000, "2d"),
         ] {
             let duration: Duration = text.parse().unwrap();
@@ -248,7 +221,7 @@ mod tests {
         assert_eq!(read("0").unwrap(), Duration::ZERO);
         assert_eq!(serde_json::to_string(&read(r#""90s""#).unwrap()).unwrap(), r#""1m30s""#);
         for (json, cause) in
-            [("30", "no unit"), ("0.5", "no unit"), ("-1", "negative"), ("true", "such as 90s")]
+            [("30", "no unit"), ("0.5", "no unit"), ("-1", "negative"), ("true", "like 500ms")]
         {
             assert!(read(json).unwrap_err().to_string().contains(cause), "{json}");
         }

@@ -3,7 +3,9 @@
 pub mod duration;
 mod escape;
 pub(crate) mod lenient;
+mod near;
 pub mod time;
 
 pub use self::duration::Duration;
 pub use self::escape::{Quoted, one_line};
+pub(crate) use self::near::nearest;

@@ -124,8 +124,8 @@ pub struct ShapeError {
 impl Object {
     /// Reads what an API server sent. Whatever it is, the result is an object, so one bad one stops no list.
     pub fn from_json(resource: Resource, json: &str) -> Self {
-        if size::exceeds(json, size::MOST_VALUES) {
-            return Self::unread(json, &format!("it has more than {} values", size::MOST_VALUES));
+        if let Err(cause) = size::check(resource, json) {
+            return Self::unread(json, &cause);
         }
         resource.deserialize(&mut serde_json::Deserializer::from_str(json)).unwrap_or_else(|error| {
             if size::exceeds(json, size::MOST_VALUES_IN_A_TREE) {

@@ -1,11 +1,47 @@
 //! How many values some JSON holds. Memory follows that, not its length: two bytes can become a hundred.
 
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::Resource;
+
 /// What an object of etcd's 1.5 MiB has at eight bytes a value, which is denser than real ones.
-pub(crate) const MOST_VALUES: usize = 200_000;
+const MOST_VALUES: usize = 200_000;
+/// Five times the nodes that Kubernetes supports. A status with an entry for each fills etcd's limit sooner.
+pub(crate) const MOST_VALUES_IN_A_JOB_SPEC: usize = 25_000;
 /// A `serde_json::Value` takes over 600 bytes for each JSON object.
-pub(super) const MOST_VALUES_IN_A_TREE: usize = 30_000;
+pub(super) const MOST_VALUES_IN_A_TREE: usize = 10_000;
+
+/// The limit that an object is past, if any.
+pub(super) fn check(resource: Resource, json: &str) -> Result<(), String> {
+    #[derive(Deserialize)]
+    struct Job<'a> {
+        #[serde(borrow)]
+        spec: &'a RawValue,
+    }
+    if exceeds(json, MOST_VALUES) {
+        return Err(format!("it has more than {MOST_VALUES} values"));
+    }
+    // Long lists take the memory there. Nesting is skipped, so it is not counted.
+    let is_too_large = |job: Job<'_>| has_more(job.spec.get(), b",", MOST_VALUES_IN_A_JOB_SPEC - 1);
+    if Resource::JOBS.contains(&resource) && serde_json::from_str(json).is_ok_and(is_too_large) {
+        return Err(job_too_large());
+    }
+    Ok(())
+}
+
+pub(crate) fn job_too_large() -> String {
+    format!(
+        "its spec has more than the limit of {MOST_VALUES_IN_A_JOB_SPEC} values: split it, or use a selector"
+    )
+}
 
 pub(crate) fn exceeds(json: &str, most: usize) -> bool {
+    has_more(json, b",[{", most)
+}
+
+/// Whether more than `most` of these `marks` stand outside strings.
+fn has_more<const N: usize>(json: &str, marks: &[u8; N], most: usize) -> bool {
     if json.len() <= most {
         return false;
     }
@@ -14,7 +50,7 @@ pub(crate) fn exceeds(json: &str, most: usize) -> bool {
         match byte {
             b'"' => is_in_string = !is_in_string,
             b'\\' => _ = bytes.next(),
-            b',' | b'[' | b'{' if !is_in_string => values += 1,
+            _ if !is_in_string && marks.contains(&byte) => values += 1,
             _ => {}
         }
     }

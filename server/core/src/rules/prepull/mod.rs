@@ -2,7 +2,6 @@
 
 mod image;
 mod named;
-mod near;
 mod selected;
 mod shape;
 

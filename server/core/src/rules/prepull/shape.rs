@@ -4,13 +4,13 @@ use std::collections::{HashMap, HashSet};
 
 use super::image;
 use crate::engine::{Code, Decision, Finding, Refusal};
-use crate::k8s::object::{NodeJob, Resource};
+use crate::k8s::object::{NodeJob, Resource, size};
 use crate::k8s::selector::Selector;
 use crate::text::Quoted;
 
 pub(super) fn check(job: &NodeJob, old: Option<&NodeJob>, out: &mut Decision) {
-    let checks: [fn(&NodeJob) -> Option<Finding>; 5] =
-        [targets, selector, pod_selector, tolerance, some_image];
+    let checks: [fn(&NodeJob) -> Option<Finding>; 6] =
+        [too_large, targets, selector, pod_selector, tolerance, some_image];
     for check in checks {
         out.findings.extend(check(job).filter(|found| old.and_then(check).as_ref() != Some(found)));
     }
@@ -56,6 +56,12 @@ fn repeats(job: &NodeJob) -> impl Iterator<Item = (usize, &str, usize)> {
         .collect();
     later.sort_unstable();
     later.into_iter()
+}
+
+/// The webhook does not read such a job at all. This gives `check` the same verdict.
+fn too_large(job: &NodeJob) -> Option<Finding> {
+    (job.names().len() + job.images.len() > size::MOST_VALUES_IN_A_JOB_SPEC)
+        .then(|| invalid(Code::MalformedObject, size::job_too_large()).at("spec"))
 }
 
 fn targets(job: &NodeJob) -> Option<Finding> {
