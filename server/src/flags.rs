@@ -17,7 +17,8 @@ pub(crate) struct ClusterArgs {
 
 impl ClusterArgs {
     pub(crate) async fn connect(&self) -> anyhow::Result<kube::Client> {
-        Ok(holdfast_cluster::connect::client(self.kubeconfig.as_deref(), self.context.as_deref()).await?)
+        Ok(holdfast_cluster::client::connect::client(self.kubeconfig.as_deref(), self.context.as_deref())
+            .await?)
     }
 }
 

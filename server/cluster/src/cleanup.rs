@@ -4,15 +4,21 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use holdfast_core::facts::Query;
-use holdfast_core::object::{DaemonSet, Key, Object, Pod, Resource};
-use holdfast_core::rules::pre_delete::erase;
-use holdfast_core::selector::Selector;
-use serde_json::json;
+use holdfast_core::hooks::erase;
+use holdfast_core::k8s::object::{DaemonSet, Key, Object, Pod, Resource};
+use holdfast_core::k8s::selector::Selector;
+use k8s_openapi::api::admissionregistration::v1::{
+    MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
+};
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::autoscaling::v1::{Scale, ScaleSpec};
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::{Api, ApiResource, DeleteParams, DynamicObject, Patch, PatchParams};
 use tokio::time::{Instant, sleep};
 
-use crate::api::{self, Url, Verb};
 use crate::retry::Backoff;
-use crate::{Cluster, Outcome};
+use crate::{Cluster, Outcome, client};
 
 /// Longer than a replica's grace period.
 const STOP_TIMEOUT: Duration = Duration::from_secs(90);
@@ -22,7 +28,7 @@ const TRIES: usize = 8;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("could not {0}")]
-    Api(String, #[source] api::Error),
+    Api(String, #[source] client::Error),
     #[error("{0} replica(s) have not stopped, and would put the marks back")]
     StillRunning(usize),
     #[error("{0} kept changing")]
@@ -39,9 +45,8 @@ pub struct Cleaned {
 
 /// Cleans up after the installation `name` in `namespace`. It can be run again after any failure.
 pub async fn run(cluster: &Cluster, namespace: &str, name: &str) -> Result<Cleaned, Error> {
-    for kind in ["validatingwebhookconfigurations", "mutatingwebhookconfigurations"] {
-        delete(cluster, Url::at("/apis/admissionregistration.k8s.io/v1").then(kind).then(name)).await?;
-    }
+    delete(api::<ValidatingWebhookConfiguration>(cluster, ""), name).await?;
+    delete(api::<MutatingWebhookConfiguration>(cluster, ""), name).await?;
     stop_replicas(cluster, namespace, name).await?;
 
     // Pods first, so that their gates open as early as can be.
@@ -54,40 +59,36 @@ pub async fn run(cluster: &Cluster, namespace: &str, name: &str) -> Result<Clean
     if !failures.is_empty() {
         return Err(Error::Incomplete(failures.len(), Box::new(failures.swap_remove(0))));
     }
-    delete(
-        cluster,
-        Url::at("/apis/coordination.k8s.io/v1/namespaces").then(namespace).then("leases").then(name),
-    )
-    .await?;
-    delete(
-        cluster,
-        Url::at("/api/v1/namespaces").then(namespace).then("secrets").then(&format!("{name}-ca")),
-    )
-    .await?;
+    delete(api::<Lease>(cluster, namespace), name).await?;
+    delete(api::<Secret>(cluster, namespace), &format!("{name}-ca")).await?;
     Ok(cleaned)
 }
 
-async fn delete(cluster: &Cluster, url: Url) -> Result<(), Error> {
-    match cluster.api.call(Verb::Delete(&json!({})), &url).await {
-        Err(error) if !error.is_not_found() => Err(Error::Api(format!("delete {}", url.as_str()), error)),
-        _ => Ok(()),
-    }
+/// Untyped, since nothing here reads more than one field. A cluster-scoped kind takes an empty namespace.
+fn api<K: kube::Resource<DynamicType = ()>>(cluster: &Cluster, namespace: &str) -> Api<DynamicObject> {
+    Api::all_with(cluster.api.kube(), &ApiResource::erase::<K>(&())).constrain(namespace)
+}
+
+async fn delete(api: Api<DynamicObject>, name: &str) -> Result<(), Error> {
+    let deleted = api.delete_opt(name, &DeleteParams::default()).await;
+    deleted
+        .map(drop)
+        .map_err(|error| Error::Api(format!("delete {}/{name}", api.resource_url()), error.into()))
 }
 
 async fn stop_replicas(cluster: &Cluster, namespace: &str, name: &str) -> Result<(), Error> {
     let failed = |error| Error::Api("stop the replicas".into(), error);
-    let url = Url::at("/apis/apps/v1/namespaces").then(namespace).then("deployments").then(name);
-    let deployment = match cluster.api.call_json(Verb::Get, &url).await {
-        Err(error) if error.is_not_found() => return Ok(()),
-        found => found.map_err(failed)?,
+    let deployments = api::<Deployment>(cluster, namespace);
+    let Some(deployment) = deployments.get_opt(name).await.map_err(|error| failed(error.into()))? else {
+        return Ok(());
     };
-    let selector: Selector = serde_json::from_value(deployment["spec"]["selector"].clone())
-        .map_err(|error| failed(api::Error::Unreadable(error.to_string())))?;
-    cluster
-        .api
-        .call(Verb::MergePatch(&json!({"spec": {"replicas": 0}})), &url.then("scale"))
+    let selector: Selector = serde_json::from_value(deployment.data["spec"]["selector"].clone())
+        .map_err(|error| failed(client::Error::unreadable(error)))?;
+    let none = Patch::Merge(Scale { spec: Some(ScaleSpec { replicas: Some(0) }), ..Scale::default() });
+    deployments
+        .patch_scale(name, &PatchParams::default(), &none)
         .await
-        .map_err(failed)?;
+        .map_err(|error| failed(error.into()))?;
 
     let (query, deadline) = (
         Query::all(Resource::Pod).in_namespace(namespace).matching(&selector),

@@ -1,28 +1,33 @@
 //! Running a rule against a live cluster: the cache first, then whatever else it asks for.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use futures::{StreamExt, stream};
-use holdfast_core::facts::{Answer, Answers, Cache, Facts, Need, Unknown, consult};
+use holdfast_core::facts::{Answer, Answers, Cache, Facts, Need, Unknown, WatchKind, consult};
+use holdfast_core::k8s::object::Object;
 use parking_lot::RwLock;
 use tokio::sync::{Semaphore, broadcast};
 use tokio::time::{Instant, timeout_at};
 
-use crate::api::{Api, Error};
+use crate::client::{ApiClient, Error};
 use crate::metrics::Metrics;
-use crate::watch::Change;
+use crate::settle::{fetch_all, settle};
 
-/// Live reads for one decision, and how many of them run at once.
 const READS_PER_DECISION: usize = 256;
-const READS_AT_ONCE_PER_DECISION: usize = 8;
 /// Live reads and writes in flight, for all reviews together and again for all reconcilers.
 const REQUESTS_AT_ONCE: usize = 64;
 const CHANGES_QUEUED: usize = 1024;
 
+/// What a watch has changed in the cache.
+#[derive(Clone, Debug)]
+pub(crate) struct Change {
+    pub(crate) feed: WatchKind,
+    pub(crate) old: Option<Arc<Object>>,
+    pub(crate) new: Option<Arc<Object>>,
+}
+
 #[derive(Clone)]
 pub struct Cluster {
-    pub(crate) api: Api,
+    pub(crate) api: ApiClient,
     pub(crate) metrics: Metrics,
     pub(crate) cache: Arc<RwLock<Cache>>,
     pub(crate) changes: broadcast::Sender<Change>,
@@ -30,10 +35,10 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// Its cache is empty, so every fact is read live, until it is filled by [`crate::watch`].
+    /// Its cache is empty, so every fact is read live, until it is filled by [`Self::watch_all`].
     pub fn new(client: kube::Client, metrics: Metrics) -> Self {
         Self {
-            api: Api::new(client, metrics.clone()),
+            api: ApiClient::new(client, metrics.clone()),
             metrics,
             cache: Arc::default(),
             changes: broadcast::Sender::new(CHANGES_QUEUED),
@@ -46,7 +51,7 @@ impl Cluster {
         Self { permits: Arc::new(Semaphore::new(REQUESTS_AT_ONCE)), ..self.clone() }
     }
 
-    pub fn api(&self) -> &Api {
+    pub fn api(&self) -> &ApiClient {
         &self.api
     }
 
@@ -72,8 +77,8 @@ impl Cluster {
         if !is_grave(&result) {
             return result;
         }
-        let needs = std::mem::take(&mut answers).into_keys().collect();
-        self.fetch_all(needs, &mut answers, deadline).await;
+        let mut answers =
+            fetch_all(answers.into_keys().collect(), |need| self.answer_by(deadline, need)).await;
         self.settle_from(&mut answers, deadline, rule).await
     }
 
@@ -83,24 +88,17 @@ impl Cluster {
         deadline: Instant,
         rule: impl Fn(Facts<'_>) -> T,
     ) -> T {
-        loop {
+        let ask = |answers: &Answers| {
             let (result, needs) = self.with_cache(|cache| consult(cache, answers, &rule));
             // To a rule, a need that is never fetched is unknown, which is just what it is.
-            if needs.is_empty() || answers.len() >= READS_PER_DECISION || Instant::now() >= deadline {
-                return result;
-            }
-            // Boxed, so that the many reviews that need no read do not carry its state around.
-            Box::pin(self.fetch_all(needs, answers, deadline)).await;
-        }
+            let room = READS_PER_DECISION.saturating_sub(answers.len());
+            (result, needs.into_iter().take(room).take_while(|_| Instant::now() < deadline).collect())
+        };
+        settle(answers, ask, |need| self.answer_by(deadline, need)).await
     }
 
-    async fn fetch_all(&self, needs: BTreeSet<Need>, answers: &mut Answers, deadline: Instant) {
-        let needs = needs.into_iter().take(READS_PER_DECISION.saturating_sub(answers.len()));
-        let fetches = stream::iter(needs).map(|need| async move {
-            let answer = timeout_at(deadline, self.answer(&need)).await;
-            (need, answer.unwrap_or(Answer::Unknown(Unknown::Unanswered)))
-        });
-        answers.extend(fetches.buffer_unordered(READS_AT_ONCE_PER_DECISION).collect::<Vec<_>>().await);
+    async fn answer_by(&self, deadline: Instant, need: Need) -> Answer {
+        timeout_at(deadline, self.answer(&need)).await.unwrap_or(Answer::Unknown(Unknown::Unanswered))
     }
 
     /// Asks the API server for one fact.
@@ -109,14 +107,22 @@ impl Cluster {
         let objects = match need {
             Need::Get(key) => self.api.get(key).await.map(|found| found.map(Arc::new).into_iter().collect()),
             Need::List(query) => self.api.list(query).await,
-            Need::DryRun { pod, is_eviction } => match self.dry_run(pod, *is_eviction).await {
-                // A broken webhook or two budgets on one pod give a 500, and would refuse the real removal too.
-                Err(Error::Status { code, message }) if !matches!(code, 401 | 404 | 409 | 502..) => {
-                    return Answer::Refused(message);
-                }
-                result => result.map(|()| Vec::new()),
-            },
+            Need::DryRun { pod, is_eviction: true } => {
+                self.api.dry_run_eviction(&pod.key, &pod.uid).await.map(|()| Vec::new())
+            }
+            Need::DryRun { pod, .. } => {
+                self.api.delete(&pod.key, &pod.uid, None, true).await.map(|()| Vec::new())
+            }
         };
-        objects.map_or_else(|error| Answer::Unknown(Unknown::failed(error)), Answer::Objects)
+        match objects {
+            Ok(objects) => Answer::Objects(objects),
+            // A broken webhook or two budgets on one pod give a 500, and would refuse the real removal too.
+            Err(Error::Status { code, message, .. })
+                if matches!(need, Need::DryRun { .. }) && !matches!(code, 401 | 404 | 409 | 502..) =>
+            {
+                Answer::Refused(message)
+            }
+            Err(error) => Answer::Unknown(Unknown::failed(error)),
+        }
     }
 }

@@ -4,26 +4,28 @@ use std::collections::HashSet;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use backon::Retryable;
 use futures::{StreamExt, stream};
-use holdfast_core::code::Code;
-use holdfast_core::effect::{Effect, Target};
-use holdfast_core::finding::{Finding, Severity};
-use holdfast_core::object::Key;
-use holdfast_core::rules;
+use holdfast_core::engine::{Code, Effect, Finding, Severity};
+use holdfast_core::k8s::object::{Key, Target};
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ObjectReference;
+use k8s_openapi::api::events::v1::Event;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::Api;
+use kube::api::{ObjectMeta, PostParams};
 use parking_lot::Mutex;
-use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tracing::{info, warn};
 
 use crate::Cluster;
-use crate::api::{Api, Url, Verb};
+use crate::client::{ApiClient, Error, api_resource};
 use crate::metrics::Metrics;
-use crate::retry::Backoff;
+use crate::retry::PAUSES;
 
 const QUEUED: usize = 1024;
 const SENT_AT_ONCE: usize = 4;
-const TRIES: usize = 5;
+const RETRIES: usize = 4;
 /// How many standing findings are remembered. One that is forgotten costs a request, but no second Event.
 const REMEMBERED: usize = 50_000;
 /// The API's limits, in bytes.
@@ -115,7 +117,7 @@ pub async fn record_once(cluster: &Cluster, instance: &str, Effect { target, eve
 }
 
 struct Sender {
-    api: Api,
+    api: ApiClient,
     instance: String,
     seen: Arc<Mutex<HashSet<u64>>>,
     metrics: Metrics,
@@ -126,55 +128,48 @@ impl Sender {
         // Events about a cluster-scoped object live in `default`.
         let namespace =
             Some(pending.about.key.namespace.as_str()).filter(|own| !own.is_empty()).unwrap_or("default");
-        let url = Url::at("/apis/events.k8s.io/v1/namespaces").then(namespace).then("events");
-        let (event, mut backoff) = (self.event(&pending), Backoff::default());
-        for tries_left in (0..TRIES).rev() {
-            let error = match self.api.call(Verb::Create(&event), &url).await {
-                Err(error) if !error.is_conflict() => error,
-                _ => return,
-            };
-            let is_final = error.code().is_some_and(|code| code < 500 && code != 429);
-            if is_final || tries_left == 0 {
-                warn!(object = %pending.about.key, code = %pending.finding.code, %error, "an Event was not recorded");
-                self.metrics.events_dropped.inc();
-                if !is_final {
-                    self.seen.lock().remove(&pending.id);
-                }
-                return;
+        let (api, event) = (Api::<Event>::namespaced(self.api.kube(), namespace), self.event(&pending));
+        let create = || async { Ok(api.create(&PostParams::default(), &event).await?) };
+        let created = create.retry(PAUSES.with_max_times(RETRIES)).when(Error::is_temporary).await;
+        if let Some(error) = created.err().filter(|error| !error.is_conflict()) {
+            warn!(object = %pending.about.key, code = %pending.finding.code, %error, "an Event was not recorded");
+            self.metrics.events_dropped.inc();
+            if error.is_temporary() {
+                self.seen.lock().remove(&pending.id);
             }
-            tokio::time::sleep(backoff.fail()).await;
         }
     }
 
-    fn event(&self, Pending { id, about, finding, time }: &Pending) -> Value {
+    fn event(&self, Pending { id, about, finding, time }: &Pending) -> Event {
         let name = &about.key.name[..about.key.name.floor_char_boundary(200)];
+        let name = format!("{}.{id:016x}", name.trim_end_matches(['-', '.']));
         let note = finding.to_string();
-        let rule = rules::ALL.iter().find(|rule| rule.name == finding.rule);
-        let mut regarding = reference(&about.key);
-        regarding["uid"] = about.uid.as_str().into();
-        json!({
-            "apiVersion": "events.k8s.io/v1",
-            "kind": "Event",
-            "metadata": {"name": format!("{}.{id:016x}", name.trim_end_matches(['-', '.']))},
-            "eventTime": format!("{time:.6}"),
-            "type": if finding.severity == Severity::Progress { "Normal" } else { "Warning" },
-            "action": rule.map_or("Review", |rule| rule.action),
-            "reason": finding.code,
-            "note": note[..note.floor_char_boundary(LONGEST_NOTE)],
-            "regarding": regarding,
-            "related": finding.related.as_ref().map(reference),
-            "reportingController": "holdfast.dev/holdfast",
-            "reportingInstance": self.instance,
-        })
+        let rule = holdfast_core::ALL.iter().find(|rule| rule.name == finding.rule);
+        Event {
+            metadata: ObjectMeta { name: Some(name), ..ObjectMeta::default() },
+            event_time: Some(MicroTime(*time)),
+            type_: Some(if finding.severity == Severity::Progress { "Normal" } else { "Warning" }.into()),
+            action: Some(rule.map_or("Review", |rule| rule.action).into()),
+            reason: Some(finding.code.to_string()),
+            note: Some(note[..note.floor_char_boundary(LONGEST_NOTE)].into()),
+            regarding: Some(ObjectReference { uid: Some(about.uid.clone()), ..reference(&about.key) }),
+            related: finding.related.as_ref().map(reference),
+            reporting_controller: Some("holdfast.dev/holdfast".into()),
+            reporting_instance: Some(self.instance.clone()),
+            ..Event::default()
+        }
     }
 }
 
-fn reference(key: &Key) -> Value {
-    let endpoint = key.resource.endpoint();
-    let version = endpoint.versions.first().copied().unwrap_or_default();
-    let api_version =
-        if endpoint.group.is_empty() { version.into() } else { format!("{}/{version}", endpoint.group) };
-    json!({"apiVersion": api_version, "kind": endpoint.kind, "namespace": key.namespace.as_str(), "name": key.name.as_str()})
+fn reference(key: &Key) -> ObjectReference {
+    let resource = api_resource(key.resource, key.resource.endpoint().versions[0]);
+    ObjectReference {
+        api_version: Some(resource.api_version),
+        kind: Some(resource.kind),
+        namespace: Some(key.namespace.to_string()),
+        name: Some(key.name.to_string()),
+        ..ObjectReference::default()
+    }
 }
 
 /// Unlike the standard hasher, this one gives the same names in every build.

@@ -1,25 +1,31 @@
 //! Holdfast's Kubernetes I/O. It fetches what the core asks for and writes what the core decides.
 //!
 //! ```text
-//!            ┌─ watch ──▶ cache ─┐                ┌─▶ write ──▶ conditional patches and deletions
-//! API server ┤                   ├─▶ Cluster::settle
-//!            └─ live reads ──────┘   (runs a rule)└─▶ events
+//!            ┌─ watches ─▶ cache ─┐                ┌─▶ write ──▶ conditional patches and deletions
+//! API server ┤                    ├─▶ Cluster::settle
+//!            └─ live reads ───────┘   (runs a rule)└─▶ events
 //! ```
 //!
-//! Every replica watches and answers reviews. Only the holder of the [`lease`] runs [`reconcile`].
+//! Every request goes through [`client`]. Every replica watches and answers reviews. Only the [`leader`] runs
+//! [`reconcile`].
 
-pub mod api;
 pub mod cleanup;
+pub mod client;
 mod cluster;
-pub mod connect;
+mod compat;
 pub mod events;
+mod gauges;
 mod hook_client;
-pub mod lease;
+pub mod leader;
 pub mod metrics;
 pub mod reconcile;
 pub mod retry;
-pub mod watch;
+mod settle;
+mod watches;
 mod write;
 
 pub use self::cluster::Cluster;
+#[doc(hidden)]
+pub use self::compat::at_root::*;
+pub use self::settle::settle;
 pub use self::write::Outcome;

@@ -2,20 +2,27 @@
 
 use std::time::Duration;
 
-const FIRST: Duration = Duration::from_millis(500);
-const LONGEST: Duration = Duration::from_secs(15);
+use backon::{BackoffBuilder, ExponentialBuilder};
 
+/// The jitter, which keeps replicas from coming back in step, makes each pause up to twice as long.
+pub const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(375))
+    .with_max_delay(Duration::from_millis(7500))
+    .with_jitter()
+    .without_max_times();
+
+/// [`PAUSES`], for a loop that does other work between its tries.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Backoff {
-    failures: u32,
+    failures: u8,
 }
 
 impl Backoff {
-    /// How long to wait after one more failure. The jitter keeps replicas from coming back in step.
+    /// How long to wait after one more failure.
     pub fn fail(&mut self) -> Duration {
-        let wait = FIRST.saturating_mul(2_u32.saturating_pow(self.failures)).min(LONGEST);
+        let pause = PAUSES.build().nth(self.failures.into());
         self.failures = self.failures.saturating_add(1);
-        wait.mul_f64(0.75 + fastrand::f64() / 4.0)
+        pause.unwrap_or_default()
     }
 
     pub fn reset(&mut self) {
@@ -29,12 +36,12 @@ mod tests {
 
     #[test]
     fn waits_grow_to_a_cap_and_start_over() {
-        let mut backoff = Backoff::default();
-        let waits: Vec<_> = (0..100).map(|_| backoff.fail()).collect();
+        let (mut backoff, longest) = (Backoff::default(), Duration::from_secs(15));
+        let waits: Vec<_> = (0..300).map(|_| backoff.fail()).collect();
         assert!(
-            waits[..5].is_sorted() && waits[99] > LONGEST / 2 && waits.iter().all(|wait| *wait <= LONGEST)
+            waits[..5].is_sorted() && waits[299] >= longest / 2 && waits.iter().all(|wait| *wait <= longest)
         );
         backoff.reset();
-        assert!(backoff.fail() <= FIRST);
+        assert!(backoff.fail() < Duration::from_secs(1));
     }
 }

@@ -1,16 +1,21 @@
 //! Carrying out effects. Every effect is conditional on the version that it was decided on.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use holdfast_core::effect::{Effect, PodEdit, Target, Write};
-use holdfast_core::facts::Feed;
-use holdfast_core::names::IN_SERVICE;
-use holdfast_core::patch;
+use holdfast_core::engine::{Effect, PodEdit, Write};
+use holdfast_core::facts::WatchKind;
+use holdfast_core::k8s::names::IN_SERVICE;
+use holdfast_core::k8s::object::Target;
+use holdfast_core::k8s::patch;
 use jiff::Timestamp;
-use serde_json::{Map, Value, json};
+use k8s_openapi::api::core::v1::{PodCondition, PodStatus};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::api::{ObjectMeta, Patch};
+use serde::Serialize;
 
 use crate::Cluster;
-use crate::api::{Error, Verb, read_object};
+use crate::client::Error;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Outcome {
@@ -51,66 +56,66 @@ impl Cluster {
     /// Sends one request, and moves `target` on to the version that it made.
     async fn send(&self, request: Request<'_>, target: &mut Target) -> Result<(), Error> {
         let Target { key, uid, resource_version } = &*target;
-        let body = match request {
-            Request::Delete => {
-                let options = json!({"preconditions": {"uid": uid, "resourceVersion": resource_version}});
-                return self.api.call_on(Verb::Delete(&options), key, None).await.map(drop);
-            }
+        let written = match request {
+            Request::Delete => return self.api.delete(key, uid, Some(resource_version), false).await,
             Request::Patch(edits) => {
                 // A stale version gives a 409, where a failed `test` would look like a bad patch.
                 let condition = patch::add(["metadata", "resourceVersion"], resource_version.as_str().into());
-                let edits: Vec<_> = std::iter::once(&condition).chain(edits).collect();
-                self.api.call_on(Verb::JsonPatch(&json!(edits)), key, None).await?
+                let edits = json_patch::Patch([&[condition], edits].concat());
+                self.api.patch(key, None, &Patch::<()>::Json(edits)).await?
             }
             Request::Marks(edit) => {
-                let map = |pairs: &[(&str, Option<String>)]| -> Map<String, Value> {
-                    pairs.iter().map(|(key, value)| ((*key).into(), json!(value))).collect()
-                };
-                let patch = json!({"metadata": {
-                    "resourceVersion": resource_version,
-                    "labels": map(&edit.labels),
-                    "annotations": map(&edit.annotations),
-                }});
-                self.api.call_on(Verb::MergePatch(&patch), key, None).await?
+                let (labels, annotations) =
+                    (edit.labels.iter().cloned().collect(), edit.annotations.iter().cloned().collect());
+                let patch = BTreeMap::from([("metadata", Marks { resource_version, labels, annotations })]);
+                self.api.patch(key, None, &Patch::Merge(patch)).await?
             }
             Request::Gate(in_service) | Request::GateAfterMarks(in_service) => {
-                let (status, reason) =
-                    if in_service { ("True", "InService") } else { ("False", "PreparingDelete") };
-                let now = format!("{:.0}", Timestamp::now());
-                let condition = json!({"type": IN_SERVICE, "status": status, "reason": reason, "lastTransitionTime": now});
-                let metadata = match request {
-                    Request::Gate(_) => json!({"resourceVersion": resource_version}),
-                    _ => json!({"uid": uid}),
-                };
-                let patch = json!({"metadata": metadata, "status": {"conditions": [condition]}});
-                self.api.call_on(Verb::StrategicPatch(&patch), key, Some("status")).await?
+                let mut metadata = ObjectMeta::default();
+                match request {
+                    Request::Gate(_) => metadata.resource_version = Some(resource_version.clone()),
+                    _ => metadata.uid = Some(uid.clone()),
+                }
+                let status = PodStatus { conditions: Some(vec![gate(in_service)]), ..PodStatus::default() };
+                self.api
+                    .patch(key, Some("status"), &Patch::Strategic(StatusPatch { metadata, status }))
+                    .await?
             }
         };
         // Without this, the next pass could plan the same write again from a cache that lags.
-        let written = Arc::new(read_object(key.resource, &body)?);
-        for feed in Feed::of(key.resource) {
-            self.cache.write()[feed].advance(key, resource_version, Arc::clone(&written));
+        let written = Arc::new(written);
+        for kind in WatchKind::of(key.resource) {
+            self.cache.write()[kind].advance(key, resource_version, Arc::clone(&written));
         }
         target.resource_version = written.meta().resource_version.to_string();
         Ok(())
     }
+}
 
-    pub(crate) async fn dry_run(
-        &self,
-        Target { key, uid, .. }: &Target,
-        is_eviction: bool,
-    ) -> Result<(), Error> {
-        let options = json!({"dryRun": ["All"], "preconditions": {"uid": uid}});
-        let answer = if is_eviction {
-            let metadata = json!({"name": key.name.as_str(), "namespace": key.namespace.as_str()});
-            let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata, "deleteOptions": options});
-            // In the URL too, since other webhooks learn of a dry run only from there.
-            let url = crate::api::Url::of_object(key, "v1").then("eviction").with("dryRun", "All");
-            self.api.call(Verb::Create(&eviction), &url).await
-        } else {
-            self.api.call_on(Verb::Delete(&options), key, None).await
-        };
-        answer.map(drop)
+/// A null removes a key, which `ObjectMeta` has no way to say.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Marks<'a> {
+    resource_version: &'a str,
+    labels: BTreeMap<&'a str, Option<String>>,
+    annotations: BTreeMap<&'a str, Option<String>>,
+}
+
+/// A `Pod` without its spec, whose code would otherwise be linked in for nothing.
+#[derive(Debug, Serialize)]
+struct StatusPatch {
+    metadata: ObjectMeta,
+    status: PodStatus,
+}
+
+fn gate(in_service: bool) -> PodCondition {
+    let (status, reason) = if in_service { ("True", "InService") } else { ("False", "PreparingDelete") };
+    PodCondition {
+        type_: IN_SERVICE.into(),
+        status: status.into(),
+        reason: Some(reason.into()),
+        last_transition_time: Some(Time(Timestamp::now())),
+        ..PodCondition::default()
     }
 }
 

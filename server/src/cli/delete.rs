@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use holdfast_cluster::api::{Error, Verb};
+use holdfast_cluster::client::Error;
 use holdfast_cluster::{Cluster, Outcome};
 use holdfast_core::code::Code;
 use holdfast_core::object::{Key, Name, Object, Pod};
@@ -11,7 +11,6 @@ use holdfast_core::rules::pre_delete::hold::{Hold, State};
 use holdfast_core::rules::pre_delete::{Turn, skip, turn};
 use indicatif::{ProgressBar, ProgressFinish};
 use jiff::Timestamp;
-use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::cancel::TRIES;
@@ -114,7 +113,7 @@ impl Deletion {
             match self.step().await {
                 Ok(Some(end)) => return Ok(end),
                 Ok(None) => last_contact = Instant::now(),
-                Err(error) if is_passing(&error) && last_contact.elapsed() < LONGEST_OUTAGE => {
+                Err(error) if error.is_temporary() && last_contact.elapsed() < LONGEST_OUTAGE => {
                     self.say(format!("trying again, as {error}"), None);
                 }
                 Err(error) => return Err(error.into()),
@@ -163,14 +162,12 @@ impl Deletion {
     }
 
     async fn ask(&self, is_dry_run: bool) -> Result<Reply, Error> {
-        let dry_run = Vec::from_iter(is_dry_run.then_some("All"));
-        let options = json!({"preconditions": {"uid": self.uid}, "dryRun": dry_run});
-        match self.cluster.api().call_on(Verb::Delete(&options), &self.key, None).await {
+        match self.cluster.api().delete(&self.key, &self.uid, None, is_dry_run).await {
             // Gone, or replaced by another of its name.
-            Ok(_) | Err(Error::Status { code: 404 | 409, .. }) => Ok(Reply::Admitted),
-            Err(Error::Status { code: 429, message }) => Ok(Reply::NotYet(message)),
+            Ok(()) | Err(Error::Status { code: 404 | 409, .. }) => Ok(Reply::Admitted),
+            Err(Error::Status { code: 429, message, .. }) => Ok(Reply::NotYet(message)),
             // Only the wording tells an admission refusal from a lack of rights.
-            Err(Error::Status { code: ..500, message }) if message.contains(" denied ") => {
+            Err(Error::Status { code: ..500, message, .. }) if message.contains(" denied ") => {
                 Ok(Reply::Refused(message))
             }
             Err(error) => Err(error),
@@ -206,8 +203,4 @@ impl Deletion {
         self.spinner.set_message(left.unwrap_or_default());
         self.spinner.tick();
     }
-}
-
-fn is_passing(error: &Error) -> bool {
-    matches!(error, Error::Unreachable(_) | Error::TimedOut | Error::Status { code: 429 | 500.., .. })
 }

@@ -1,20 +1,21 @@
 //! Finding the installed Holdfast's namespace and config, by the labels on its ConfigMap.
 
 use anyhow::{Context, anyhow, bail};
-use holdfast_cluster::api::{Api, Error, Url, Verb};
+use holdfast_cluster::client::{ApiClient, Error};
 use holdfast_core::config::Config;
-use serde_json::Value;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::api::{Api, ListParams};
 
 /// Where the docs install Holdfast, and where `serve` takes itself to be.
 pub(super) const USUAL_NAMESPACE: &str = "holdfast";
 const LABELS: &str = "app.kubernetes.io/name=holdfast,app.kubernetes.io/component=config";
 const FILE: &str = "config.yaml";
 
-pub(super) struct Installation(Value);
+pub(super) struct Installation(ConfigMap);
 
 impl Installation {
     /// `None` if Holdfast is not installed.
-    pub(super) async fn find(api: &Api, namespace: Option<&str>) -> anyhow::Result<Option<Self>> {
+    pub(super) async fn find(api: &ApiClient, namespace: Option<&str>) -> anyhow::Result<Option<Self>> {
         let found = match list(api, namespace).await {
             // Rights in that one namespace are enough. Finding nothing there proves nothing.
             Err(error) if error.code() == Some(403) && namespace.is_none() => {
@@ -37,11 +38,11 @@ impl Installation {
     }
 
     pub(super) fn namespace(&self) -> &str {
-        self.0["metadata"]["namespace"].as_str().unwrap_or_default()
+        self.0.metadata.namespace.as_deref().unwrap_or_default()
     }
 
     pub(super) fn config(&self) -> anyhow::Result<Config> {
-        let file = self.0["data"][FILE].as_str();
+        let file = self.0.data.as_ref().and_then(|data| data.get(FILE));
         let file = file.with_context(|| format!("ConfigMap {} has no {FILE}", self.name()))?;
         Config::parse(file.as_bytes()).with_context(|| {
             format!("{FILE} of ConfigMap {} is broken, or is for a newer Holdfast than this", self.name())
@@ -49,15 +50,11 @@ impl Installation {
     }
 
     fn name(&self) -> String {
-        format!("{}/{}", self.namespace(), self.0["metadata"]["name"].as_str().unwrap_or_default())
+        format!("{}/{}", self.namespace(), self.0.metadata.name.as_deref().unwrap_or_default())
     }
 }
 
-async fn list(api: &Api, namespace: Option<&str>) -> Result<Vec<Installation>, Error> {
-    let url = match namespace {
-        Some(namespace) => Url::at("/api/v1/namespaces").then(namespace).then("configmaps"),
-        None => Url::at("/api/v1/configmaps"),
-    };
-    let list = api.call_json(Verb::List, &url.with("labelSelector", LABELS)).await?;
-    Ok(list["items"].as_array().into_iter().flatten().cloned().map(Installation).collect())
+async fn list(api: &ApiClient, namespace: Option<&str>) -> Result<Vec<Installation>, Error> {
+    let maps = Api::<ConfigMap>::all(api.kube()).constrain(namespace.unwrap_or_default());
+    Ok(maps.list(&ListParams::default().labels(LABELS)).await?.into_iter().map(Installation).collect())
 }

@@ -4,15 +4,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context as _;
-use futures::{StreamExt, stream};
-use holdfast_cluster::Cluster;
-use holdfast_cluster::api::{self, Url, Verb};
 use holdfast_cluster::metrics::Metrics;
-use holdfast_core::caller::Caller;
+use holdfast_cluster::{Cluster, client};
 use holdfast_core::config::Config;
-use holdfast_core::context::{Context, Identity};
-use holdfast_core::facts::{Answers, Cache, Feed, Need, Query, Snapshot, consult};
-use holdfast_core::object::{Key, Object, Resource};
+use holdfast_core::engine::{Context, Identity};
+use holdfast_core::facts::{Answers, Cache, Need, Query, Snapshot, WatchKind, consult};
+use holdfast_core::k8s::caller::Caller;
+use holdfast_core::k8s::object::{Key, Object, Resource};
 use jiff::Timestamp;
 
 use super::installation::{Installation, USUAL_NAMESPACE};
@@ -145,20 +143,20 @@ impl Session {
         self.overlay.insert(resource, object);
     }
 
-    /// Fills a feed, for the rules that go through all of it.
-    pub(super) async fn load(&mut self, feed: Feed, scope: &Scope) -> anyhow::Result<()> {
-        let (query, mut objects) = (scope.narrow(feed.query()), Vec::new());
+    /// Fills one index of the cache, for the rules that go through all of it.
+    pub(super) async fn load(&mut self, kind: WatchKind, scope: &Scope) -> anyhow::Result<()> {
+        let (query, mut objects) = (scope.narrow(kind.query()), Vec::new());
         self.each_page(&query, async |page| objects.extend(page))
             .await
             .with_context(|| cannot_list(&query))?;
         for object in objects.into_iter().chain(self.overlay.list(&query).cloned()) {
-            self.cache[feed].apply(object.meta().key(query.resource), object);
+            self.cache[kind].apply(object.meta().key(query.resource), object);
         }
         Ok(())
     }
 
     /// One object as it is stored.
-    pub(super) async fn stored(&self, key: &Key) -> Result<Option<Arc<Object>>, api::Error> {
+    pub(super) async fn stored(&self, key: &Key) -> Result<Option<Arc<Object>>, client::Error> {
         match &self.source {
             _ if !key.is_possible() => Ok(None),
             Source::Snapshot(snapshot) => Ok(snapshot.objects().get(key).cloned()),
@@ -174,7 +172,7 @@ impl Session {
         &self,
         query: &Query,
         mut visit: impl AsyncFnMut(Vec<Arc<Object>>),
-    ) -> Result<(), api::Error> {
+    ) -> Result<(), client::Error> {
         let cluster = match &self.source {
             Source::Cluster(cluster) => cluster,
             Source::Snapshot(snapshot) => {
@@ -194,24 +192,20 @@ impl Session {
 
     /// Runs `rule` until it has every fact that it asks for. Unlike a review, it has no limit on reads.
     pub(super) async fn settle<T>(&self, rule: impl Fn(Context<'_>) -> T) -> T {
-        let (config, identity, mut answers) = (&self.config, &self.identity, Answers::new());
-        loop {
-            let now = Timestamp::now();
-            let (result, needs) =
-                consult(&self.cache, &answers, |facts| rule(Context { config, identity, facts, now }));
-            if needs.is_empty() {
-                return result;
-            }
-            let fetches = stream::iter(needs).map(|need: Need| async move {
-                let below = match &self.source {
-                    Source::Snapshot(snapshot) => snapshot.answer(&need),
-                    Source::Cluster(cluster) => cluster.answer(&need).await,
-                };
-                let answer = self.overlay.answer_over(&need, below);
-                (need, answer)
-            });
-            answers.extend(fetches.buffer_unordered(READS_AT_ONCE).collect::<Vec<_>>().await);
-        }
+        let (config, identity) = (&self.config, &self.identity);
+        let ask = |answers: &Answers| {
+            consult(&self.cache, answers, |facts| {
+                rule(Context { config, identity, facts, now: Timestamp::now() })
+            })
+        };
+        let fetch = |need: Need| async move {
+            let below = match &self.source {
+                Source::Snapshot(snapshot) => snapshot.answer(&need),
+                Source::Cluster(cluster) => cluster.answer(&need).await,
+            };
+            self.overlay.answer_over(&need, below)
+        };
+        holdfast_cluster::settle(&mut Answers::new(), ask, fetch).await
     }
 }
 
@@ -226,9 +220,10 @@ pub(super) fn plural(resource: Resource) -> String {
 }
 
 /// RBAC answers 403 even for a kind that is not installed. Discovery, which is open to all, tells.
-async fn is_absent(cluster: &Cluster, resource: Resource, error: &api::Error) -> bool {
-    let group = Url::at("/apis").then(resource.endpoint().group);
-    error.code() == Some(403)
-        && resource.is_custom()
-        && cluster.api().call(Verb::Get, &group).await.is_err_and(|error| error.is_not_found())
+async fn is_absent(cluster: &Cluster, resource: Resource, error: &client::Error) -> bool {
+    if error.code() != Some(403) || !resource.is_custom() {
+        return false;
+    }
+    let groups = cluster.api().kube().list_api_groups().await;
+    groups.is_ok_and(|list| list.groups.iter().all(|group| group.name != resource.endpoint().group))
 }

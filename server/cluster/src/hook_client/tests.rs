@@ -2,8 +2,8 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use rustls::pki_types::PrivatePkcs8KeyDer;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpListener;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 
 use super::*;
@@ -98,11 +98,11 @@ async fn only_200_and_204_end_the_hook() {
         ("HTTP/1.1 200 OK\r\ncontent-length: 999999999\r\n\r\nnever finished", Ok(())),
         ("HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\n\r\n", Ok(())),
         (&padded(16_000), Ok(())),
-        (&padded(16_384), Err("the answer's headers are too large")),
-        ("HTTP/1.1 202 Accepted\r\n\r\n", Err("the answer was 202 Accepted")),
-        ("HTTP/1.1 503 secret\r\n\r\nsecret", Err("the answer was 503 Service Unavailable")),
-        (&redirect, Err("the answer was 307 Temporary Redirect")),
-        ("\x1b[2Jsecret\r\n\r\n", Err("the answer is not HTTP/1")),
+        (&padded(16_384), Err("answer's headers are too large")),
+        ("HTTP/1.1 202 Accepted\r\n\r\n", Err("HTTP 202")),
+        ("HTTP/1.1 503 secret\r\n\r\nsecret", Err("HTTP 503")),
+        (&redirect, Err("HTTP 307")),
+        ("\x1b[2Jsecret\r\n\r\n", Err("answer is not HTTP/1")),
     ] {
         let outcome = pod.asked("/", reply).await.0.map_err(|error| error.to_string());
         assert_eq!(outcome, expected.map_err(str::to_owned), "{reply:.40?}");
@@ -119,7 +119,7 @@ async fn tells_a_closed_port_from_a_closed_connection() {
     let not_listening = tokio::net::TcpSocket::new_v4().unwrap();
     not_listening.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let hook = HookRequest { port: not_listening.local_addr().unwrap().port(), ..pod.hook("/") };
-    assert_eq!(ask(&hook).await, Err(HookError::Connect(io::ErrorKind::ConnectionRefused)));
+    assert_eq!(ask(&hook).await.unwrap_err().to_string(), "connection refused");
 }
 
 #[tokio::test]
@@ -133,7 +133,19 @@ async fn the_timeout_covers_the_handshake_but_not_the_answer() {
     assert_eq!(both(ask_within(&pod.hook("/"), SHORT), slow).await.0, Ok(()));
 
     let hook = HookRequest { tls: true, ..pod.hook("/") };
-    assert_eq!(ask_within(&hook, SHORT).await, Err(HookError::Connect(io::ErrorKind::TimedOut)));
+    assert_eq!(ask_within(&hook, SHORT).await.unwrap_err().to_string(), "timed out");
+}
+
+#[tokio::test]
+async fn https_to_a_plain_port_is_a_failed_handshake() {
+    let pod = Pod::start().await;
+    let hook = HookRequest { tls: true, ..pod.hook("/") };
+    let plain = async {
+        let mut stream = pod.accept().await;
+        stream.write_all(OK.as_bytes()).await.unwrap();
+        stream
+    };
+    assert_eq!(both(ask(&hook), plain).await.0, Err(HookError::Handshake));
 }
 
 #[tokio::test]
@@ -151,9 +163,8 @@ async fn giving_up_closes_the_connection() {
 async fn https_takes_a_self_signed_certificate_for_another_name() {
     let issued = rcgen::generate_simple_self_signed(["elsewhere".to_owned()]).unwrap();
     let key = PrivatePkcs8KeyDer::from(issued.signing_key.serialize_der());
-    let config = rustls::ServerConfig::builder_with_provider(tls::provider().into())
-        .with_safe_default_protocol_versions()
-        .unwrap()
+    #[allow(deprecated, reason = "ring is the one provider")]
+    let config = rustls::ServerConfig::builder()
         .with_no_client_auth()
         .with_single_cert(vec![issued.cert.der().clone()], key.into());
     let acceptor = tokio_rustls::TlsAcceptor::from(Arc::new(config.unwrap()));

@@ -17,8 +17,8 @@ use tokio::time::{Instant, sleep};
 use tracing::warn;
 
 use super::Leader;
+use crate::cluster::Change;
 use crate::retry::Backoff;
-use crate::watch::Change;
 
 const PATIENCE: Duration = Duration::from_secs(15);
 /// Changes come in bursts, as when a node pool is scaled down.

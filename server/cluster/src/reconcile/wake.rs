@@ -7,7 +7,7 @@ use holdfast_core::names::{PRE_DELETE, STATE};
 use holdfast_core::object::{Key, Node, Object, Pod, Resource};
 use holdfast_core::rules::pre_delete::unit_of;
 
-use crate::watch::Change;
+use crate::cluster::Change;
 
 pub(super) fn concerned(Change { feed, old, new }: &Change, cache: &Cache) -> BTreeSet<Key> {
     let versions = || old.iter().chain(new).map(AsRef::as_ref);

@@ -4,15 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
-use holdfast_cluster::api::{Api, Error, Listed, WatchEvent};
+use anyhow::Context as _;
+use futures::{Stream, StreamExt, TryStreamExt, stream};
+use holdfast_cluster::client::{ApiClient, WatchEvent};
 use holdfast_core::facts::Query;
 use holdfast_core::object::{Key, Object, Pod, Resource};
 use holdfast_core::status::{Entry, Roll};
 use jiff::Timestamp;
 use strum::IntoEnumIterator;
-use tokio::sync::mpsc;
-use tokio::time::{sleep, timeout};
 
 use super::{entries, row, table};
 use crate::cli::Exit;
@@ -21,16 +20,13 @@ use crate::cli::session::{Scope, Session, cannot_list};
 
 /// The state in the last row of a pod that is gone or is no longer kept.
 const RELEASED: &str = "Released";
-const WATCH_SPAN: Duration = Duration::from_secs(60);
 /// Time running out and workflows moving on change no pod, so they send no event.
 const RECHECK: Duration = Duration::from_secs(5);
-const PAUSE: Duration = Duration::from_secs(1);
 
-enum News {
+enum Update {
     Listed(Roll, Vec<Arc<Object>>),
     Applied(Roll, Object),
     Deleted(Roll, Object),
-    Failed(anyhow::Error),
 }
 
 /// The pods on each roll, and the entry that was last printed for each.
@@ -40,14 +36,20 @@ struct Board {
     shown: BTreeMap<(Roll, Key), Entry>,
 }
 
-pub(super) async fn run(session: &Session, api: &Api, scope: &Scope, format: Format) -> anyhow::Result<Exit> {
-    let (tell, mut news) = mpsc::channel(64);
+pub(super) async fn run(
+    session: &Session,
+    api: &ApiClient,
+    scope: &Scope,
+    format: Format,
+) -> anyhow::Result<Exit> {
+    let mut watches = stream::SelectAll::new();
     let (mut board, mut changed) = (Board::default(), Vec::new());
     for roll in Roll::iter() {
-        let query = scope.narrow(roll.query());
-        let (pods, from) = list(api, &query).await?;
-        changed.extend(board.take_in(session, News::Listed(roll, pods)).await?);
-        tokio::spawn(follow(api.clone(), roll, query, from, tell.clone()));
+        let mut updates = updates(api, roll, scope.narrow(roll.query())).boxed();
+        if let Some(listed) = updates.try_next().await? {
+            changed.extend(board.update(session, listed).await);
+        }
+        watches.push(updates);
     }
     let (mut table, mut recheck) = (table(scope), tokio::time::interval(RECHECK));
     loop {
@@ -63,7 +65,7 @@ pub(super) async fn run(session: &Session, api: &Api, scope: &Scope, format: For
             return Ok(Exit::Yes);
         }
         changed = tokio::select! {
-            Some(news) = news.recv() => board.take_in(session, news).await?,
+            Some(update) = watches.next() => board.update(session, update?).await,
             _ = recheck.tick() => board.recheck(session).await,
         };
     }
@@ -71,13 +73,12 @@ pub(super) async fn run(session: &Session, api: &Api, scope: &Scope, format: For
 
 impl Board {
     /// Returns the entries that have changed.
-    async fn take_in(&mut self, session: &Session, news: News) -> anyhow::Result<Vec<Entry>> {
+    async fn update(&mut self, session: &Session, update: Update) -> Vec<Entry> {
         let key = |pod: &Object| pod.meta().key(Resource::Pod);
-        let (roll, mut touched, present) = match news {
-            News::Failed(error) => return Err(error),
-            News::Applied(roll, pod) => (roll, vec![key(&pod)], vec![Arc::new(pod)]),
-            News::Deleted(roll, pod) => (roll, vec![key(&pod)], Vec::new()),
-            News::Listed(roll, pods) => (roll, self.keys(roll).cloned().collect(), pods),
+        let (roll, mut touched, present) = match update {
+            Update::Applied(roll, pod) => (roll, vec![key(&pod)], vec![Arc::new(pod)]),
+            Update::Deleted(roll, pod) => (roll, vec![key(&pod)], Vec::new()),
+            Update::Listed(roll, pods) => (roll, self.keys(roll).cloned().collect(), pods),
         };
         for key in &touched {
             self.pods.remove(&(roll, key.clone()));
@@ -88,7 +89,7 @@ impl Board {
         }
         touched.sort();
         touched.dedup();
-        Ok(self.judge(session, roll, touched).await)
+        self.judge(session, roll, touched).await
     }
 
     async fn recheck(&mut self, session: &Session) -> Vec<Entry> {
@@ -127,58 +128,23 @@ impl Board {
     }
 }
 
-async fn list(api: &Api, query: &Query) -> anyhow::Result<(Vec<Arc<Object>>, Listed)> {
-    let (mut pages, mut pods) = (api.pages(query), Vec::new());
-    while let Some(page) = pages.next().await.with_context(|| cannot_list(query))? {
-        pods.extend(page.into_iter().map(Arc::new));
-    }
-    Ok((pods, pages.finish().with_context(|| cannot_list(query))?))
-}
-
 /// A watch that breaks is mended by a new list. Only a list that fails, or a lack of rights, ends it.
-async fn follow(api: Api, roll: Roll, query: Query, mut from: Listed, tell: mpsc::Sender<News>) {
-    let error = loop {
-        let watched = timeout(WATCH_SPAN * 2, relay(&api, roll, &query, &mut from, &tell)).await;
-        sleep(PAUSE).await;
-        match watched {
-            Ok(Ok(())) => {}
-            Ok(Err(error)) if error.code() == Some(403) => {
-                break anyhow::Error::new(error).context("cannot watch pods");
+fn updates(api: &ApiClient, roll: Roll, query: Query) -> impl Stream<Item = anyhow::Result<Update>> + use<> {
+    stream::try_unfold((api.watcher(query.clone()), query), move |(mut watcher, query)| async move {
+        let mut listed = None;
+        let update = loop {
+            match watcher.next().await {
+                Ok(WatchEvent::ListStarted) => listed = Some(Vec::new()),
+                Ok(WatchEvent::Listed(pod)) => listed.get_or_insert_default().push(Arc::new(pod)),
+                Ok(WatchEvent::ListEnded) => break Update::Listed(roll, listed.unwrap_or_default()),
+                Ok(WatchEvent::Applied(pod)) => break Update::Applied(roll, pod),
+                Ok(WatchEvent::Deleted(pod)) => break Update::Deleted(roll, pod),
+                Ok(WatchEvent::UpToDate) => {}
+                Err(error) if listed.is_some() => return Err(error).context(cannot_list(&query)),
+                Err(error) if error.code() == Some(403) => return Err(error).context("cannot watch pods"),
+                Err(_) => watcher.relist(),
             }
-            _ => match list(&api, &query).await {
-                Ok((pods, listed)) => {
-                    from = listed;
-                    _ = tell.send(News::Listed(roll, pods)).await;
-                }
-                Err(error) => break error,
-            },
-        }
-    };
-    _ = tell.send(News::Failed(error)).await;
-}
-
-async fn relay(
-    api: &Api,
-    roll: Roll,
-    query: &Query,
-    from: &mut Listed,
-    tell: &mpsc::Sender<News>,
-) -> Result<(), Error> {
-    let mut watch = api.watch(query, from, WATCH_SPAN).await?;
-    while let Some(event) = watch.next().await? {
-        let (version, news) = match event {
-            WatchEvent::Applied(pod) => {
-                (pod.meta().resource_version.to_string(), Some(News::Applied(roll, pod)))
-            }
-            WatchEvent::Deleted(pod) => {
-                (pod.meta().resource_version.to_string(), Some(News::Deleted(roll, pod)))
-            }
-            WatchEvent::Bookmark(version) => (version, None),
         };
-        from.resource_version = version;
-        if let Some(news) = news {
-            _ = tell.send(news).await;
-        }
-    }
-    Ok(())
+        Ok(Some((update, (watcher, query))))
+    })
 }

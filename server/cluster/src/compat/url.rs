@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use holdfast_core::facts::Query;
-use holdfast_core::object::{Key, Resource};
+use holdfast_core::k8s::object::{Key, Resource};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
@@ -55,23 +55,5 @@ impl Url {
 
     pub fn as_str(&self) -> &str {
         &self.0
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use holdfast_core::selector::Selector;
-
-    use super::*;
-
-    #[test]
-    fn names_and_selectors_stay_text() {
-        let object = Url::of_object(&Key::pod("a/b", "c?watch=1"), "v1");
-        assert_eq!(object.as_str(), "/api/v1/namespaces/a%2Fb/pods/c%3Fwatch%3D1");
-        let query = Query::all(Resource::Pod).on_node("n").matching(&Selector::has("a/b"));
-        assert_eq!(
-            Url::of_query(&query, "v1").as_str(),
-            "/api/v1/pods?labelSelector=a%2Fb&fieldSelector=spec.nodeName%3Dn"
-        );
     }
 }

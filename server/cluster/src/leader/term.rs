@@ -1,4 +1,4 @@
-//! One unbroken spell as leader.
+//! The time from winning the Lease to losing it.
 
 use std::sync::Arc;
 

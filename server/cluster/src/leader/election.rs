@@ -3,6 +3,9 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use k8s_openapi::api::coordination::v1::LeaseSpec;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -80,21 +83,27 @@ impl<'a> Observer<'a> {
 
 /// The spec that takes or renews a Lease whose spec is `old`.
 pub(super) fn claimed(old: &Value, identity: &str, lease: Duration, now: Timestamp) -> Value {
-    // The API server takes exactly six decimals.
-    let now = json!(format!("{now:.6}"));
-    let renewal = Record::read(old).is_held_by(identity);
-    let transitions = old["leaseTransitions"].as_i64().map_or(0, |count| count + i64::from(!renewal));
-    json!({
-        "holderIdentity": identity,
-        "leaseDurationSeconds": lease.as_secs(),
-        "acquireTime": if renewal { &old["acquireTime"] } else { &now },
-        "renewTime": now,
-        "leaseTransitions": transitions.clamp(0, i32::MAX.into()),
+    let is_renewal = Record::read(old).is_held_by(identity);
+    let acquired = MicroTime::deserialize(&old["acquireTime"]).ok().filter(|_| is_renewal);
+    json!(LeaseSpec {
+        holder_identity: Some(identity.into()),
+        lease_duration_seconds: lease.as_secs().try_into().ok(),
+        acquire_time: acquired.or(Some(MicroTime(now))),
+        renew_time: Some(MicroTime(now)),
+        lease_transitions: Some(
+            transitions(old).map_or(0, |count| count.saturating_add((!is_renewal).into()))
+        ),
+        ..LeaseSpec::default()
     })
 }
 
 pub(super) fn released(old: &Value) -> Value {
-    json!({ "leaseDurationSeconds": RELEASED_SECONDS, "leaseTransitions": old["leaseTransitions"] })
+    let lease_duration_seconds = RELEASED_SECONDS.try_into().ok();
+    json!(LeaseSpec { lease_duration_seconds, lease_transitions: transitions(old), ..LeaseSpec::default() })
+}
+
+fn transitions(spec: &Value) -> Option<i32> {
+    spec["leaseTransitions"].as_u64()?.try_into().ok()
 }
 
 #[cfg(test)]

@@ -1,0 +1,187 @@
+//! Requests to the API server, through kube's `Api`, with the core's narrow views as their results.
+//!
+//! Each is counted and has a deadline. None is repeated: its caller knows whether that is worth it.
+
+pub mod connect;
+mod error;
+mod list;
+mod proxy;
+mod raw;
+mod watcher;
+
+use std::time::Duration;
+
+use holdfast_core::k8s::caller::Caller;
+use holdfast_core::k8s::object::{Key, Object, Resource};
+use http::{HeaderValue, Method, Request, Response, header};
+use k8s_openapi::api::authentication::v1::SelfSubjectReview;
+use k8s_openapi::api::core::v1::Pod;
+use kube::Api;
+use kube::api::{DeleteParams, EvictParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::client::Body;
+use kube::core::Status;
+use serde::Serialize;
+
+pub use self::error::Error;
+pub use self::list::Pages;
+pub(crate) use self::raw::{Raw, api_resource};
+pub use self::watcher::{WatchEvent, Watcher};
+use crate::metrics::Metrics;
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+pub(crate) const USER_AGENT: &str = concat!("holdfast/", env!("CARGO_PKG_VERSION"));
+
+#[derive(Clone)]
+pub struct ApiClient {
+    plain: kube::Client,
+    counted: kube::Client,
+}
+
+impl ApiClient {
+    pub fn new(client: kube::Client, metrics: Metrics) -> Self {
+        let (plain, namespace) = (client.clone(), client.default_namespace().to_owned());
+        let service = tower::service_fn(move |request| send(client.clone(), metrics.clone(), request));
+        Self { plain, counted: kube::Client::new(service, namespace) }
+    }
+
+    /// The client that this was made from, which counts nothing and has no deadline.
+    pub fn client(&self) -> &kube::Client {
+        &self.plain
+    }
+
+    /// For a typed `kube::Api`, whose requests are then counted and have the deadline.
+    pub fn kube(&self) -> kube::Client {
+        self.counted.clone()
+    }
+
+    pub async fn get(&self, key: &Key) -> Result<Option<Object>, Error> {
+        match self.in_any_version(key, |api| async move { api.get(&key.name).await }).await {
+            Err(error) if error.is_not_found() => Ok(None),
+            found => Ok(Some(found?.read(key.resource))),
+        }
+    }
+
+    /// Returns the object as it now is.
+    pub(crate) async fn patch<P: Serialize + std::fmt::Debug>(
+        &self,
+        key: &Key,
+        subresource: Option<&str>,
+        patch: &Patch<P>,
+    ) -> Result<Object, Error> {
+        let params = &PatchParams { field_manager: Some("holdfast".into()), ..PatchParams::default() };
+        let patched = self.in_any_version(key, |api| async move {
+            match subresource {
+                Some(subresource) => api.patch_subresource(subresource, &key.name, params, patch).await,
+                None => api.patch(&key.name, params, patch).await,
+            }
+        });
+        Ok(patched.await?.read(key.resource))
+    }
+
+    /// Deletes the object only if it has this UID, and this resourceVersion if one is given.
+    pub async fn delete(
+        &self,
+        key: &Key,
+        uid: &str,
+        version: Option<&str>,
+        dry_run: bool,
+    ) -> Result<(), Error> {
+        let params = &delete_params(uid, version, dry_run);
+        self.in_any_version(key, |api| async move { api.delete(&key.name, params).await.map(drop) }).await
+    }
+
+    pub(crate) async fn dry_run_eviction(&self, pod: &Key, uid: &str) -> Result<(), Error> {
+        let params = EvictParams {
+            delete_options: Some(delete_params(uid, None, true)),
+            // In the URL too, since other webhooks learn of a dry run only from there.
+            post_options: PostParams { dry_run: true, ..PostParams::default() },
+        };
+        Ok(Api::<Pod>::namespaced(self.kube(), &pod.namespace).evict(&pod.name, &params).await.map(drop)?)
+    }
+
+    /// The user and groups that the API server takes this client for.
+    pub async fn whoami(&self) -> Result<Caller, Error> {
+        let api = Api::<SelfSubjectReview>::all(self.kube());
+        let review = api.create(&PostParams::default(), &SelfSubjectReview::default()).await?;
+        let user = review.status.and_then(|status| status.user_info);
+        serde_json::to_value(user).and_then(serde_json::from_value).map_err(Error::unreadable)
+    }
+
+    /// Makes a call on one object, in the first version of its kind that has it.
+    async fn in_any_version<T, F>(&self, key: &Key, call: impl Fn(Api<Raw>) -> F) -> Result<T, Error>
+    where
+        F: Future<Output = kube::Result<T>>,
+    {
+        let mut result = Err(Error::TimedOut);
+        for version in key.resource.endpoint().versions {
+            let api = raw_api(self.kube(), key.resource, version, Some(&key.namespace));
+            result = call(api).await.map_err(Error::from);
+            if !result.as_ref().is_err_and(Error::is_not_found) {
+                break;
+            }
+        }
+        result
+    }
+}
+
+pub(crate) fn raw_api(
+    client: kube::Client,
+    kind: Resource,
+    version: &str,
+    namespace: Option<&str>,
+) -> Api<Raw> {
+    match namespace.filter(|_| kind.is_namespaced()) {
+        Some(namespace) => Api::namespaced_with(client, namespace, &api_resource(kind, version)),
+        None => Api::all_with(client, &api_resource(kind, version)),
+    }
+}
+
+fn delete_params(uid: &str, version: Option<&str>, dry_run: bool) -> DeleteParams {
+    let preconditions = Preconditions { uid: Some(uid.into()), resource_version: version.map(String::from) };
+    DeleteParams { dry_run, preconditions: Some(preconditions), ..DeleteParams::default() }
+}
+
+/// What every request goes through. The deadline covers the whole answer, or the start of a watch.
+async fn send(
+    client: kube::Client,
+    metrics: Metrics,
+    mut request: Request<Body>,
+) -> kube::Result<Response<Body>> {
+    request.headers_mut().insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
+    let verb = verb(&request);
+    let exchange = async {
+        let (head, body) = client.send(request).await?.into_parts();
+        let body = match (head.status.is_success(), verb) {
+            (true, "watch") => body,
+            (true, _) => body.collect_bytes().await?.into(),
+            // A proxy can answer with any text. kube would lose the code of one that is JSON.
+            (false, _) => {
+                let body = body.collect_bytes().await?;
+                let status = serde_json::from_slice(&body).ok().filter(|it: &Status| !it.message.is_empty());
+                let status =
+                    status.unwrap_or_else(|| Status::failure(String::from_utf8_lossy(&body).trim(), ""));
+                return Err(kube::Error::Api(status.with_code(head.status.as_u16()).boxed()));
+            }
+        };
+        Ok(Response::from_parts(head, body))
+    };
+    let result = tokio::time::timeout(TIMEOUT, exchange).await;
+    let result = result.unwrap_or_else(|_| Err(kube::Error::Service(Error::TimedOut.into())));
+    metrics.count_request(verb, result.as_ref().err());
+    result
+}
+
+/// As RBAC names it. kube attaches the name of the `Api` method to each request.
+fn verb(request: &Request<Body>) -> &'static str {
+    match (request.method(), request.extensions().get::<&'static str>()) {
+        (_, Some(&verb @ ("list" | "watch"))) => verb,
+        (&Method::POST, _) => "create",
+        (&Method::PUT, _) => "update",
+        (&Method::PATCH, _) => "patch",
+        (&Method::DELETE, _) => "delete",
+        _ => "get",
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,108 @@
+//! One attempt at a pod's HTTP hook.
+//!
+//! The URL is put together from an IP, a port and a path, and hyper's client knows no proxies or redirects. So
+//! nothing in a path or a reply can lead anywhere else.
+
+mod target;
+#[cfg(test)]
+mod tests;
+
+use std::error::Error;
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
+
+use http::{Method, Request, StatusCode, Uri, header};
+use hyper_timeout::TimeoutConnector;
+use hyper_util::client::legacy::{self, Client};
+use hyper_util::rt::TokioExecutor;
+use kube::client::{Body, ConfigExt};
+
+use crate::client::USER_AGENT;
+
+/// Covers the TLS handshake too.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const REPLY_HEAD_BYTES: usize = 16 << 10;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct HookRequest {
+    pub(crate) ip: IpAddr,
+    pub(crate) port: u16,
+    pub(crate) path: String,
+    pub(crate) method: &'static str,
+    pub(crate) tls: bool,
+}
+
+/// Its text is short, is the same for the same fault, and holds nothing that the pod wrote but its status code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum HookError {
+    #[error("invalid method or path")]
+    BadRequest,
+    /// Such as `connection refused` or `timed out`.
+    #[error("{0}")]
+    Connect(io::ErrorKind),
+    #[error("TLS handshake failed")]
+    Handshake,
+    #[error("connection closed with no answer")]
+    NoAnswer,
+    #[error("answer is not HTTP/1")]
+    NotHttp,
+    #[error("answer's headers are too large")]
+    HeadTooLarge,
+    #[error("HTTP {}", .0.as_u16())]
+    Status(StatusCode),
+}
+
+/// Succeeds on 200 or 204. A hook may take minutes to answer, so the deadline is the caller's:
+/// dropping the future closes the connection.
+pub(crate) async fn ask(request: &HookRequest) -> Result<(), HookError> {
+    ask_within(request, CONNECT_TIMEOUT).await
+}
+
+async fn ask_within(hook: &HookRequest, connect_timeout: Duration) -> Result<(), HookError> {
+    let request = build(hook).map_err(|_| HookError::BadRequest)?;
+    // As with the kubelet's probes, the certificate is not verified: few pods have one for their IP. A config
+    // that is made here has no credentials to send.
+    let mut tls = kube::Config::new(Uri::default());
+    (tls.accept_invalid_certs, tls.root_cert) = (true, Some(Vec::new()));
+    let mut connector =
+        TimeoutConnector::new(tls.rustls_https_connector().map_err(|_| HookError::Handshake)?);
+    connector.set_connect_timeout(Some(connect_timeout));
+    let client = Client::builder(TokioExecutor::new()).http1_max_buf_size(REPLY_HEAD_BYTES).build(connector);
+    match client.request(request).await?.status() {
+        StatusCode::OK | StatusCode::NO_CONTENT => Ok(()),
+        status => Err(HookError::Status(status)),
+    }
+}
+
+fn build(hook: &HookRequest) -> http::Result<Request<Body>> {
+    let (method, address) = (Method::try_from(hook.method)?, SocketAddr::new(hook.ip, hook.port).to_string());
+    let url = Uri::builder().scheme(if hook.tls { "https" } else { "http" }).authority(address.as_str());
+    let mut request = Request::builder()
+        .uri(url.path_and_query(target::origin_form(&hook.path)?).build()?)
+        .header(header::HOST, address)
+        .header(header::USER_AGENT, USER_AGENT)
+        .header(header::CONNECTION, "close");
+    if !method.is_safe() {
+        // Some servers answer 411 to a POST with no length.
+        request = request.header(header::CONTENT_LENGTH, 0);
+    }
+    request.method(method).body(Body::empty())
+}
+
+impl From<legacy::Error> for HookError {
+    fn from(error: legacy::Error) -> Self {
+        let mut causes = std::iter::successors(error.source(), |cause| (*cause).source());
+        if error.is_connect() {
+            return match causes.find_map(|cause| cause.downcast_ref::<io::Error>()).map(io::Error::kind) {
+                None | Some(io::ErrorKind::Other) => Self::Handshake,
+                Some(kind) => Self::Connect(kind),
+            };
+        }
+        match causes.find_map(|cause| cause.downcast_ref::<hyper::Error>()) {
+            Some(error) if error.is_parse_too_large() => Self::HeadTooLarge,
+            Some(error) if error.is_parse() => Self::NotHttp,
+            _ => Self::NoAnswer,
+        }
+    }
+}
