@@ -1,15 +1,14 @@
-//! Reading manifests, snapshots and config files.
+//! Reading files and standard input, and config from them.
 
 use std::fs;
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow};
 use holdfast_core::config::Config;
-use holdfast_core::facts::Snapshot;
 use holdfast_core::input;
 
-const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
+const CHART_VALUES: &[u8] = include_bytes!("../../charts/holdfast/values.yaml");
 
 /// The path that stands for standard input.
 pub(crate) const STDIN: &str = "-";
@@ -36,44 +35,7 @@ pub(crate) fn config(path: &Path) -> anyhow::Result<Config> {
     Config::parse(&read(path)?).map_err(|error| located(path, error))
 }
 
-pub(crate) fn snapshot(paths: &[PathBuf]) -> anyhow::Result<Snapshot> {
-    let mut snapshot = Snapshot::default();
-    for path in paths {
-        for file in manifests(path)? {
-            snapshot.add_file(&read(&file)?).map_err(|error| located(&file, error))?;
-        }
-    }
-    Ok(snapshot)
-}
-
-/// A file itself, or the YAML and JSON files in and below a folder, in order of name.
-pub(crate) fn manifests(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
-    if !path.is_dir() {
-        return Ok(vec![path.to_owned()]);
-    }
-    let mut files = Vec::new();
-    collect(path, &mut files).with_context(|| format!("cannot read {}", path.display()))?;
-    ensure!(!files.is_empty(), "{} has no .yaml, .yml or .json file", path.display());
-    files.sort();
-    Ok(files)
-}
-
-fn collect(folder: &Path, files: &mut Vec<PathBuf>) -> std::io::Result<()> {
-    for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        let path = entry.path();
-        // A mounted ConfigMap has each file a second time under `..data`.
-        if entry.file_name().as_encoded_bytes().starts_with(b".") {
-            continue;
-        }
-        if entry.file_type()?.is_dir() {
-            collect(&path, files)?;
-        } else if path
-            .extension()
-            .is_some_and(|own| EXTENSIONS.iter().any(|known| own.eq_ignore_ascii_case(known)))
-        {
-            files.push(path);
-        }
-    }
-    Ok(())
+/// A config file, or a values file of the chart.
+pub(crate) fn config_or_values(path: &Path) -> anyhow::Result<Config> {
+    Config::parse_config_or_values(&read(path)?, CHART_VALUES).map_err(|error| located(path, error))
 }

@@ -4,6 +4,7 @@ pub mod cli;
 mod files;
 mod flags;
 pub mod http;
+mod manifests;
 mod serve;
 
 use std::process::ExitCode;

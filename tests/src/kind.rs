@@ -32,6 +32,7 @@ pub const NODE_UPGRADE_JOB: Kind = Kind::new("operations.kubeedge.io/v1alpha2", 
 pub const CONFIG_UPDATE_JOB: Kind = Kind::new("operations.kubeedge.io/v1alpha2", "ConfigUpdateJob");
 pub const IMAGE_PULL_JOB: Kind = Kind::new("apps.kruise.io/v1beta1", "ImagePullJob");
 pub const IMAGE_LIST_PULL_JOB: Kind = Kind::new("apps.kruise.io/v1beta1", "ImageListPullJob");
+pub const ADVANCED_CRON_JOB: Kind = Kind::new("apps.kruise.io/v1beta1", "AdvancedCronJob");
 pub const KRUISE_DAEMON_SET: Kind = Kind::new("apps.kruise.io/v1beta1", "DaemonSet");
 
 /// Every served version of KubeEdge's jobs.

@@ -13,6 +13,7 @@ mod tests;
 use std::fmt;
 
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 pub use self::document::Document;
 use self::parse::Limits;
@@ -45,11 +46,41 @@ impl Error {
 
 /// The objects in a YAML or JSON file, in order, with lists flattened and empty documents left out.
 pub fn documents(bytes: &[u8]) -> Result<Vec<Document>, Error> {
-    let mut documents = Vec::new();
-    for root in parse::roots(decode(bytes)?, MANIFEST)?.0 {
-        root.flatten(&mut documents)?;
+    flatten(parse::roots(decode(bytes)?, MANIFEST)?.0)
+}
+
+/// The same for a file that may be something else, such as a chart's values or a JSON patch. That gives `None`.
+pub fn documents_if_manifest(bytes: &[u8]) -> Result<Option<Vec<Document>>, Error> {
+    let text = decode(bytes)?;
+    let is_template = text.lines().any(|line| {
+        line.split_once("{{")
+            .is_some_and(|(_, action)| [".Values", ".Release"].iter().any(|name| action.contains(name)))
+    });
+    match parse::roots(text, MANIFEST) {
+        Ok((roots, _)) if roots.iter().any(|root| is_meant_as_object(&root.value)) => {
+            flatten(roots).map(Some)
+        }
+        Err(error) if !is_template => Err(error),
+        _ => Ok(None),
     }
-    documents.iter().flat_map(Document::repeated_keys).next().map_or(Ok(()), Err)?;
+}
+
+/// Takes in objects that lack a field, so that they are reported. `Chart.yaml` has an `apiVersion`, and values
+/// may have a `kind`, so one such field is not enough.
+fn is_meant_as_object(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(|item| !item.is_string() && is_meant_as_object(item)),
+        Value::String(text) => text.contains("apiVersion"),
+        _ => {
+            ["apiVersion", "kind", "metadata", "items"].iter().filter(|key| value.get(key).is_some()).count()
+                > 1
+        }
+    }
+}
+
+fn flatten(roots: Vec<Document>) -> Result<Vec<Document>, Error> {
+    let mut documents = Vec::new();
+    roots.into_iter().try_for_each(|root| root.flatten(&mut documents))?;
     Ok(documents)
 }
 
@@ -57,12 +88,17 @@ pub fn documents(bytes: &[u8]) -> Result<Vec<Document>, Error> {
 ///
 /// Where `T` wants a string, any scalar gives its source text. Where it wants a struct, null gives `{}`.
 pub fn typed<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
-    settings::read(decode(bytes)?, SETTINGS)
+    settings::read(decode(bytes)?, SETTINGS, None)
+}
+
+/// The same, merged over `defaults` as Helm merges values: maps are merged, lists replaced, and null removes a key.
+pub(crate) fn typed_over<T: DeserializeOwned>(bytes: &[u8], defaults: Value) -> Result<T, Error> {
+    settings::read(decode(bytes)?, SETTINGS, Some(defaults))
 }
 
 /// The same for the settings in an annotation.
 pub(crate) fn annotation<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
-    settings::read(decode(text.as_bytes())?, ANNOTATION)
+    settings::read(decode(text.as_bytes())?, ANNOTATION, None)
 }
 
 fn decode(bytes: &[u8]) -> Result<String, Error> {

@@ -1,37 +1,38 @@
 //! `holdfast check`.
 
+mod ci;
+mod report;
+mod table;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
-use holdfast_core::decision::Decision;
-use holdfast_core::facts::{Feed, complete_manifest, read_manifest};
-use holdfast_core::input::{self, Document};
-use holdfast_core::object::{Key, Object, Resource};
-use holdfast_core::preview::Outcome;
-use holdfast_core::rules;
-use holdfast_core::subject::Subject;
-use json_patch::PatchOperation;
-use serde::Serialize;
-use serde_json::Value;
-use similar::{ChangeTag, TextDiff};
+use glob::{Pattern, PatternError};
+use holdfast_core::engine::{Code, Decision, Severity, Subject};
+use holdfast_core::facts::{WatchKind, complete_manifest, read_manifest};
+use holdfast_core::input::Document;
+use holdfast_core::k8s::object::{Key, Object, Resource};
 
+use self::report::{Broken, Report};
 use super::Exit;
-use super::output::{self, BOLD, DIM, GREEN, OutputArgs, PLAIN, RED, Reported, paint};
-use super::session::{READS_AT_ONCE, Scope, Session, SessionArgs};
+use super::output::{self, OutputArgs};
+use super::session::{READS_AT_ONCE, Scope, Session, SessionArgs, UseCluster};
 use super::target::{parse_namespace, singular};
-use crate::files;
+use crate::{files, manifests};
 
 const EXAMPLES: &str = "\
 Examples:
   holdfast check -f job.yaml
+  holdfast check -f deploy/ --exclude vendor --offline --strict -o github
   helm template ./chart | holdfast check -f - --snapshot nodes.yaml";
 
 /// Show the verdicts and patches that manifests would get
 ///
 /// An object that exists already is judged as an update. Namespaces, nodes and other objects in the input
-/// count as applied. Nothing is written. Exits 0 if all are admitted, and 1 if any is refused.
+/// count as applied. Nothing is written. Exits 0 if all are admitted, 1 if any is refused, and 2 if a file is
+/// broken or a verdict is unknown.
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
@@ -39,97 +40,123 @@ pub(crate) struct Args {
     #[arg(short, long, value_name = "PATH", num_args = 1.., required = true)]
     filename: Vec<PathBuf>,
 
+    /// Leave out the files and folders whose paths end in a match (repeatable)
+    #[arg(long, value_name = "GLOB", value_parser = parse_glob)]
+    exclude: Vec<Pattern>,
+
     /// The namespace of objects that name none [default: the context's]
     #[arg(short, long, value_parser = parse_namespace)]
     namespace: Option<String>,
 
-    #[command(flatten)]
-    output: OutputArgs,
+    /// Exit 1 on a warning too
+    #[arg(long)]
+    strict: bool,
+
+    /// Use no cluster, and let a verdict that depends on one pass as unknown
+    #[arg(long, conflicts_with_all = ["snapshot", "kubeconfig", "context"])]
+    offline: bool,
+
+    /// How to print the report
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: Format,
+
     #[command(flatten)]
     session: SessionArgs,
 }
 
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum Format {
+    Table,
+    Json,
+    Yaml,
+    Sarif,
+    Junit,
+    Github,
+}
+
+fn parse_glob(text: &str) -> Result<Pattern, PatternError> {
+    Pattern::new(text.trim_start_matches("./").trim_end_matches('/'))
+}
+
 /// An object of a kind that the rules read.
-struct Manifest {
-    file: String,
-    document: Document,
+struct Manifest<'a> {
+    /// Its place among all documents.
+    index: usize,
+    document: &'a Document,
     key: Key,
     object: Object,
 }
 
-#[derive(Serialize)]
-struct Report {
-    verdict: Outcome,
-    items: Vec<Item>,
-    /// How many objects no rule is about.
-    skipped: usize,
-}
-
-#[derive(Serialize)]
-struct Item {
-    file: String,
-    line: usize,
-    kind: &'static str,
-    namespace: Option<String>,
-    name: String,
-    operation: &'static str,
-    verdict: Outcome,
-    findings: Vec<Located>,
-    patch: Vec<PatchOperation>,
-    #[serde(skip)]
-    title: String,
-    #[serde(skip)]
-    manifest: Value,
-}
-
-#[derive(Serialize)]
-struct Located {
-    #[serde(flatten)]
-    finding: Reported,
-    line: usize,
+/// What the rules made of a manifest.
+struct Judged {
+    key: Key,
+    is_update: bool,
+    decision: Decision,
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     let inputs = args.filename.iter().chain(&args.session.snapshot).chain(&args.session.config);
     let from_stdin = inputs.filter(|path| *path == Path::new(files::STDIN)).count();
     ensure!(from_stdin <= 1, "standard input can be read only once");
-    let documents = read(&args.filename)?;
-    let total = documents.len();
 
-    let mut session = args.session.open().await?;
-    let namespace = args.namespace.as_deref().unwrap_or(session.default_namespace());
-    let mut manifests = Vec::new();
-    for (path, document) in documents {
-        let found = read_manifest(&document, namespace).map_err(|error| files::located(&path, error))?;
-        manifests.extend(found.map(|(resource, object)| Manifest {
-            file: files::name(&path),
-            document,
-            key: object.meta().key(resource),
-            object,
-        }));
-    }
-
-    let items = judge(&mut session, manifests).await?;
-    let verdict = items.iter().map(|item| item.verdict).fold(Outcome::Admitted, Outcome::max);
-    args.output.print(&Report { verdict, skipped: total - items.len(), items }, render)?;
-    Ok(verdict.into())
-}
-
-fn read(paths: &[PathBuf]) -> anyhow::Result<Vec<(PathBuf, Document)>> {
-    let mut all = Vec::new();
-    for path in paths {
-        for file in files::manifests(path)? {
-            let documents =
-                input::documents(&files::read(&file)?).map_err(|error| files::located(&file, error))?;
-            all.extend(documents.into_iter().map(|document| (file.clone(), document)));
+    let (mut report, mut documents) = (Report::default(), Vec::new());
+    for manifests::File { path, documents: read } in manifests::read(&args.filename, &args.exclude)? {
+        match read {
+            Ok(Some(read)) => {
+                documents.extend(read.into_iter().map(|document| (files::name(&path), document)))
+            }
+            Ok(None) => report.skipped_files += 1,
+            Err(error) => report.errors.push(Broken::new(files::name(&path), error)),
         }
     }
     // A `helm template` that failed must not pass for a clean check.
-    ensure!(!all.is_empty(), "the input has no objects");
-    Ok(all)
+    ensure!(
+        !documents.is_empty() || !report.errors.is_empty(),
+        "the input has no objects{}",
+        table::skipped_files(&report)
+    );
+    if !documents.is_empty() {
+        check(&args, &documents, &mut report).await?;
+    }
+
+    print(&report, &args)?;
+    report.errors.iter().for_each(output::error);
+    Ok(report.exit(args.strict, args.offline))
 }
 
-async fn judge(session: &mut Session, mut manifests: Vec<Manifest>) -> anyhow::Result<Vec<Item>> {
+async fn check(args: &Args, documents: &[(String, Document)], report: &mut Report) -> anyhow::Result<()> {
+    let use_cluster = if args.offline { UseCluster::Never } else { UseCluster::IfConfigured };
+    let mut session = args.session.open_with(use_cluster).await?;
+    let namespace = args.namespace.as_deref().unwrap_or(session.default_namespace());
+    let (mut manifests, mut readable) = (Vec::new(), Vec::new());
+    for (file, document) in documents {
+        match read_manifest(document, namespace) {
+            Ok(found) => {
+                let index = readable.len();
+                manifests.extend(found.map(|(resource, object)| Manifest {
+                    index,
+                    document,
+                    key: object.meta().key(resource),
+                    object,
+                }));
+                readable.push((file, document, None));
+            }
+            Err(error) => report.errors.push(Broken::new(file.clone(), error)),
+        }
+    }
+    for (index, judged) in judge(&mut session, manifests).await? {
+        readable[index].2 = Some(judged);
+    }
+    for (file, document, judged) in readable {
+        report.add(file, document, judged);
+    }
+    Ok(())
+}
+
+async fn judge(
+    session: &mut Session,
+    mut manifests: Vec<Manifest<'_>>,
+) -> anyhow::Result<Vec<(usize, Judged)>> {
     let caller = session.caller().await?;
     let reads = stream::iter(&manifests).map(|manifest| stored(session, &manifest.key));
     let stored: Vec<_> = reads.buffered(READS_AT_ONCE).try_collect().await?;
@@ -140,16 +167,27 @@ async fn judge(session: &mut Session, mut manifests: Vec<Manifest>) -> anyhow::R
         session.lay_over(key.resource, object.clone());
     }
     if manifests.iter().any(|manifest| Resource::JOBS.contains(&manifest.key.resource)) {
-        session.load(Feed::Nodes, &Scope(None)).await?;
+        session.load(WatchKind::Nodes, &Scope(None)).await?;
     }
     let writes = manifests.iter().zip(&stored).filter_map(|(manifest, old)| {
         Some((manifest, old.is_some(), Subject::of_write(&manifest.object, old.as_deref(), &caller)?))
     });
     let writes: Vec<_> = writes.collect();
-    let decisions: Vec<_> =
-        session.settle(|cx| writes.iter().map(|(.., subject)| rules::decide(*subject, cx)).collect()).await;
-    let items = writes.iter().zip(decisions);
-    Ok(items.map(|((manifest, is_update, _), decision)| Item::new(manifest, *is_update, decision)).collect())
+    let decisions: Vec<_> = session
+        .settle(|cx| writes.iter().map(|(.., subject)| holdfast_core::decide(*subject, cx)).collect())
+        .await;
+    let judged = writes.into_iter().zip(decisions).map(|((manifest, is_update, _), mut decision)| {
+        // With nothing to ask, that is no fault of the manifest, and trying again would not help.
+        for finding in decision
+            .findings
+            .iter_mut()
+            .filter(|found| found.code == Code::LookupFailed && session.is_offline())
+        {
+            (finding.severity, finding.remedy) = (Severity::Progress, None);
+        }
+        (manifest.index, Judged { key: manifest.key.clone(), is_update, decision })
+    });
+    Ok(judged.collect())
 }
 
 /// The object that a manifest would update, if a rule could be about that.
@@ -170,66 +208,19 @@ async fn stored(session: &Session, key: &Key) -> anyhow::Result<Option<Arc<Objec
     }
 }
 
-impl Item {
-    fn new(Manifest { file, document, key, .. }: &Manifest, is_update: bool, decision: Decision) -> Self {
-        let verdict = Outcome::of(&decision);
-        let patch = if decision.refusal().is_none() { decision.edits } else { Vec::new() };
-        let findings = decision.findings.into_iter().map(|finding| Located {
-            line: document.line_of(finding.field.as_deref().unwrap_or_default()),
-            finding: finding.into(),
-        });
-        Self {
-            file: file.clone(),
-            line: document.line(),
-            kind: key.resource.endpoint().kind,
-            namespace: key.resource.is_namespaced().then(|| key.namespace.to_string()),
-            name: key.name.to_string(),
-            operation: if is_update { "update" } else { "create" },
-            verdict,
-            findings: findings.collect(),
-            title: format!("{} {key}", key.resource.endpoint().kind),
-            manifest: if patch.is_empty() { Value::Null } else { document.value.clone() },
-            patch,
-        }
-    }
-}
-
-fn render(Report { items, skipped, .. }: &Report) -> String {
-    let mut text = String::new();
-    for item in items.iter().filter(|item| item.verdict != Outcome::Admitted || !item.findings.is_empty()) {
-        let place = paint(BOLD, format_args!("{}:{}", item.file, item.line));
-        let verdict = paint(output::style_of(item.verdict), item.verdict);
-        text += &format!("{place}: {}: {} {verdict}\n", paint(PLAIN, &item.title), item.operation);
-        for Located { finding, line } in &item.findings {
-            text += &finding.render(Some(&format!("{}:{line}", item.file)));
-        }
-        if !item.patch.is_empty() {
-            let as_it_is = || paint(GREEN, serde_json::json!(item.patch)) + "\n";
-            text += &diff(&item.manifest, &item.patch).unwrap_or_else(as_it_is);
-        }
-        text.push('\n');
-    }
-    let verdicts =
-        items.iter().map(|item| item.verdict).chain(std::iter::repeat_n(Outcome::Skipped, *skipped));
-    text + &format!("{} object(s): {}\n", items.len() + skipped, output::tally(verdicts))
-}
-
-/// `None` if the manifest lacks a field that the API server would have filled in.
-fn diff(manifest: &Value, patch: &[PatchOperation]) -> Option<String> {
-    let mut patched = manifest.clone();
-    json_patch::patch(&mut patched, patch).ok()?;
-    let (before, after) = (serde_saphyr::to_string(manifest).ok()?, serde_saphyr::to_string(&patched).ok()?);
-    let diff = TextDiff::from_lines(&before, &after);
-    let hunks = diff.grouped_ops(2).into_iter().map(|hunk| {
-        let lines = hunk.iter().flat_map(|operation| diff.iter_changes(operation)).map(|change| {
-            let style = match change.tag() {
-                ChangeTag::Equal => DIM,
-                ChangeTag::Delete => RED,
-                ChangeTag::Insert => GREEN,
-            };
-            paint(style, format_args!("{} {}", change.tag(), change.value().trim_end())) + "\n"
-        });
-        lines.collect::<String>()
-    });
-    Some(hunks.collect::<Vec<_>>().join("  ...\n"))
+fn print(report: &Report, args: &Args) -> anyhow::Result<()> {
+    // Where nothing could be read, the errors are all there is to say.
+    let common = |format| match report.items.len() + report.skipped {
+        0 => Ok(()),
+        _ => OutputArgs { format }.print(report, table::render),
+    };
+    let text = match args.output {
+        Format::Table => return common(output::Format::Table),
+        Format::Json => return common(output::Format::Json),
+        Format::Yaml => return common(output::Format::Yaml),
+        Format::Sarif => format!("{:#}\n", ci::sarif(report)),
+        Format::Junit => ci::junit(report, args.strict, args.offline)?,
+        Format::Github => ci::github(report) + &table::summary(report),
+    };
+    output::print(&text).map(drop)
 }

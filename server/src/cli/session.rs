@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use anyhow::Context as _;
 use holdfast_cluster::metrics::Metrics;
-use holdfast_cluster::{Cluster, client};
+use holdfast_cluster::{Cluster, client, connect};
 use holdfast_core::config::Config;
 use holdfast_core::engine::{Context, Identity};
-use holdfast_core::facts::{Answers, Cache, Need, Query, Snapshot, WatchKind, consult};
+use holdfast_core::facts::{Answer, Answers, Cache, Need, Query, Snapshot, Unknown, WatchKind, consult};
 use holdfast_core::k8s::caller::Caller;
 use holdfast_core::k8s::object::{Key, Object, Resource};
 use jiff::Timestamp;
@@ -16,8 +16,8 @@ use jiff::Timestamp;
 use super::installation::{Installation, USUAL_NAMESPACE};
 use super::output;
 use super::target::parse_namespace;
-use crate::files;
 use crate::flags::ClusterArgs;
+use crate::{files, manifests};
 
 pub(super) const READS_AT_ONCE: usize = 8;
 
@@ -27,7 +27,7 @@ pub(super) struct SessionArgs {
     #[arg(long, value_name = "PATH", num_args = 1.., conflicts_with_all = ["kubeconfig", "context"])]
     pub(super) snapshot: Vec<PathBuf>,
 
-    /// Holdfast's config file [default: the installed one, or with --snapshot the built-in defaults]
+    /// Holdfast's config file, or a values file of its chart [default: the installed one, or with --snapshot the built-in defaults]
     #[arg(long, value_name = "FILE")]
     pub(super) config: Option<PathBuf>,
 
@@ -78,6 +78,16 @@ impl Scope {
 enum Source {
     Snapshot(Box<Snapshot>),
     Cluster(Box<Cluster>),
+    /// Every fact is unknown.
+    Nothing,
+}
+
+/// Whether a command that has no snapshot uses a cluster.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum UseCluster {
+    Always,
+    IfConfigured,
+    Never,
 }
 
 pub(super) struct Session {
@@ -91,10 +101,32 @@ pub(super) struct Session {
 
 impl SessionArgs {
     pub(super) async fn open(&self) -> anyhow::Result<Session> {
-        let mut config = self.config.as_deref().map(files::config).transpose()?;
+        self.open_with(UseCluster::Always).await
+    }
+
+    async fn connect(&self, use_cluster: UseCluster) -> anyhow::Result<Option<kube::Client>> {
+        if use_cluster == UseCluster::Never || !self.snapshot.is_empty() {
+            return Ok(None);
+        }
+        match self.cluster.connect().await {
+            Err(error)
+                if use_cluster == UseCluster::IfConfigured
+                    && matches!(error.downcast_ref(), Some(connect::Error::Infer(_))) =>
+            {
+                output::warn(format_args!(
+                    "{error}; what depends on a cluster is unknown, which --offline lets pass"
+                ));
+                Ok(None)
+            }
+            client => client.map(Some),
+        }
+    }
+
+    pub(super) async fn open_with(&self, use_cluster: UseCluster) -> anyhow::Result<Session> {
+        let mut config = self.config.as_deref().map(files::config_or_values).transpose()?;
         let mut namespace = self.holdfast_namespace.clone();
-        let source = if self.snapshot.is_empty() {
-            let cluster = Cluster::new(self.cluster.connect().await?, Metrics::default());
+        let source = if let Some(client) = self.connect(use_cluster).await? {
+            let cluster = Cluster::new(client, Metrics::default());
             let found = Installation::find(cluster.api(), namespace.as_deref()).await;
             let installed = if config.is_some() { found.ok().flatten() } else { found? };
             namespace = installed.as_ref().map(|installed| installed.namespace().into()).or(namespace);
@@ -104,8 +136,10 @@ impl SessionArgs {
                 None => output::warn("Holdfast is not installed; this is what it would do with its defaults"),
             }
             Source::Cluster(Box::new(cluster))
+        } else if self.snapshot.is_empty() {
+            Source::Nothing
         } else {
-            let snapshot = files::snapshot(&self.snapshot)?;
+            let snapshot = manifests::snapshot(&self.snapshot, output::warn)?;
             if snapshot.objects().is_empty() {
                 output::warn("the snapshot has no nodes, pods or other objects that a rule reads");
             }
@@ -124,6 +158,10 @@ impl SessionArgs {
 impl Session {
     pub(super) fn cluster(&self) -> Option<&Cluster> {
         if let Source::Cluster(cluster) = &self.source { Some(cluster) } else { None }
+    }
+
+    pub(super) fn is_offline(&self) -> bool {
+        matches!(self.source, Source::Nothing)
     }
 
     pub(super) fn default_namespace(&self) -> &str {
@@ -159,6 +197,7 @@ impl Session {
     pub(super) async fn stored(&self, key: &Key) -> Result<Option<Arc<Object>>, client::Error> {
         match &self.source {
             _ if !key.is_possible() => Ok(None),
+            Source::Nothing => Ok(None),
             Source::Snapshot(snapshot) => Ok(snapshot.objects().get(key).cloned()),
             Source::Cluster(cluster) => match cluster.api().get(key).await {
                 Err(error) if is_absent(cluster, key.resource, &error).await => Ok(None),
@@ -175,6 +214,7 @@ impl Session {
     ) -> Result<(), client::Error> {
         let cluster = match &self.source {
             Source::Cluster(cluster) => cluster,
+            Source::Nothing => return Ok(()),
             Source::Snapshot(snapshot) => {
                 visit(snapshot.list(query).cloned().collect()).await;
                 return Ok(());
@@ -202,6 +242,7 @@ impl Session {
             let below = match &self.source {
                 Source::Snapshot(snapshot) => snapshot.answer(&need),
                 Source::Cluster(cluster) => cluster.answer(&need).await,
+                Source::Nothing => Answer::Unknown(Unknown::failed("there is no cluster or snapshot to ask")),
             };
             self.overlay.answer_over(&need, below)
         };

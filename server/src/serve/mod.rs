@@ -18,9 +18,9 @@ use tracing::info;
 
 use self::backend::Backend;
 use self::tls::Installation;
-use crate::files;
 use crate::flags::{ClusterArgs, InstallationArgs};
 use crate::http::{Limits, ListenAddr, Stop, Transport};
+use crate::manifests;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -67,7 +67,13 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         let backend = Backend::of_cluster(client.clone(), &namespace, metrics.clone(), &mut registry);
         (backend, Some(Installation { client, namespace, name: name.clone() }))
     } else {
-        (Backend::of_snapshot(files::snapshot(&args.snapshot)?, &namespace), None)
+        (
+            Backend::of_snapshot(
+                manifests::snapshot(&args.snapshot, |text| tracing::warn!("{text}"))?,
+                &namespace,
+            ),
+            None,
+        )
     };
     let is_local = installation.is_none() && !args.tls.has_files();
     let default_delay = if installation.is_some() { Duration::from_secs(5) } else { Duration::ZERO };

@@ -116,7 +116,9 @@ fn a_cluster_that_cannot_be_reached_gets_one_line() {
         ["check -f manifests.yaml", "status", "explain node/a", "audit", "delete pod/a", "cancel pod/a"]
     {
         with_kubeconfig(line).fails_with("the API server cannot be reached");
-        holdfast(line).fails_with("found neither a kubeconfig nor an in-cluster account");
+        if !line.starts_with("check") {
+            holdfast(line).fails_with("found neither a kubeconfig nor an in-cluster account");
+        }
     }
     with_kubeconfig("status --context other").fails_with("other");
 }
@@ -127,7 +129,7 @@ fn broken_input_gets_its_file_line_and_cause() {
     let config = "status --snapshot cluster.yaml --config -";
     for (line, input, cause) in [
         (check, "", "the input has no objects"),
-        (check, "apiVersion: v1\nkind: Pod\nkind: Pod\n", "<stdin>:3: the key \"kind\" is already on line 2"),
+        (config, "prepull: {}\n\nprepull: {}\n", "<stdin>:3: the key \"prepull\" is already on line 1"),
         (check, "\nreplicas: 2\n", "<stdin>:2: not a Kubernetes object: it has no apiVersion"),
         (
             "audit --snapshot -",

@@ -2,6 +2,8 @@
 
 #![cfg(test)]
 
+mod ci;
+mod folders;
 mod habits;
 mod reference;
 mod reports;
@@ -46,6 +48,17 @@ fn holdfast_on(line: &str, stdin: impl AsRef<[u8]>) -> Ran {
     file.write_all(stdin.as_ref()).unwrap();
     file.rewind().unwrap();
     run(command(BINARY, line).stdin(file))
+}
+
+/// Runs in a new folder with these files.
+fn holdfast_among(files: &[(&str, &str)], line: &str) -> Ran {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, text) in files {
+        let path = folder.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, text).unwrap();
+    }
+    run(command(BINARY, line).current_dir(folder.path()))
 }
 
 fn fixture(name: &str) -> String {

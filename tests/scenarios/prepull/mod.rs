@@ -1,5 +1,6 @@
 //! Prepull jobs of every kind and served version.
 
+mod cron;
 mod lookups;
 mod names;
 mod specs;

@@ -1,6 +1,6 @@
 //! Selectors, images and tolerances.
 
-use holdfast_tests::kind::{IMAGE_PRE_PULL_JOB, KRUISE_JOBS, KUBEEDGE_JOBS};
+use holdfast_tests::kind::{IMAGE_PRE_PULL_JOB, KRUISE_JOBS, KUBEEDGE_JOBS, NODE_UPGRADE_JOB};
 use holdfast_tests::{Kind, Object, Scenario, Value, eventually, json, require};
 
 use super::every_job;
@@ -122,10 +122,17 @@ fn images_must_be_there_and_well_formed() {
             };
             s.dry_run().try_create(&s.job_for(kind, "job", &[node.name()]).with(json!({"spec": spec})))
         };
-        for good in ["library/nginx", "example.test/app:1.2", &digest] {
-            pulling(&[good]).admitted().without_warnings();
+        pulling(&["library/nginx"]).admitted().without_warnings();
+        for pinned in ["example.test/app:1.2", &digest] {
+            match kind == NODE_UPGRADE_JOB {
+                true => {
+                    pulling(&[pinned]).refused(422).saying("[InvalidImage]").saying("has a tag or digest")
+                }
+                false => pulling(&[pinned]).admitted().without_warnings(),
+            };
         }
-        for bad in ["example.test/App", "example.test/app: 1", "example.test/app@sha256:abc"] {
+        let (id, mapped) = ("1a".repeat(32), "[::ffff:10.0.0.1]:5000/app");
+        for bad in ["example.test/App", "example.test/app: 1", "example.test/app@sha256:abc", &id, mapped] {
             pulling(&[bad]).refused(422).saying("[InvalidImage]").saying(bad);
         }
         if kind.name == "NodeUpgradeJob" {
@@ -167,4 +174,44 @@ fn faults_of_different_sorts_come_in_one_refusal() {
     let reply = s.try_create(&s.job(IMAGE_PRE_PULL_JOB, "job", fields));
 
     reply.refused(422).saying("[NodeNotFound]").saying("[InvalidImage]").saying("[InvalidFailureTolerate]");
+}
+
+#[test]
+fn a_secret_or_a_check_that_no_node_could_use_is_refused() {
+    let s = Scenario::shared();
+    let node = s.add_edge_node("edge");
+    let with = |kind, field: &str, value: Value| {
+        s.dry_run().try_create(&s.job(kind, "job", json!({"nodeNames": [node.name()], field: value})))
+    };
+    for kind in KUBEEDGE_JOBS.into_iter().filter(|kind| kind.name != "ConfigUpdateJob") {
+        with(kind, "checkItems", json!(["cpu", "mem", "disk"])).admitted().without_warnings();
+        let reply = with(kind, "checkItems", json!(["cpu", "memory", "Disk"]));
+        reply.refused(422).saying("[UnknownCheckItem]").saying("checkItems[1]").saying("checkItems[2]");
+    }
+    for kind in KUBEEDGE_JOBS.into_iter().filter(|kind| kind.name == "ImagePrePullJob") {
+        with(kind, "imageSecrets", json!("edge/regcred")).admitted().without_warnings();
+        for bad in ["regcred", "/regcred", "edge/regcred,edge/other", "me:regcred"] {
+            let reply = with(kind, "imageSecrets", json!(bad));
+            reply.refused(422).saying("[InvalidImageSecret]").not_saying("regcred");
+        }
+    }
+}
+
+#[test]
+fn a_virtual_kubelet_that_kruise_would_skip_gets_a_warning() {
+    let s = Scenario::shared();
+    let (real, virtual_node) =
+        (s.add_node("real", &[]), s.add_node("virtual", &[("type", "virtual-kubelet")]));
+    for kind in KRUISE_JOBS {
+        for (job, said) in [
+            (s.job_for(kind, "job", &[real.name(), virtual_node.name()]), "names[1]"),
+            (selecting(&s, kind, &json!({"matchLabels": s.node_selector()})), "1 of 2 selected nodes"),
+        ] {
+            let warning = eventually("Holdfast sees both nodes", || {
+                let warning = s.dry_run().try_create(&job).admitted().warnings().concat();
+                require(warning.contains(said), &warning).map(|()| warning)
+            });
+            assert!(warning.contains("[VirtualNode]") && warning.contains(virtual_node.name()), "{warning}");
+        }
+    }
 }

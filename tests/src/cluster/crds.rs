@@ -4,14 +4,22 @@ use std::{env, fs};
 
 use serde_json::{Value, json};
 
-use crate::kind::{CRD, KRUISE_DAEMON_SETS, KRUISE_JOBS, KUBEEDGE_JOBS, WORKFLOW, WORKFLOW_TASK_SET};
+use crate::kind::{
+    ADVANCED_CRON_JOB, CRD, KRUISE_DAEMON_SETS, KRUISE_JOBS, KUBEEDGE_JOBS, WORKFLOW, WORKFLOW_TASK_SET,
+};
 use crate::{Kind, Object};
 
 pub(super) fn definitions() -> Vec<Object> {
-    match env::var("HOLDFAST_TEST_CRDS") {
+    let mut all = match env::var("HOLDFAST_TEST_CRDS") {
         Ok(folder) if !folder.is_empty() => upstream(&folder),
         _ => stand_ins(),
+    };
+    // The one kind that a folder may leave out.
+    let cron = stand_in(&[ADVANCED_CRON_JOB]);
+    if all.iter().all(|crd| crd.name() != cron.name()) {
+        all.push(cron);
     }
+    all
 }
 
 /// A relative folder starts at the checkout's root.

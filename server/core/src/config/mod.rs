@@ -2,6 +2,7 @@
 
 mod hook;
 mod mode;
+mod values;
 
 use std::collections::BTreeMap;
 
@@ -36,14 +37,19 @@ pub struct Config {
 
 impl Config {
     pub fn parse(file: &[u8]) -> Result<Self, input::Error> {
-        let mut config: Self = input::typed(file)?;
-        config.pre_delete.profiles.entry(DEFAULT_PROFILE.into()).or_insert_with(default_profile);
-        config.check().map_err(|(path, cause)| {
+        input::typed::<Self>(file)?.complete(file, "")
+    }
+
+    /// Adds the default profile to what was read at the path `prefix` of `file`, and checks it.
+    fn complete(mut self, file: &[u8], prefix: &str) -> Result<Self, input::Error> {
+        self.pre_delete.profiles.entry(DEFAULT_PROFILE.into()).or_insert_with(default_profile);
+        self.check().map_err(|(path, cause)| {
+            let path = format!("{prefix}{path}");
             let documents = input::documents(file).unwrap_or_default();
             let line = documents.first().map(|document| document.line_of(&path));
             input::Error { line, cause: format!("{path}: {cause}") }
         })?;
-        Ok(config)
+        Ok(self)
     }
 
     /// What the types alone cannot say. A fault is its path and its cause.

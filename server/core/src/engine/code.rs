@@ -29,6 +29,15 @@ pub enum Code {
     /// An object has a field of the wrong type.
     #[strum(message = "Correct the field that the message names.")]
     MalformedObject,
+    /// `check`: a file or one of its objects cannot be read.
+    #[strum(message = "Correct the line that the message names, or leave the file out with `--exclude`.")]
+    InvalidManifest,
+    /// `check`: a map has the same key twice. As with kubectl, the last one counts.
+    #[strum(message = "Remove one of them.")]
+    RepeatedKey,
+    /// `check`: a kind that Holdfast knows is written under another API group, so no rule judges it.
+    #[strum(message = "Write the `apiVersion` that the message names.")]
+    WrongApiGroup,
 
     /// A job names a node that does not exist.
     #[strum(message = "Correct or remove the name.")]
@@ -69,6 +78,15 @@ pub enum Code {
     /// A KubeEdge job's selector takes in nodes that are not edge nodes or not Ready.
     #[strum(message = "Narrow the selector, or raise `failureTolerate`.")]
     UnusableNodes,
+    /// A Kruise job names or selects a node labelled `type=virtual-kubelet`, which Kruise skips.
+    #[strum(message = "Remove the name, or narrow the selector.")]
+    VirtualNode,
+    /// A KubeEdge job's `imageSecrets` is not the namespace and name of one Secret.
+    #[strum(message = "Write it as `namespace/name`.")]
+    InvalidImageSecret,
+    /// A KubeEdge job's `checkItems` has a check that KubeEdge does not know.
+    #[strum(message = "Write `cpu`, `mem` or `disk`.")]
+    UnknownCheckItem,
 
     /// `holdfast.dev/pre-delete` names a profile that the config does not have.
     #[strum(message = "Name one of `preDelete.profiles`, or `disabled`.")]

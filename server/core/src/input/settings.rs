@@ -14,7 +14,11 @@ use crate::text::{nearest, one_line};
 /// Leaves room for the cause after a path with a very long key.
 const MAX_PATH: usize = 200;
 
-pub(super) fn read<T: DeserializeOwned>(text: String, limits: Limits) -> Result<T, Error> {
+pub(super) fn read<T: DeserializeOwned>(
+    text: String,
+    limits: Limits,
+    mut defaults: Option<Value>,
+) -> Result<T, Error> {
     let (roots, text) = parse::roots(text, limits)?;
     let root = match roots.as_slice() {
         [] => &Document { value: Map::new().into(), position: Position::default() },
@@ -28,7 +32,11 @@ pub(super) fn read<T: DeserializeOwned>(text: String, limits: Limits) -> Result<
         }
     };
     root.repeated_keys().into_iter().next().map_or(Ok(()), Err)?;
-    let setting = Setting { value: &root.value, position: &root.position, text: &text };
+    if let Some(defaults) = &mut defaults {
+        json_patch::merge(defaults, &root.value);
+    }
+    let setting =
+        Setting { value: defaults.as_ref().unwrap_or(&root.value), position: &root.position, text: &text };
     serde_path_to_error::deserialize(setting).map_err(|error| {
         let (path, cause) = (error.path(), with_hint(error.inner().to_string()));
         let line = root.position.line_of(path.iter().map(|segment| match segment {
@@ -61,7 +69,11 @@ struct Setting<'a> {
 
 impl<'a> Setting<'a> {
     fn inner(self, step: &str, value: &'a Value) -> Self {
-        Self { value, position: self.position.inner.get(step).unwrap_or(self.position), ..self }
+        match self.position.inner.get(step) {
+            Some(position) => Self { value, position, ..self },
+            // A default, which the text does not have.
+            None => Self { value, text: "", ..self },
+        }
     }
 
     fn written(self) -> &'a str {

@@ -194,8 +194,6 @@ spec:
 #[test]
 fn what_is_broken_gets_its_line_and_cause() {
     for (text, expected) in [
-        ("a: 1\nb: 2\n'a': 3", r#"line 3: the key "a" is already on line 1"#),
-        ("{}\n{\"a\": 1,\n\"a\": 2}", r#"line 3: the key "a" is already on line 2"#),
         ("a:\n\tb: 1", "line 2: found a tab: indent with spaces"),
         ("a:\n  b: 1\n\tc: 2", "line 3: found a tab: indent with spaces"),
         ("a:\n\t- b", "line 2: found a tab: indent with spaces"),
@@ -227,6 +225,43 @@ fn what_is_broken_gets_its_line_and_cause() {
     }
     assert!(refusal(b"a: 1\nb: caf\xe9").starts_with("line 2: the text is not UTF-8"));
     assert!(refusal(b"\xff\xfea\0\n\0b").starts_with("line 2: the text is not UTF-8"));
+}
+
+#[test]
+fn the_last_of_repeated_keys_counts_in_a_manifest_and_settings_refuse_them() {
+    for text in ["a: {b: 1}\nc: 2\n'a': {d: 3}", "{\"a\": {\"b\": 1},\n\"c\": 2,\n\"a\": {\"d\": 3}}"] {
+        let document = documents(text.as_bytes()).unwrap().remove(0);
+        assert_eq!(document.value, json!({"a": {"d": 3}, "c": 2}));
+        let repeat = Error::new(3, r#"the key "a" is already on line 1: remove one of them"#);
+        assert_eq!(typed::<Value>(text.as_bytes()).as_ref(), Err(&repeat));
+        assert_eq!(document.repeated_keys(), [repeat]);
+    }
+}
+
+#[test]
+fn other_files_are_told_from_manifests_with_a_fault() {
+    let read = |text: &str| documents_if_manifest(text.as_bytes()).map(|found| found.map(|all| all.len()));
+    for other in [
+        "",
+        "apiVersion: v2\nname: chart",
+        "kind: DaemonSet\nreplicas: 2",
+        "- {op: remove, path: /spec}",
+        "[a, 1]",
+        "some words",
+        "apiVersion: v1\nkind: Pod\nmetadata: {{ .Values.metadata }}",
+    ] {
+        assert_eq!(read(other), Ok(None), "{other}");
+    }
+    for manifest in [
+        "apiversion: v1\nkind: Pod\nmetadata: {}",
+        "kind: List\nitems: [{}]",
+        "[{apiVersion: v1, kind: Pod}]",
+    ] {
+        assert_eq!(read(manifest), Ok(Some(1)), "{manifest}");
+    }
+    for broken in ["a: [", "apiVersion:\u{a0}v1", "apiVersion: v1\nkind: Pod\nname: {{ name }}"] {
+        assert!(read(broken).is_err(), "{broken}");
+    }
 }
 
 #[test]

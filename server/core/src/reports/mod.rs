@@ -1,4 +1,5 @@
 //! What the command line shows, worked out by the same rules that answer reviews.
 
+pub mod manifest;
 pub mod preview;
 pub mod status;

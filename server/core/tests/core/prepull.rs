@@ -105,3 +105,30 @@ fn not_ready_can_be_made_a_refusal() {
     let job = create(&kubeedge(json!({"nodeNames": ["offline"]})));
     assert_eq!(codes(&world("prepull: {notReady: refuse}").validate(&job)), "NodeNotReady!");
 }
+
+#[test]
+fn an_update_may_keep_a_secret_a_check_or_a_tag_that_would_be_refused_now() {
+    let template = json!({"nodeNames": ["edge-1"], "imageSecrets": "regcred", "checkItems": ["memory"]});
+    let spec = json!({"nodeNames": ["edge-1"], "image": "kubeedge/installation-package:v1.21.0"});
+    let rest = json!({"metadata": {"namespace": null}, "spec": spec});
+    for (job, expected) in [
+        (kubeedge(template), "InvalidImageSecret! UnknownCheckItem!"),
+        (object("operations.kubeedge.io/v1alpha2", "NodeUpgradeJob", "job", rest.clone()), "InvalidImage!"),
+        (object("operations.kubeedge.io/v1alpha1", "NodeUpgradeJob", "job", rest), ""),
+    ] {
+        assert_eq!(codes(&world("").validate(&create(&job))), expected, "{job}");
+        assert_eq!(codes(&world("").validate(&update(&job, &job))), "", "{job}");
+    }
+}
+
+#[test]
+fn a_scheduled_job_is_never_refused_for_a_node() {
+    let owner = json!({"apiVersion": "apps.kruise.io/v1beta1", "kind": "AdvancedCronJob", "name": "nightly",
+        "uid": "1", "controller": true});
+    let spec = json!({"images": ["nginx"], "selector": {"names": ["edge-1", "gone", "offline"]}});
+    let rest = json!({"metadata": {"ownerReferences": [owner]}, "spec": spec});
+    let run = create(&object("apps.kruise.io/v1beta1", "ImageListPullJob", "run", rest));
+    let world = world("prepull: {notReady: refuse}");
+    assert_eq!(codes(&world.validate(&run)), "NodeNotFound NodeNotReady");
+    assert_eq!(codes(&world.validate_in_outage(&run)), "NodeNotReady LookupFailed");
+}

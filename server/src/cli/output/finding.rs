@@ -11,7 +11,7 @@ use super::{BOLD, DIM, PLAIN, RED, YELLOW, paint};
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-enum Level {
+pub(crate) enum Level {
     /// The webhook would only log it.
     Note,
     Warning,
@@ -21,7 +21,7 @@ enum Level {
 #[derive(Debug, Serialize)]
 pub(crate) struct Reported {
     pub(crate) code: Code,
-    severity: Level,
+    pub(crate) severity: Level,
     rule: &'static str,
     message: String,
     remedy: Option<String>,
@@ -44,6 +44,14 @@ impl From<Finding> for Reported {
 impl Reported {
     pub(crate) fn refuses(&self) -> bool {
         self.severity == Level::Refusal
+    }
+
+    /// `field: message. Remedy`
+    pub(crate) fn text(&self) -> String {
+        let field = self.field.as_ref().map(|field| format!("{field}: ")).unwrap_or_default();
+        let stop = if self.message.ends_with('?') { "" } else { "." };
+        let remedy = self.remedy.as_ref().map(|remedy| format!("{stop} {remedy}")).unwrap_or_default();
+        format!("{field}{}{remedy}", self.message)
     }
 
     /// `place: severity [Code] field: message`, and the remedy on a line of its own.

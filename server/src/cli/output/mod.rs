@@ -16,7 +16,7 @@ use holdfast_core::text::one_line;
 use jiff::Timestamp;
 use serde::Serialize;
 
-pub(super) use self::finding::Reported;
+pub(super) use self::finding::{Level, Reported};
 pub(super) use self::table::{Cell, Table};
 
 pub(super) const PLAIN: Style = Style::new();

@@ -1,10 +1,10 @@
-//! The five kinds of job that are aimed at nodes, in one view.
+//! The kinds of job that are aimed at nodes, in one view.
 
 use compact_str::CompactString;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
-use super::{Meta, Resource};
+use super::{Meta, Resource, Target};
 use crate::k8s::labels::Labels;
 use crate::k8s::selector::{Requirement, Selector};
 
@@ -21,6 +21,13 @@ pub struct NodeJob {
     /// Kruise's `completionPolicy.type: Never`: it picks up nodes that join later.
     pub never_completes: bool,
     pub is_finished: bool,
+    /// KubeEdge's `imageSecrets`, which despite its name is one string.
+    pub(crate) image_secret: Option<CompactString>,
+    pub(crate) check_items: Vec<CompactString>,
+    /// A v1alpha2 NodeUpgradeJob pulls `image:version`. In v1alpha1, the version replaces any tag.
+    pub(crate) appends_tag: bool,
+    /// An AdvancedCronJob that makes Jobs or BroadcastJobs, which pull no images ahead.
+    pub(crate) makes_other_jobs: bool,
 }
 
 impl NodeJob {
@@ -28,10 +35,22 @@ impl NodeJob {
         self.names.as_deref().unwrap_or_default()
     }
 
+    /// The AdvancedCronJob that made this job.
+    pub(crate) fn cron_parent(&self) -> Option<Target> {
+        let key = self.meta.controller_key().filter(|owner| owner.resource == Resource::AdvancedCronJob)?;
+        let uid = self.meta.controller.as_ref()?.uid.clone();
+        (self.resource == Resource::ImageListPullJob && key.is_possible()).then(|| Target {
+            key,
+            uid,
+            resource_version: String::new(),
+        })
+    }
+
     /// The path of a field beside the node names.
     pub fn path(&self, field: &str) -> String {
         match self.resource {
             Resource::ImagePrePullJob => format!("spec.imagePrePullTemplate.{field}"),
+            Resource::AdvancedCronJob => format!("spec.template.imageListPullJobTemplate.spec.{field}"),
             _ => format!("spec.{field}"),
         }
     }
@@ -58,10 +77,14 @@ impl NodeJob {
     }
 
     pub(super) fn read<'de, D: Deserializer<'de>>(resource: Resource, from: D) -> Result<Self, D::Error> {
-        let Wire { metadata, mut spec, status } = Wire::deserialize(from)?;
-        if resource == Resource::ImagePrePullJob {
-            spec = *spec.image_pre_pull_template.unwrap_or_default();
-        }
+        let Wire { api_version, metadata, spec, status } = Wire::deserialize(from)?;
+        let makes_other_jobs =
+            resource == Resource::AdvancedCronJob && spec.template.image_list_pull_job_template.is_none();
+        let spec = match resource {
+            Resource::ImagePrePullJob => *spec.image_pre_pull_template.unwrap_or_default(),
+            Resource::AdvancedCronJob => spec.template.image_list_pull_job_template.unwrap_or_default().spec,
+            _ => spec,
+        };
         let (names, selector) = if resource.is_kubeedge() {
             (spec.node_names, spec.label_selector)
         } else {
@@ -69,7 +92,7 @@ impl NodeJob {
             (spec.selector.names, Some(labels).filter(|labels| !labels.is_empty()))
         };
         let images = match resource {
-            Resource::ImagePrePullJob | Resource::ImageListPullJob => spec.images,
+            Resource::ImagePrePullJob | Resource::ImageListPullJob | Resource::AdvancedCronJob => spec.images,
             Resource::ConfigUpdateJob => Vec::new(),
             _ => spec.image.into_iter().filter(|image| !image.is_empty()).collect(),
         };
@@ -85,13 +108,23 @@ impl NodeJob {
             is_finished: status.completion_time.is_some()
                 || matches!(&*status.phase, "Completed" | "Failure")
                 || matches!(&*status.state, "Successful" | "Failed"),
+            image_secret: spec
+                .image_secrets
+                .filter(|name| resource == Resource::ImagePrePullJob && !name.is_empty()),
+            check_items: match resource {
+                Resource::ImagePrePullJob | Resource::NodeUpgradeJob => spec.check_items,
+                _ => Vec::new(),
+            },
+            appends_tag: resource == Resource::NodeUpgradeJob && !api_version.ends_with("/v1alpha1"),
+            makes_other_jobs,
         })
     }
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Wire {
+    api_version: CompactString,
     metadata: Meta,
     spec: Spec,
     status: Status,
@@ -109,6 +142,21 @@ struct Spec {
     selector: KruiseSelector,
     pod_selector: Option<Selector>,
     completion_policy: CompletionPolicy,
+    image_secrets: Option<CompactString>,
+    check_items: Vec<CompactString>,
+    template: CronTemplate,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct CronTemplate {
+    image_list_pull_job_template: Option<Box<JobTemplate>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct JobTemplate {
+    spec: Spec,
 }
 
 #[derive(Default, Deserialize)]

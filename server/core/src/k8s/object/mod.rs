@@ -108,7 +108,8 @@ impl<'de> DeserializeSeed<'de> for Resource {
             | Self::NodeUpgradeJob
             | Self::ConfigUpdateJob
             | Self::ImagePullJob
-            | Self::ImageListPullJob => Object::Job(Box::new(NodeJob::read(self, from)?)),
+            | Self::ImageListPullJob
+            | Self::AdvancedCronJob => Object::Job(Box::new(NodeJob::read(self, from)?)),
         })
     }
 }

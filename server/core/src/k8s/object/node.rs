@@ -20,6 +20,11 @@ impl Node {
     pub fn is_edge(&self) -> bool {
         self.meta.label(kubeedge::EDGE) == Some("")
     }
+
+    /// Kruise makes no NodeImage for such a node, so its jobs pass over it.
+    pub(crate) fn is_virtual(&self) -> bool {
+        self.meta.label("type") == Some("virtual-kubelet")
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]

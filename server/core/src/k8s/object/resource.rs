@@ -24,6 +24,7 @@ pub enum Resource {
     KruiseDaemonSet,
     ImagePullJob,
     ImageListPullJob,
+    AdvancedCronJob,
     Workflow,
     WorkflowTaskSet,
 }
@@ -43,12 +44,13 @@ const ARGO: &str = "argoproj.io";
 
 impl Resource {
     pub const DAEMON_SETS: [Self; 2] = [Self::DaemonSet, Self::KruiseDaemonSet];
-    pub const JOBS: [Self; 5] = [
+    pub const JOBS: [Self; 6] = [
         Self::ImagePrePullJob,
         Self::NodeUpgradeJob,
         Self::ConfigUpdateJob,
         Self::ImagePullJob,
         Self::ImageListPullJob,
+        Self::AdvancedCronJob,
     ];
 
     pub const fn endpoint(self) -> Endpoint {
@@ -71,6 +73,7 @@ impl Resource {
             Self::KruiseDaemonSet => (KRUISE, BETA, "DaemonSet", "daemonsets"),
             Self::ImagePullJob => (KRUISE, BETA, "ImagePullJob", "imagepulljobs"),
             Self::ImageListPullJob => (KRUISE, BETA, "ImageListPullJob", "imagelistpulljobs"),
+            Self::AdvancedCronJob => (KRUISE, BETA, "AdvancedCronJob", "advancedcronjobs"),
             Self::Workflow => (ARGO, ALPHA, "Workflow", "workflows"),
             Self::WorkflowTaskSet => (ARGO, ALPHA, "WorkflowTaskSet", "workflowtasksets"),
         };

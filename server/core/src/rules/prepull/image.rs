@@ -13,19 +13,28 @@ pub(super) enum Fault {
     Name,
     #[error("its name is longer than 255 characters")]
     Length,
-    #[error("its registry must be a host name or address, with an optional port")]
+    #[error(
+        "its registry must be a host name, an IPv4 address or an IPv6 address in hex, with an optional port"
+    )]
     Registry,
     #[error("its tag must be 1 to 128 letters, digits, '_', '.' or '-', and not start with '.' or '-'")]
     Tag,
     #[error("its digest must be sha256, sha384 or sha512, with that many bits in lower-case hex")]
     Digest,
+    #[error("64 hex digits are an image's ID, which cannot be pulled")]
+    Id,
 }
 
-pub(super) fn check(reference: &str) -> Result<(), Fault> {
+/// The name, the tag and the digest.
+pub(super) fn split(reference: &str) -> (&str, Option<&str>, Option<&str>) {
     let (rest, digest) =
         reference.split_once('@').map_or((reference, None), |(rest, digest)| (rest, Some(digest)));
     let tagged = rest.rsplit_once(':').filter(|(_, tag)| !tag.contains('/'));
-    let (name, tag) = tagged.map_or((rest, None), |(name, tag)| (name, Some(tag)));
+    tagged.map_or((rest, None, digest), |(name, tag)| (name, Some(tag), digest))
+}
+
+pub(super) fn check(reference: &str) -> Result<(), Fault> {
+    let (name, tag, digest) = split(reference);
     // The first part is a registry only if it could not be a plain name, or has a dot.
     let path = match name.split_once('/') {
         Some((first, path)) if is_registry(first) => path,
@@ -33,6 +42,7 @@ pub(super) fn check(reference: &str) -> Result<(), Fault> {
         _ => name,
     };
     let require = |holds: bool, fault| holds.then_some(()).ok_or(fault);
+    require(!(reference.len() == 64 && is_hex(reference)), Fault::Id)?;
     require(path.split('/').all(is_component), Fault::Name)?;
     require(path.len() <= 255, Fault::Length)?;
     require(tag.is_none_or(is_tag), Fault::Tag)?;
@@ -47,7 +57,8 @@ fn is_registry(text: &str) -> bool {
             && label.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'-')
     };
     match host.strip_prefix('[').and_then(|host| host.strip_suffix(']')) {
-        Some(address) => address.parse::<std::net::Ipv6Addr>().is_ok(),
+        // The grammar has no place for an IPv4 address at the end of an IPv6 one.
+        Some(address) => !address.contains('.') && address.parse::<std::net::Ipv6Addr>().is_ok(),
         None => host.as_bytes().split(|byte| *byte == b'.').all(is_label),
     }
 }
@@ -70,9 +81,12 @@ fn is_tag(text: &str) -> bool {
 
 fn is_digest(text: &str) -> bool {
     text.split_once(':').is_some_and(|(algorithm, hex)| {
-        matches!((algorithm, hex.len()), ("sha256", 64) | ("sha384", 96) | ("sha512", 128))
-            && hex.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+        matches!((algorithm, hex.len()), ("sha256", 64) | ("sha384", 96) | ("sha512", 128)) && is_hex(hex)
     })
+}
+
+fn is_hex(text: &str) -> bool {
+    text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }
 
 /// A bad reference for a message. People try `user:password@registry/name`, and messages are logged.
@@ -114,6 +128,13 @@ mod tests {
             ("registry.example:port/app", Err(Fault::Registry)),
             ("registry-.example:5000/app", Err(Fault::Registry)),
             ("registry..example:5000/app", Err(Fault::Registry)),
+            ("[::ffff:10.0.0.1]:5000/app", Err(Fault::Registry)),
+            ("[fe80::1%eth0]:5000/app", Err(Fault::Registry)),
+            ("[2001:db8:::1]/app", Err(Fault::Registry)),
+            ("2001:db8::1/app", Err(Fault::Registry)),
+            (&"1a".repeat(32), Err(Fault::Id)),
+            (&format!("team/{}", "1a".repeat(32)), Ok(())),
+            (&"1g".repeat(32), Ok(())),
             ("app:", Err(Fault::Tag)),
             ("app:-v1", Err(Fault::Tag)),
             ("app:v1+build", Err(Fault::Tag)),

@@ -15,6 +15,7 @@ fn judge(subject: Subject<'_>, cx: Context<'_>, out: &mut Decision) {
     match subject {
         // Each check is given the old job, and passes over what the update leaves as it was.
         Subject::Job { new, old } if is_judged(new) => {
+            let old = old.filter(|old| !old.makes_other_jobs);
             shape::check(new, old, out);
             named::check(new, old, cx, out);
             selected::check(new, old, cx, out);
@@ -30,5 +31,5 @@ fn judge(subject: Subject<'_>, cx: Context<'_>, out: &mut Decision) {
 fn is_judged(job: &NodeJob) -> bool {
     let owner = job.meta.controller_key().map(|owner| owner.resource);
     let is_child = job.resource == Resource::ImagePullJob && owner == Some(Resource::ImageListPullJob);
-    !is_child && !job.meta.is_terminating()
+    !is_child && !job.makes_other_jobs && !job.meta.is_terminating()
 }

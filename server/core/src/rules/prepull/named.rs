@@ -17,6 +17,7 @@ const INVALID: Severity = Severity::Refusal(Refusal::Invalid);
 enum Fault {
     Missing,
     NotEdge,
+    Virtual,
     NotReady,
 }
 
@@ -28,8 +29,12 @@ struct Case<'a> {
 }
 
 pub(super) fn check(job: &NodeJob, old: Option<&NodeJob>, cx: Context<'_>, out: &mut Decision) {
-    let may_wait = may_wait(job);
+    // To refuse a scheduled job for one node would stop it on all, and nobody is there to read the refusal.
+    let is_scheduled = job.cron_parent().is_some();
+    let may_wait = may_wait(job) || is_scheduled;
     let severity = |fault| match fault {
+        Fault::Virtual => Severity::Warning,
+        _ if is_scheduled => Severity::Warning,
         Fault::Missing if may_wait => Severity::Warning,
         Fault::NotReady if cx.config.prepull.not_ready == NotReady::Warn => Severity::Warning,
         _ => INVALID,
@@ -37,7 +42,7 @@ pub(super) fn check(job: &NodeJob, old: Option<&NodeJob>, cx: Context<'_>, out: 
     let needs_proof = |fault| fault == Fault::Missing || severity(fault) == INVALID;
     let cases = examine(job, old.map(NodeJob::names).unwrap_or_default(), needs_proof, cx);
 
-    for fault in [Fault::Missing, Fault::NotEdge, Fault::NotReady] {
+    for fault in [Fault::Missing, Fault::NotEdge, Fault::Virtual, Fault::NotReady] {
         out.report_each(cases.iter().filter(|case| case.fault == Ok(fault)), |case| Finding {
             severity: severity(fault),
             ..describe(job, case, fault, cx)
@@ -46,16 +51,20 @@ pub(super) fn check(job: &NodeJob, old: Option<&NodeJob>, cx: Context<'_>, out: 
     out.report_each(unknown(job, &cases), |finding| if may_wait { finding } else { finding.refusing() });
 }
 
-/// Names whose nodes are gone, in a job that is still running.
+/// Names whose nodes are gone, in a job that is still running or will run again.
 pub(super) fn audit(job: &NodeJob, cx: Context<'_>, out: &mut Decision) {
     if may_wait(job) {
         return;
     }
     let cases = examine(job, &[], |fault| fault == Fault::Missing, cx);
     out.report_each(cases.iter().filter(|case| case.fault == Ok(Fault::Missing)), |case| {
-        let message = format!("node {} does not exist, and the job has not finished", Quoted(case.name));
+        let (outcome, remedy) = match job.resource {
+            Resource::AdvancedCronJob => ("so each run skips it", "Bring the node back, or remove its name"),
+            _ => ("and the job has not finished", "Bring the node back, or make the job again without it"),
+        };
+        let message = format!("node {} does not exist, {outcome}", Quoted(case.name));
         let finding = Finding::warning(Code::NodeNotFound, message).related(Key::node(case.name));
-        finding.at(job.name_path(case.index)).remedy("Bring the node back, or make the job again without it")
+        finding.at(job.name_path(case.index)).remedy(remedy)
     });
     out.report_each(unknown(job, &cases), |finding| finding);
 }
@@ -75,6 +84,7 @@ fn examine<'a>(
     let fault_of = |node: Option<&Node>| match node {
         None => Some(Fault::Missing),
         Some(node) if job.resource.is_kubeedge() && !node.is_edge() => Some(Fault::NotEdge),
+        Some(node) if !job.resource.is_kubeedge() && node.is_virtual() => Some(Fault::Virtual),
         Some(node) => (!node.is_ready).then_some(Fault::NotReady),
     };
     let mut seen: HashSet<&str> = known.iter().map(AsRef::as_ref).collect();
@@ -131,6 +141,11 @@ fn describe(job: &NodeJob, case: &Case<'_>, fault: Fault, cx: Context<'_>) -> Fi
         }
         Fault::NotEdge => Finding::warning(Code::NodeNotEdge, format!("node {name} is not an edge node"))
             .remedy(format!("KubeEdge runs jobs only where the label {} is set and empty", kubeedge::EDGE)),
+        Fault::Virtual => Finding::warning(
+            Code::VirtualNode,
+            format!("node {name} is a virtual kubelet, which Kruise skips"),
+        )
+        .remedy("Remove its name"),
         Fault::NotReady => Finding::warning(Code::NodeNotReady, format!("node {name} is not Ready"))
             .remedy("Wait for the node, or remove its name"),
     };

@@ -38,9 +38,17 @@ pub(super) fn check(job: &NodeJob, old: Option<&NodeJob>, cx: Context<'_>, out: 
             }
         }
     }
-    if is_kubeedge {
-        out.findings.extend(unusable(job, &nodes));
-    }
+    out.findings.extend(if is_kubeedge { unusable(job, &nodes) } else { skipped(job, &nodes) });
+}
+
+fn skipped(job: &NodeJob, nodes: &[&Node]) -> Option<Finding> {
+    let mut skipped = nodes.iter().filter(|node| node.is_virtual());
+    let example = Name(&skipped.next()?.meta.name);
+    let (count, total) = (skipped.count() + 1, nodes.len());
+    let message = format!(
+        "{count} of {total} selected nodes, such as {example}, are virtual kubelets, which Kruise skips"
+    );
+    Some(Finding::warning(Code::VirtualNode, message).at(job.selector_path()).remedy("Narrow the selector"))
 }
 
 /// KubeEdge counts each selected node that it cannot use as a failure.

@@ -4,13 +4,13 @@ use std::collections::{HashMap, HashSet};
 
 use super::image;
 use crate::engine::{Code, Decision, Finding, Refusal};
-use crate::k8s::object::{NodeJob, Resource, size};
+use crate::k8s::object::{NodeJob, Resource, is_name, size};
 use crate::k8s::selector::Selector;
 use crate::text::Quoted;
 
 pub(super) fn check(job: &NodeJob, old: Option<&NodeJob>, out: &mut Decision) {
-    let checks: [fn(&NodeJob) -> Option<Finding>; 6] =
-        [too_large, targets, selector, pod_selector, tolerance, some_image];
+    let checks: [fn(&NodeJob) -> Option<Finding>; 8] =
+        [too_large, targets, selector, pod_selector, tolerance, some_image, upgrade_image, image_secret];
     for check in checks {
         out.findings.extend(check(job).filter(|found| old.and_then(check).as_ref() != Some(found)));
     }
@@ -29,10 +29,23 @@ pub(super) fn check(job: &NodeJob, old: Option<&NodeJob>, out: &mut Decision) {
     let faulty = added.filter_map(|(index, text)| Some((index, text, image::check(text).err()?)));
     out.report_each(faulty, |(index, text, fault)| {
         let message = format!("{} is not an image reference: {fault}", image::Redacted(text));
-        invalid(Code::InvalidImage, message)
-            .at(job.image_path(Some(index)))
-            .remedy("Write it as registry/name:tag")
+        invalid(Code::InvalidImage, message).at(job.image_path(Some(index))).remedy(if job.appends_tag {
+            "Write it as registry/name"
+        } else {
+            "Write it as registry/name:tag"
+        })
     });
+
+    let known: HashSet<_> = old.iter().flat_map(|old| &old.check_items).collect();
+    let added = job.check_items.iter().enumerate().filter(|(_, item)| !known.contains(item));
+    out.report_each(
+        added.filter(|(_, item)| !matches!(item.as_str(), "cpu" | "mem" | "disk")),
+        |(index, item)| {
+            invalid(Code::UnknownCheckItem, format!("KubeEdge has no check {}", Quoted(item)))
+                .at(job.path(&format!("checkItems[{index}]")))
+                .remedy("Write cpu, mem or disk")
+        },
+    );
 }
 
 /// The share of nodes that may fail: `None` if it is malformed, and 0 if it is unset, as in KubeEdge.
@@ -110,5 +123,27 @@ fn some_image(job: &NodeJob) -> Option<Finding> {
     let pulls = !matches!(job.resource, Resource::NodeUpgradeJob | Resource::ConfigUpdateJob);
     (pulls && job.images.is_empty()).then(|| {
         invalid(Code::NoImages, "the job has no image to pull").at(job.image_path(None)).remedy("Add one")
+    })
+}
+
+fn upgrade_image(job: &NodeJob) -> Option<Finding> {
+    let text = job.images.first().filter(|text| job.appends_tag && image::check(text).is_ok())?;
+    let (name, ..) = image::split(text);
+    (name != text).then(|| {
+        let message =
+            format!("{} has a tag or digest, and KubeEdge adds the version as its tag", Quoted(text));
+        invalid(Code::InvalidImage, message)
+            .at(job.image_path(None))
+            .remedy(format!("Write {}", Quoted(name)))
+    })
+}
+
+/// The text is not repeated, since people put the credentials themselves here.
+fn image_secret(job: &NodeJob) -> Option<Finding> {
+    let parts = job.image_secret.as_ref()?.split_once('/');
+    (!parts.is_some_and(|(namespace, name)| is_name(namespace) && is_name(name))).then(|| {
+        invalid(Code::InvalidImageSecret, "it is not the namespace and name of one Secret")
+            .at(job.path("imageSecrets"))
+            .remedy("Write it as namespace/name")
     })
 }
