@@ -48,7 +48,7 @@ pub(super) fn roots(text: String, limits: Limits) -> Result<(Vec<Document>, Stri
 ///
 /// kubectl reads such a stream, but YAML wants `---` between values, and refuses some characters in strings.
 fn json_as_yaml(text: &str) -> Result<Option<String>, Error> {
-    if !text.trim_start().starts_with(['{', '[']) {
+    if !text.trim_start().starts_with(['{', '[', '/']) {
         return Ok(None);
     }
     let mut stream = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
@@ -208,7 +208,7 @@ impl<'de> Visitor<'de> for Parsed {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self, A::Error> {
         let (mut fields, mut position) = (Map::new(), Position::default());
-        while let Some(Spanned { value: Key(key), referenced, .. }) = map.next_key()? {
+        while let Some(Key(Spanned { value: key, referenced, .. })) = map.next_key()? {
             let field = located(map.next_value()?);
             let earlier_line = position.inner.get(&key).map(|earlier| earlier.line);
             fields.insert(key.to_string(), field.value);
@@ -221,18 +221,20 @@ impl<'de> Visitor<'de> for Parsed {
 }
 
 #[derive(Deserialize)]
-#[serde(try_from = "CompactString")]
-struct Key(CompactString);
+#[serde(try_from = "Spanned<CompactString>")]
+struct Key(Spanned<CompactString>);
 
-impl TryFrom<CompactString> for Key {
+impl TryFrom<Spanned<CompactString>> for Key {
     type Error = String;
 
     /// A no-break space from a web page looks like indentation, and would move the key up a level.
-    fn try_from(key: CompactString) -> Result<Self, String> {
-        match key.starts_with(|c: char| c.is_whitespace() && !c.is_ascii()) {
-            true => {
-                Err(format!("the key {} starts with a special space: indent with plain spaces", Quoted(&key)))
-            }
+    fn try_from(key: Spanned<CompactString>) -> Result<Self, String> {
+        let is_unquoted = key.defined.span().byte_len().is_some_and(|len| len as usize == key.value.len());
+        match is_unquoted && key.value.starts_with(char::is_whitespace) {
+            true => Err(format!(
+                "the key {} starts with a special space: indent with plain spaces",
+                Quoted(&key.value)
+            )),
             false => Ok(Self(key)),
         }
     }

@@ -117,6 +117,7 @@ fn scalars_are_typed() {
         ),
         ("['1', !!str 1, !!int '1']", json!(["1", "1", 1])),
         ("|\n  1\n", json!("1\n")),
+        ("{'\u{a0}b': 1, \"\\_c\": 2, ' d': 3}", json!({"\u{a0}b": 1, "\u{a0}c": 2, " d": 3})),
         ("{1.10: a, true: b}", json!({"1.10": "a", "true": "b"})),
     ] {
         assert_eq!(values(format!("a: {yaml}")), [json!({"a": value})]);
@@ -212,6 +213,7 @@ fn what_is_broken_gets_its_line_and_cause() {
         ("a: 1\n---\nsome words", r#"line 3: expected a Kubernetes object, found the text "some words""#),
         ("kind: List\nitems: {a: 1}", "line 2: items: expected a list, found a map"),
         ("{\"a\": 1 // one\n}", "line 1: JSON has no comments"),
+        ("// one\n{\n\"a\": 1}", "line 1: JSON has no comments"),
         ("{\n/* one */ \"a\": 1}", "line 2: JSON has no comments"),
         ("{}\n{}\n{\"a\" 1}", "line 3: invalid JSON: expected `:`"),
         ("{\"a\":\n\"\\ud83d\"}", "line 2: while parsing a quoted scalar, found high surrogate"),
