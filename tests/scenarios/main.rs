@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod certificates;
+mod clean_up;
 mod cli;
 mod faults;
 mod harness;

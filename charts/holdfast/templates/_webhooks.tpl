@@ -54,7 +54,8 @@ namespaceSelector:
 {{- define "holdfast.notSelfOrCleanUp" -}}
 {{- $self := printf "system:serviceaccount:%s:%s" .Release.Namespace (include "holdfast.name" .) -}}
 {{- $cleaners := list "system:kube-scheduler" -}}
-{{- range list "generic-garbage-collector" "pod-garbage-collector" "namespace-controller" "node-controller" -}}
+{{- range list "cronjob-controller" "device-taint-eviction-controller" "generic-garbage-collector" "kube-scheduler"
+      "namespace-controller" "node-controller" "persistent-volume-binder" "pod-garbage-collector" -}}
   {{- $cleaners = append $cleaners (print "system:serviceaccount:kube-system:" .) -}}
 {{- end -}}
 {{ include "holdfast.notFrom" (list "not-holdfast" (list $self) list) }}
@@ -85,6 +86,12 @@ matchConditions:
     expression: "!(has(oldObject.status) && has(oldObject.status.phase) && oldObject.status.phase in ['Succeeded', 'Failed'])"
   - name: not-a-mirror
     expression: "!(has(oldObject.metadata.annotations) && 'kubernetes.io/config.mirror' in oldObject.metadata.annotations)"
+  # A second scheduler can run as any user, but it marks its victim before it deletes it.
+  - name: not-marked-for-clean-up
+    expression: >-
+      !oldObject.?status.?conditions.orValue([]).exists(c, c.?type.orValue('') == 'DisruptionTarget' &&
+      c.?status.orValue('') == 'True' && c.?reason.orValue('') in
+      ['PreemptionByScheduler', 'DeletionByTaintManager', 'DeletionByDeviceTaintManager', 'DeletionByPodGC'])
   {{- include "holdfast.notSelfOrCleanUp" . | nindent 2 }}
   {{- include "holdfast.notExempt" . | nindent 2 }}
 {{- end }}

@@ -14,7 +14,7 @@ pub(super) fn decide(
     judge: impl Fn(Subject<'_>) -> Decision,
 ) -> Decision {
     let Removal { pod, caller, .. } = removal;
-    if !pod.is_active() || pod.is_mirror() || always_passes(caller, cx) {
+    if !pod.is_active() || pod.is_mirror() || pod.is_marked_for_clean_up || always_passes(caller, cx) {
         return Decision::default();
     }
     let decision = judge(Subject::Removal(removal));

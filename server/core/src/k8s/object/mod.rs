@@ -210,6 +210,7 @@ fn without_nulls(value: &Value) -> Value {
 struct Condition {
     r#type: compact_str::CompactString,
     status: compact_str::CompactString,
+    reason: compact_str::CompactString,
     last_transition_time: Option<jiff::Timestamp>,
 }
 

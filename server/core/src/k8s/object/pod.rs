@@ -38,7 +38,14 @@ pub struct Pod {
     pub readiness_changed_at: Option<Timestamp>,
     /// The condition behind Holdfast's gate, once it has been set.
     pub in_service: Option<bool>,
+    /// Whether a scheduler, taint eviction or the pod garbage collector has said that it is about to delete it.
+    pub is_marked_for_clean_up: bool,
 }
+
+/// The reasons of the condition `DisruptionTarget` that come before a DELETE. The chart's `holdfast.podDeletion`
+/// has the same list. They tell clean-up whatever user it runs as, and a second scheduler can run as any.
+const CLEAN_UP_REASONS: [&str; 4] =
+    ["PreemptionByScheduler", "DeletionByTaintManager", "DeletionByDeviceTaintManager", "DeletionByPodGC"];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 pub enum Phase {
@@ -191,6 +198,8 @@ impl From<Wire> for Pod {
             is_ready,
             readiness_changed_at: ready.and_then(|ready| ready.last_transition_time),
             in_service: condition(names::IN_SERVICE).map(Condition::is_true),
+            is_marked_for_clean_up: condition("DisruptionTarget")
+                .is_some_and(|target| target.is_true() && CLEAN_UP_REASONS.contains(&target.reason.as_str())),
         }
     }
 }
