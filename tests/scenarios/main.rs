@@ -16,5 +16,6 @@ mod prepull;
 mod protect;
 mod registration;
 mod trust;
+mod values;
 mod vanished_nodes;
 mod workflows;

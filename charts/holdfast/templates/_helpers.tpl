@@ -81,28 +81,25 @@ terminationMessagePolicy: FallbackToLogsOnError
 {{- with .Values.tls }}{{ if or (eq .mode "self") (and (eq .mode "secret") .secret.caKey) }}true{{ end }}{{ end -}}
 {{- end }}
 
-{{/* A duration in seconds. Helm can parse one only by adding it to a date. */}}
-{{- define "holdfast.seconds" -}}
-{{- toDate "2006-01-02T15:04:05Z07:00" "1970-01-01T00:00:00Z" | mustDateModify . | unixEpoch -}}
+{{/* A label's value as the binary reads it. toString would give "<nil>" for null, and "1e+06" for a million. */}}
+{{- define "holdfast.text" -}}
+{{- if kindIs "string" . }}{{ . }}{{ else if not (kindIs "invalid" .) }}{{ toJson . }}{{ end -}}
 {{- end }}
 
-{{/* What the schema cannot say. */}}
-{{- define "holdfast.validate" -}}
-{{- $tls := .Values.tls -}}
-{{- $least := ternary (dict "caValidity" "1h" "certValidity" "1h") (dict "caValidity" "30s" "certValidity" "10s") (eq $tls.mode "cert-manager") -}}
-{{- range $key, $limit := $least -}}
-  {{- $seconds := include "holdfast.seconds" (get $tls $key) | int64 -}}
-  {{- if or (lt $seconds (include "holdfast.seconds" $limit | int64)) (gt $seconds (include "holdfast.seconds" "876000h" | int64)) -}}
-    {{- fail (printf "tls.%s: must be between %s and 876000h in %s mode" $key $limit $tls.mode) -}}
-  {{- end -}}
+{{/* A duration in nanoseconds, or empty if it is over the binary's limit of 100000d. Helm's own parser has no days. */}}
+{{- define "holdfast.nanoseconds" -}}
+{{- $units := dict "d" 86400e9 "h" 3600e9 "m" 60e9 "s" 1e9 "ms" 1e6 "us" 1e3 "ns" 1 -}}
+{{- $most := 8640000000000000000 -}}
+{{- $total := 0 -}}
+{{- $fits := true -}}
+{{- range regexFindAll "[0-9.]+[a-z]+" (toString . | nospace) -1 -}}
+  {{- $term := mulf (regexFind "[0-9.]+" .) (get $units (regexFind "[a-z]+" .)) -}}
+  {{- $fits = and $fits (le $term (float64 $most)) (le (int64 $term) (sub $most $total)) -}}
+  {{- $total = add $total (int64 $term) -}}
 {{- end -}}
-{{- if and (eq $tls.mode "secret") (not $tls.secret.name) -}}
-  {{- fail "tls.secret.name: needed when tls.mode is secret" -}}
-{{- end -}}
-{{- if and $tls.clientCA.configMapName $tls.clientCA.secretName -}}
-  {{- fail "tls.clientCA: set configMapName or secretName, not both" -}}
-{{- end -}}
-{{- if eq (int .Values.ports.webhook) (int .Values.ports.admin) -}}
-  {{- fail "ports.admin: must differ from ports.webhook" -}}
-{{- end -}}
+{{- if $fits }}{{ $total }}{{ end -}}
+{{- end }}
+
+{{- define "holdfast.seconds" -}}
+{{- div (include "holdfast.nanoseconds" . | int64) 1000000000 -}}
 {{- end }}

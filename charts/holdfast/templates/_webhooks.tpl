@@ -31,13 +31,17 @@ namespaceSelector:
   {{- with $narrower.matchLabels }}
   matchLabels:
     {{- range $key, $value := . }}
-    {{ quote $key }}: {{ toString $value | quote }}
+    {{ quote $key }}: {{ include "holdfast.text" $value | quote }}
     {{- end }}
   {{- end }}
   matchExpressions:
     - {key: kubernetes.io/metadata.name, operator: NotIn, values: {{ toJson $excluded }}}
     {{- range $narrower.matchExpressions }}
-    - {key: {{ quote .key }}, operator: {{ .operator }}{{ with .values }}, values: {{ toStrings . | toJson }}{{ end }}}
+    - key: {{ quote .key }}
+      operator: {{ .operator }}
+      {{- with .values }}
+      values: [{{ range . }}{{ include "holdfast.text" . | quote }}, {{ end }}]
+      {{- end }}
     {{- end }}
 {{- end }}
 

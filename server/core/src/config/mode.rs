@@ -64,6 +64,6 @@ impl JsonSchema for Mode {
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"enum": ["disabled", "audit", "warn", "enforce", "off", false]})
+        json_schema!({"enum": ["disabled", "audit", "warn", "enforce", "off", "false", false]})
     }
 }
