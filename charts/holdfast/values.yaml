@@ -111,9 +111,11 @@ webhook:
   # Call Holdfast at this base URL instead of its Service, for development and tests.
   # @schema {"pattern": "^(https://[^/?#@\\s]+(/[^?#\\s]*)?)?$"}
   url: ""
-  # Annotations for both webhook configurations.
+  # Annotations for both webhook configurations. The default keeps AKS from rewriting their selectors, which would
+  # make the next upgrade with Helm 4 conflict.
   # @schema {"additionalProperties": {"type": "string"}}
-  annotations: {}
+  annotations:
+    admissions.enforcer/disabled: "true"
   prepull:
     # What happens to a prepull job while Holdfast is down. Like all failure policies, it counts only while the
     # rule's mode is `enforce`; otherwise it is `Ignore`.

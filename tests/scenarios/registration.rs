@@ -24,6 +24,15 @@ fn the_chart_renders_the_same_bytes_every_time_and_no_keys() {
 }
 
 #[test]
+fn both_configurations_tell_aks_not_to_rewrite_their_selectors() {
+    let s = Scenario::shared();
+    for kind in [VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS] {
+        let stored = s.get(&Object::new(kind, "holdfast"));
+        assert_eq!(stored.annotation("admissions.enforcer/disabled"), Some("true"));
+    }
+}
+
+#[test]
 fn both_replicas_answer_under_the_registered_ca_and_one_of_them_leads() {
     let s = Scenario::shared();
     let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
