@@ -122,6 +122,22 @@ fn max_hold_ends_the_hold() {
 }
 
 #[test]
+fn a_drain_long_after_an_abandoned_one_gets_a_whole_new_hold() {
+    let s = Scenario::shared();
+    let busy = Busy::start(&s, "report");
+
+    for (pod, code) in busy.pods().into_iter().zip([AGENT_BUSY, HANDLER_RUNNING]) {
+        s.annotate(pod, HELD_SINCE, in_seconds(300 - 2 * MAX_HOLD_SECONDS).as_str());
+        assert_free(&s, pod);
+
+        s.annotate(pod, HELD_SINCE, in_seconds(-2 * MAX_HOLD_SECONDS).as_str());
+        let asked = in_seconds(-1);
+        assert_held(&s, pod, code);
+        s.wait_until(pod, "is held anew", |pod| pod.annotation(HELD_SINCE) >= Some(&asked));
+    }
+}
+
+#[test]
 fn the_override_ends_the_hold() {
     ends_the_hold(|s, busy| busy.pods().into_iter().for_each(|pod| _ = s.label(pod, PROTECT, "false")));
 }

@@ -8,10 +8,13 @@ use crate::engine::{
 use crate::facts::{Lookup, Unknown};
 use crate::k8s::names::{HELD_SINCE, PROTECT, argo};
 use crate::k8s::object::{Key, Name, Phase, Pod, Resource, TaskSet, Workflow};
-use crate::text::time;
+use crate::text::{Duration, time};
 
 pub const RULE: Rule =
     Rule { name: "workflows", action: "HoldPod", mode: |config| config.workflows.mode, judge };
+
+/// Longer than a drain waits between its tries, however short `maxHold` is.
+const SHORTEST_RELEASE: Duration = Duration::from_secs(60);
 
 pub(crate) fn is_agent(pod: &Pod) -> bool {
     pod.meta.label(argo::COMPONENT) == Some("agent")
@@ -50,7 +53,7 @@ fn judge(subject: Subject<'_>, cx: Context<'_>, out: &mut Decision) {
     if until <= cx.now {
         return;
     }
-    let finding = match work_at_stake(pod, cx) {
+    let finding = match unfinished_work(pod, cx) {
         Ok(None) => return,
         Ok(Some(finding)) => finding,
         Err(unknown) => {
@@ -62,14 +65,14 @@ fn judge(subject: Subject<'_>, cx: Context<'_>, out: &mut Decision) {
         }
     };
     let command = label_command(pod, format_args!("{PROTECT}=false --overwrite"));
-    let remedy = format!("It is let go when that ends, or at {until:.0}. To override: {command}");
+    let remedy = format!("It can be removed when that ends, or at {until:.0}. To override: {command}");
     if since.is_none() {
         out.effects.extend(start_clock(pod, &finding, cx));
     }
     out.report(finding.remedy(remedy).until(Some(until)));
 }
 
-fn work_at_stake(pod: &Pod, cx: Context<'_>) -> Result<Option<Finding>, Unknown> {
+fn unfinished_work(pod: &Pod, cx: Context<'_>) -> Result<Option<Finding>, Unknown> {
     let is_live =
         |flow: &&Workflow| !flow.is_finished() && !flow.is_terminated() && !flow.meta.is_terminating();
     let Some(workflow) = workflow_of(pod, cx)?.filter(is_live) else {
@@ -88,10 +91,15 @@ fn work_at_stake(pod: &Pod, cx: Context<'_>) -> Result<Option<Finding>, Unknown>
     Ok(Some(Finding::refusal(code, Refusal::NotYet, message)))
 }
 
-/// A time that is damaged or far ahead would make the hold endless, so it counts as none.
+/// When the present hold began. A time that is damaged or far ahead would make it endless, so it counts as none.
+///
+/// After `maxHold` the pod may be removed for as long again, which gives every caller that still retries its
+/// turn. If the pod is still there after that, the caller has given up, and the next one starts a new hold.
 pub(crate) fn held_since(pod: &Pod, cx: Context<'_>) -> Option<Timestamp> {
     let since = time::parse(pod.meta.annotation(HELD_SINCE)?).ok()?;
-    (since <= cx.now + time::CLOCK_SKEW).then_some(since)
+    let max_hold = cx.config.workflows.max_hold;
+    let is_abandoned = since + max_hold + max_hold.max(SHORTEST_RELEASE) <= cx.now;
+    (since <= cx.now + time::CLOCK_SKEW && !is_abandoned).then_some(since)
 }
 
 fn start_clock(reviewed: &Pod, reason: &Finding, cx: Context<'_>) -> Option<Effect> {
