@@ -32,6 +32,12 @@ tests:
         values: 0+100x30
       - series: 'holdfast_config_last_reload_successful{job="holdfast", namespace="holdfast"}'
         values: 1x30
+      - series: 'holdfast_findings_total{job="holdfast", namespace="holdfast", code="PodHeld"}'
+        values: 0+5x30
+      - series: 'holdfast_findings_total{job="holdfast", namespace="holdfast", code="HookSkipped"}'
+        values: 0x30
+      - series: 'holdfast_hook_timeouts_total{job="holdfast", namespace="holdfast"}'
+        values: 4x25 0x5
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 30m
@@ -143,3 +149,69 @@ tests:
         eval_time: 30m
         exp_samples:
           - {labels: '{alertname="HoldfastConfigRejected"}', value: 1}
+
+  - name: one hook is skipped
+    interval: 1m
+    input_series:
+      - series: 'up{job="holdfast", namespace="holdfast"}'
+        values: 1x30
+      - series: 'holdfast_findings_total{job="holdfast", namespace="holdfast", code="HookSkipped"}'
+        values: 0x10 1x20
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 11m
+        exp_samples:
+          - {labels: '{alertname="HoldfastHookSkipped"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples: []
+
+  - name: two replicas each fail to record a hold
+    interval: 1m
+    input_series:
+      - series: 'up{job="holdfast", namespace="holdfast"}'
+        values: 1x30
+      - series: 'holdfast_findings_total{job="holdfast", namespace="holdfast", code="HoldNotRecorded", pod="a"}'
+        values: 0x10 1x20
+      - series: 'holdfast_findings_total{job="holdfast", namespace="holdfast", code="HoldNotRecorded", pod="b"}'
+        values: 0x10 1x20
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 11m
+        exp_samples:
+          - {labels: '{alertname="HoldfastHoldNotRecorded"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples: []
+
+  - name: one hook times out
+    interval: 1m
+    input_series:
+      - series: 'up{job="holdfast", namespace="holdfast"}'
+        values: 1x30
+      - series: 'holdfast_hook_timeouts_total{job="holdfast", namespace="holdfast"}'
+        values: 0x10 1x20
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 11m
+        exp_samples:
+          - {labels: '{alertname="HoldfastHookTimeouts"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples: []
+
+  - name: one request is admitted unchecked
+    interval: 1m
+    input_series:
+      - series: 'up{job="holdfast", namespace="holdfast"}'
+        values: 1x30
+      - series: 'holdfast_admitted_unchecked_total{job="holdfast", namespace="holdfast", subject="Pod"}'
+        values: 0x10 1x20
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 11m
+        exp_samples:
+          - {labels: '{alertname="HoldfastAdmittedUnchecked"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples: []

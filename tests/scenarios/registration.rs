@@ -87,6 +87,9 @@ fn an_outage_blocks_only_what_asked_to_be_guarded() {
     s.try_create(&new_job).refused(500).saying("failed calling webhook");
     s.try_delete(&guarded).refused(500).saying("failed calling webhook");
     s.dry_run().try_evict(&guarded).admitted();
+    s.kubectl("get --raw /metrics")
+        .succeeds()
+        .saying(r#"apiserver_admission_webhook_fail_open_count{name="evictions.holdfast.dev""#);
 
     s.label(&job, "example.test/team", "edge");
     s.delete(&job);

@@ -49,7 +49,7 @@ spec:
           for: 5m
           labels: {severity: warning}
           annotations:
-            summary: A replica has lost touch with the API server, and decides on old facts.
+            summary: A replica gets no updates from the API server, so its cache is out of date.
             runbook_url: {{ print $runbook "#holdfastcachestale" | quote }}
         - alert: HoldfastHoldOverdue
           expr: max by (namespace, job) (holdfast_holds_overdue{ {{- $job -}} }) > 0
@@ -58,6 +58,34 @@ spec:
           annotations:
             summary: A pod is held past its deadline. `holdfast status -A` says which, and what it waits for.
             runbook_url: {{ print $runbook "#holdfastholdoverdue" | quote }}
+        - alert: HoldfastHookSkipped
+          expr: >-
+            sum by (namespace, job) (increase(holdfast_findings_total{ {{- $job }}, code="HookSkipped"}[10m])) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: A pod was removed before its preDelete hook had run. An Event on its workload says why.
+            runbook_url: {{ print $runbook "#holdfasthookskipped" | quote }}
+        - alert: HoldfastHoldNotRecorded
+          expr: >-
+            sum by (namespace, job) (increase(holdfast_findings_total{ {{- $job }}, code="HoldNotRecorded"}[10m])) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: The API server refuses to let Holdfast update pods, so their hooks cannot run.
+            runbook_url: {{ print $runbook "#holdfastholdnotrecorded" | quote }}
+        - alert: HoldfastHookTimeouts
+          expr: >-
+            sum by (namespace, job) (increase(holdfast_hook_timeouts_total{ {{- $job -}} }[10m])) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: A preDelete hook reached its deadline. The Event on its pod names the step.
+            runbook_url: {{ print $runbook "#holdfasthooktimeouts" | quote }}
+        - alert: HoldfastAdmittedUnchecked
+          expr: >-
+            sum by (namespace, job) (increase(holdfast_admitted_unchecked_total{ {{- $job -}} }[10m])) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: Holdfast admitted a request that it could not check.
+            runbook_url: {{ print $runbook "#holdfastadmittedunchecked" | quote }}
         - alert: HoldfastReviewErrors
           expr: >-
             sum by (namespace, job) (rate(holdfast_reviews_total{ {{- $job }}, verdict="error"}[5m]))
