@@ -29,11 +29,11 @@ image:
 # @schema {"items": {"type": "object", "required": ["name"], "properties": {"name": {"type": "string"}}, "additionalProperties": false}}
 imagePullSecrets: []
 
-# Every replica answers reviews, and one of them also reconciles.
+# Every replica answers admission requests. One of them, the leader, also runs the hooks.
 # @schema {"minimum": 0}
 replicaCount: 2
 
-# Holdfast's config file. Replicas reload it with no restart, and the webhook entries and RBAC follow from it.
+# Holdfast's config file. Replicas reload it with no restart. The chart derives the webhook entries and RBAC from it.
 config:
   exclude:
     namespaces: [kube-system, kube-public, kube-node-lease]
@@ -99,7 +99,7 @@ tls:
     # @schema {"pattern": "^[-._a-zA-Z0-9]*$"}
     caKey: ca.crt
   clientCA:
-    # A ConfigMap with the CA of the API server's client certificate. Callers without one are turned away.
+    # A ConfigMap with the CA of the API server's client certificate. Callers without one are refused.
     configMapName: ""
     # The same, from a Secret.
     secretName: ""
@@ -146,7 +146,7 @@ webhook:
     # @schema {"minimum": 1, "maximum": 30}
     timeoutSeconds: 3
   evictions:
-    # For every eviction, since a selector cannot see the pod. With `Fail`, an outage stops all drains.
+    # For every eviction, since an eviction does not carry its pod's labels. With `Fail`, an outage stops all drains.
     # @schema {"enum": ["Fail", "Ignore"]}
     failurePolicy: Ignore
     # How long the API server waits.
@@ -183,7 +183,7 @@ log:
   # How lines are written.
   # @schema {"enum": ["json", "text"]}
   format: json
-# How long a stopping replica goes on serving, so that API servers hear of it first.
+# How long a stopping replica goes on serving, so that API servers stop calling it first.
 # @schema {"pattern": "^([0-9]{1,6}[hms])+$"}
 shutdownDelay: 5s
 

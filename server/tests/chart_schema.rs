@@ -18,10 +18,20 @@ const PREAMBLE: &str = "# Chart values
 
 <!-- Generated from charts/holdfast/values.yaml and server/core/src/config. The former says how. -->
 
-An unknown or ill-typed value fails `helm install` with its path, before anything is created. Holdfast checks the
-rest when it loads its config, such as a `timeout` of `0s`. Helm merges your maps into the defaults and replaces lists.
-`null` removes an optional key, such as `podSecurityContext.runAsUser`, but not a section of `config` or the profile
-`default`.
+A value that is unknown, of the wrong type or one that Holdfast would refuse fails `helm install` and `helm upgrade`
+with its path, before anything is changed. Helm merges your maps into the defaults and replaces lists. `null` removes an
+optional key, such as `podSecurityContext.runAsUser`, but not a rule's section of `config` or the profile `default`.
+
+## Modes
+
+Each rule has a `mode`, which says what Holdfast does when the rule finds something.
+
+| Mode | Logs it, counts it and notes it in the audit log | Warns the caller, or records an Event | Refuses, holds, patches or deletes | While Holdfast is down |
+|---|---|---|---|---|
+| `disabled` (or `off`) | | | | Nothing is sent to it |
+| `audit` | yes | | | Requests pass |
+| `warn` | yes | yes | | Requests pass |
+| `enforce` | yes | yes | yes | The entry's `failurePolicy` decides |
 ";
 
 #[test]

@@ -52,7 +52,7 @@ impl Config {
         Ok(self)
     }
 
-    /// What the types alone cannot say. A fault is its path and its cause.
+    /// The checks that the types cannot make. An error is a path and a cause. The chart's `_validate.tpl` repeats them.
     fn check(&self) -> Result<(), (String, String)> {
         let selector = self.protect.namespace_selector.check();
         selector.map_err(|error| (format!("protect.namespaceSelector.{}", error.path), error.to_string()))?;
@@ -97,7 +97,7 @@ pub struct Exempt {
 pub struct Prepull {
     /// `disabled`, `audit`, `warn` or `enforce`.
     pub mode: Mode,
-    /// What a named node that is not Ready gets: `warn` or `refuse`.
+    /// What to do about a job that names a node which is not Ready: `warn` or `refuse`.
     pub not_ready: NotReady,
 }
 
@@ -153,7 +153,7 @@ pub struct Protect {
     pub mode: Mode,
     /// The namespaces where pods may protect themselves. Empty means all.
     pub namespace_selector: Selector,
-    /// A cap on protection, counted from the pod's start.
+    /// The age, counted from its start, at which a pod loses its protection, whenever that was put on it.
     pub max_duration: Option<Duration>,
     /// Users who may delete protected pods, so that rollouts and scaling go on.
     pub controllers: Vec<String>,
@@ -185,7 +185,7 @@ impl Default for Protect {
 pub struct Workflows {
     /// `disabled`, `audit`, `warn` or `enforce`.
     pub mode: Mode,
-    /// How long after the first refusal a pod is let go.
+    /// How long a pod's removal is refused, counted from the first refusal.
     pub max_hold: Duration,
     /// The users that Argo's controller runs as.
     pub controllers: Vec<String>,
@@ -212,7 +212,7 @@ impl Default for Workflows {
 pub struct NodeLabels {
     /// `disabled`, `audit`, `warn` or `enforce`.
     pub mode: Mode,
-    /// Whose doom refuses a change: that of `protected` pods, or of `all`.
+    /// Refuse a label change that would kill a `protected` pod, or any pod (`all`).
     pub scope: PodScope,
 }
 
@@ -224,7 +224,7 @@ pub enum PodScope {
     All,
 }
 
-/// The search for pods that are stuck for good.
+/// The search for pods that are permanently stuck.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Orphans {

@@ -1,4 +1,4 @@
-//! How far a rule goes.
+//! What Holdfast does when a rule finds something.
 
 use std::borrow::Cow;
 use std::fmt;

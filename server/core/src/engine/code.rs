@@ -167,13 +167,13 @@ pub enum Code {
     #[strum(message = "Keep or restore the label, or cordon the node and move the pod.")]
     PodDoomed,
 
-    /// A pod is stuck for good, and deleting it mends that.
+    /// A pod is permanently stuck, and deleting it fixes that.
     #[strum(message = "Delete the pod, or set `orphans.mode: enforce`.")]
     OrphanedPod,
     /// Event: Holdfast deleted an orphaned pod.
     #[strum(message = "None needed.")]
     OrphanDeleted,
-    /// A pod is stuck on a claim, and deleting the pod would not mend that.
+    /// A pod is stuck on a claim, and deleting the pod would not fix that.
     #[strum(message = "Create or replace the claim that the message names.")]
     PodStuck,
 

@@ -1,4 +1,4 @@
-//! Pods that are stuck for good. Only those that a deletion mends are ever deleted.
+//! Pods that are permanently stuck. A pod is deleted only if that fixes it.
 
 use super::{protect, workflows};
 use crate::engine::{Code, Context, Decision, Effect, Finding, Rule, Subject, Write, label_command};
@@ -19,7 +19,7 @@ pub fn suspects() -> [Query; 2] {
 struct Stuck {
     why: String,
     /// Why deleting the pod would not help, if it would not.
-    beyond_mending: Option<&'static str>,
+    why_deleting_fails: Option<&'static str>,
 }
 
 fn judge(subject: Subject<'_>, cx: Context<'_>, out: &mut Decision) {
@@ -33,11 +33,11 @@ fn judge(subject: Subject<'_>, cx: Context<'_>, out: &mut Decision) {
 
 fn examine(listed: &Pod, cx: Context<'_>, out: &mut Decision) -> Result<(), Unknown> {
     let key = listed.key();
-    let Some(Stuck { why, beyond_mending }) = diagnose(listed, cx)? else {
+    let Some(Stuck { why, why_deleting_fails }) = diagnose(listed, cx)? else {
         return Ok(());
     };
-    if let Some(reason) = beyond_mending {
-        let message = format!("pod {key} is stuck: {why}. Deleting the pod would not mend that, as {reason}");
+    if let Some(reason) = why_deleting_fails {
+        let message = format!("pod {key} is stuck: {why}. Deleting the pod would not fix that, as {reason}");
         out.report(Finding::warning(Code::PodStuck, message).remedy("Create or replace the claim"));
         return Ok(());
     }
@@ -45,10 +45,10 @@ fn examine(listed: &Pod, cx: Context<'_>, out: &mut Decision) -> Result<(), Unkn
     let Some(pod) = cx.facts.live().get::<Pod>(&key)?.filter(|pod| pod.meta.uid == listed.meta.uid) else {
         return Ok(());
     };
-    if diagnose(pod, cx)?.is_none_or(|stuck| stuck.beyond_mending.is_some()) {
+    if diagnose(pod, cx)?.is_none_or(|stuck| stuck.why_deleting_fails.is_some()) {
         return Ok(());
     }
-    let finding = Finding::warning(Code::OrphanedPod, format!("pod {key} is stuck for good: {why}"));
+    let finding = Finding::warning(Code::OrphanedPod, format!("pod {key} is permanently stuck: {why}"));
     if protect::is_protected(pod, cx)? {
         out.report(
             finding.remedy(format!(
@@ -58,7 +58,7 @@ fn examine(listed: &Pod, cx: Context<'_>, out: &mut Decision) -> Result<(), Unkn
         );
     } else {
         let command = format!("kubectl delete pod {} -n {}", Name(&key.name), Name(&key.namespace));
-        out.report(finding.remedy(format!("Deleting it mends that: {command}")));
+        out.report(finding.remedy(format!("Deleting it fixes that: {command}")));
         let event = Finding::progress(Code::OrphanDeleted, format!("deleted pod {key}: {why}"));
         out.effects.push(Effect::new(pod.target(), Write::Delete).with_event(event));
     }
@@ -77,7 +77,7 @@ fn diagnose(pod: &Pod, cx: Context<'_>) -> Result<Option<Stuck>, Unknown> {
         let finished = own.filter(|workflow| workflow.is_finished());
         Ok(finished.map(|workflow| Stuck {
             why: format!("it is the agent of workflow {}, which has finished", Name(&workflow.meta.name)),
-            beyond_mending: None,
+            why_deleting_fails: None,
         }))
     } else if pod.phase == Phase::Pending && !pod.has_run {
         stuck_on_claims(pod, cx)
@@ -123,11 +123,11 @@ fn stuck_on_claims(pod: &Pod, cx: Context<'_>) -> Result<Option<Stuck>, Unknown>
         format!("its claim {} {state}", Name(&volume.claim))
     };
     let why = faults.iter().map(describe).collect::<Vec<_>>().join(", and ");
-    Ok(Some(Stuck { why, beyond_mending: obstacle(pod, &faults, cx)? }))
+    Ok(Some(Stuck { why, why_deleting_fails: why_not_recreated(pod, &faults, cx)? }))
 }
 
-/// Why the StatefulSet controller would not make the pod and its claims anew.
-fn obstacle(
+/// Why the StatefulSet controller would not recreate the pod and its claims.
+fn why_not_recreated(
     pod: &Pod,
     faults: &[(&ClaimVolume, Fault)],
     cx: Context<'_>,
