@@ -1,6 +1,7 @@
 use std::{io, path::PathBuf, time::Duration};
 
 use jiff::{SignedDuration, Timestamp};
+use kube::runtime::watcher;
 
 /// Each message holds its whole cause, so that one log line tells the story.
 #[derive(Debug, thiserror::Error)]
@@ -44,6 +45,17 @@ impl From<kube::Error> for Error {
         match error {
             kube::Error::Api(status) => Self::Refused(status),
             other => Self::Unreachable(Box::new(other)),
+        }
+    }
+}
+
+impl From<watcher::Error> for Error {
+    fn from(error: watcher::Error) -> Self {
+        use watcher::Error::*;
+        match error {
+            InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => error.into(),
+            WatchError(status) => Self::Refused(status),
+            NoResourceVersion => Self::Format(error.to_string()),
         }
     }
 }

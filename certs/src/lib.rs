@@ -12,13 +12,13 @@
 //! Nothing here needs a leader, because every write is conditional and any replica would make the same one.
 //! The decisions (`shared::plan`, `publish::bundle`) are pure, and take the time as an argument.
 
-mod backoff;
 mod certificate;
 mod error;
 mod files;
 mod identity;
 mod issue;
 mod metrics;
+mod polled;
 mod publish;
 mod shared;
 mod tracked;
@@ -28,6 +28,7 @@ pub use files::{Files, client_verifier};
 pub use identity::Identity;
 pub use issue::{Lifetimes, Name};
 pub use metrics::Metrics;
+pub use polled::Polled;
 
 /// The one crypto provider in the binary.
 #[allow(

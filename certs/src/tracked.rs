@@ -2,22 +2,37 @@
 
 use std::{fmt::Debug, pin::pin, time::Duration};
 
+use backon::ExponentialBuilder;
 use futures::TryStreamExt;
 use kube::{
     Api, Resource,
-    api::{ListParams, WatchEvent, WatchParams},
+    runtime::{
+        utils::ResetTimerBackoff,
+        watcher::{self, Event, ExponentialBackoff},
+    },
 };
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
-use crate::{Error, Metrics, backoff::Backoff};
+use crate::{Error, Metrics};
 
 pub(crate) const FIELD_MANAGER: &str = "holdfast";
 
-/// kube retries a 429 or a 503 many times inside one call, and never times out a stalled one soon enough.
+/// kube never times out a stalled call.
 const CALL_DEADLINE: Duration = Duration::from_secs(10);
 /// The API server ends each watch after this long, which is how a stalled one is told from a quiet one.
 const WATCH_SECONDS: u32 = 60;
+
+type Backoff = ResetTimerBackoff<ExponentialBackoff>;
+
+/// Only a time with no pause resets them, never a success: a fight with another writer is made of successes.
+/// The jitter makes each up to twice as long, and keeps replicas from colliding again.
+fn backoff() -> Backoff {
+    let pauses = ExponentialBuilder::new()
+        .with_min_delay(Duration::from_millis(25))
+        .with_max_delay(Duration::from_secs(5));
+    ResetTimerBackoff::new(pauses.with_jitter().without_max_times().into(), Duration::from_secs(15))
+}
 
 pub(crate) trait Object:
     Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
@@ -40,7 +55,7 @@ impl<K: Object> Tracked<K> {
     pub(crate) async fn start(api: Api<K>, name: String, metrics: Metrics) -> Self {
         let (sender, updates) = watch::channel(None);
         tokio::spawn(follow(api.clone(), name.clone(), sender, metrics.clone()));
-        let mut tracked = Self { api, name, current: None, updates, backoff: Backoff::default(), metrics };
+        let mut tracked = Self { api, name, current: None, updates, backoff: backoff(), metrics };
         tracked.changed().await;
         tracked
     }
@@ -61,7 +76,7 @@ impl<K: Object> Tracked<K> {
     /// Makes one conditional write and pauses; returns whether it went through. Either way the caller decides
     /// afresh from `current`, which does not depend on the watch for this.
     pub(crate) async fn write(&mut self, call: impl Future<Output = kube::Result<K>>) -> bool {
-        let outcome = within(CALL_DEADLINE, call).await;
+        let outcome = within(call).await;
         let written = outcome.is_ok();
         let latest = match outcome {
             Ok(object) => Ok(Some(object)),
@@ -69,7 +84,7 @@ impl<K: Object> Tracked<K> {
             Err(Error::Refused(status))
                 if status.code == 409 || status.code == 404 && self.current.is_some() =>
             {
-                within(CALL_DEADLINE, self.api.get_opt(&self.name)).await
+                within(self.api.get_opt(&self.name)).await
             }
             Err(error) => Err(error),
         };
@@ -79,7 +94,7 @@ impl<K: Object> Tracked<K> {
                 self.metrics.failed(&format!("could not write {} {}", K::kind(&()), self.name), &error)
             }
         }
-        self.backoff.pause().await;
+        tokio::time::sleep(self.backoff.next().unwrap_or_default()).await;
         if self.updates.has_changed().unwrap_or(false) {
             self.changed().await;
         }
@@ -89,42 +104,43 @@ impl<K: Object> Tracked<K> {
 
 async fn follow<K: Object>(api: Api<K>, name: String, sender: watch::Sender<Option<K>>, metrics: Metrics) {
     // RBAC's resourceNames allow a list or a watch only with exactly this selector.
-    let selector = format!("metadata.name={name}");
-    let mut backoff = Backoff::default();
-    while !sender.is_closed() {
-        if let Err(error) = list_and_watch(&api, &selector, &sender).await {
-            metrics.failed(&format!("could not watch {} {name}", K::kind(&())), &error);
+    let config = watcher::Config::default().fields(&format!("metadata.name={name}")).timeout(WATCH_SECONDS);
+    for pause in backoff() {
+        tokio::select! {
+            Err(error) = list_and_watch(api.clone(), config.clone(), &sender) => match error {
+                // The watch has only expired.
+                Error::Refused(status) if status.code == 410 => {}
+                error => metrics.failed(&format!("could not watch {} {name}", K::kind(&())), &error),
+            },
+            () = sender.closed() => return,
         }
-        backoff.pause().await;
+        tokio::time::sleep(pause).await;
     }
 }
 
+/// Ends at the first failure, since kube's watcher would carry on from a version that may be gone for good.
 async fn list_and_watch<K: Object>(
-    api: &Api<K>,
-    selector: &str,
+    api: Api<K>,
+    config: watcher::Config,
     sender: &watch::Sender<Option<K>>,
 ) -> Result<(), Error> {
-    let list = within(CALL_DEADLINE, api.list(&ListParams::default().fields(selector))).await?;
-    let version = list.metadata.resource_version.unwrap_or_default();
-    sender.send_replace(list.items.into_iter().next());
-
-    let params = WatchParams::default().fields(selector).timeout(WATCH_SECONDS);
-    within(Duration::from_secs(WATCH_SECONDS.into()) + CALL_DEADLINE, async {
-        let mut events = pin!(api.watch(&params, &version).await?);
-        while let Some(event) = events.try_next().await? {
-            sender.send_replace(match event {
-                WatchEvent::Added(object) | WatchEvent::Modified(object) => Some(object),
-                WatchEvent::Deleted(_) => None,
-                WatchEvent::Bookmark(_) => continue,
-                WatchEvent::Error(status) if status.code == 410 => break,
-                WatchEvent::Error(status) => return Err(kube::Error::Api(status)),
-            });
+    let (mut events, mut listed, mut is_listing) = (pin!(watcher::watcher(api, config)), None, true);
+    loop {
+        let event = if is_listing { within(events.try_next()).await? } else { events.try_next().await? };
+        is_listing = matches!(event, Some(Event::Init));
+        match event {
+            Some(Event::InitApply(object)) => listed = Some(object),
+            Some(Event::InitDone) => _ = sender.send_replace(listed.take()),
+            Some(Event::Apply(object)) => _ = sender.send_replace(Some(object)),
+            Some(Event::Delete(_)) => _ = sender.send_replace(None),
+            Some(Event::Init) | None => {}
         }
-        Ok(())
-    })
-    .await
+    }
 }
 
-async fn within<T>(deadline: Duration, call: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
-    Ok(tokio::time::timeout(deadline, call).await.map_err(|_| Error::Deadline(deadline))??)
+async fn within<T, E: Into<Error>>(call: impl Future<Output = Result<T, E>>) -> Result<T, Error> {
+    tokio::time::timeout(CALL_DEADLINE, call)
+        .await
+        .map_err(|_| Error::Deadline(CALL_DEADLINE))?
+        .map_err(E::into)
 }

@@ -149,6 +149,12 @@ impl Drop for Scenario {
 }
 
 impl Setup {
+    /// The API server also takes the tokens of [`Cluster::oidc`].
+    pub fn oidc(mut self) -> Self {
+        self.cluster.oidc = true;
+        self
+    }
+
     /// The chart's values. A `null` brings back the chart's own default.
     pub fn values(mut self, values: Value) -> Self {
         self.release.values = values;

@@ -13,17 +13,17 @@ use rustls::{
     },
 };
 
-use super::polled::{self, Polled};
-use crate::{Error, Metrics, certificate::Certificate};
+use super::load::load;
+use crate::{Error, Metrics, Polled, certificate::Certificate};
 
 /// Demands a client certificate from one of the CAs in the file. A bad file leaves the last good one in use.
 pub fn client_verifier(path: PathBuf, metrics: Metrics) -> Result<Arc<dyn ClientCertVerifier>, Error> {
     let mut polled = Polled::new([&path]);
-    let verifier = Arc::new(Reloading(ArcSwap::from_pointee(polled::load(&path, parse)?)));
+    let verifier = Arc::new(Reloading(ArcSwap::from_pointee(load(&path, parse)?)));
     let reloading = verifier.clone();
-    polled::repeat(move || {
+    Polled::repeat(move || {
         if polled.changed() {
-            match polled::load(&path, parse) {
+            match load(&path, parse) {
                 Ok(next) => {
                     reloading.0.store(Arc::new(next));
                     tracing::info!("reloaded the client CA");

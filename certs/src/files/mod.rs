@@ -1,7 +1,7 @@
 //! Certificates that someone else issues, read from PEM files.
 
 mod client;
-mod polled;
+mod load;
 #[cfg(test)]
 mod tests;
 
@@ -10,9 +10,9 @@ use std::{path::PathBuf, time::Duration};
 use jiff::Timestamp;
 
 pub use self::client::client_verifier;
-use self::polled::Polled;
+use self::load::load;
 use crate::{
-    Error, Identity, Installation, Metrics,
+    Error, Identity, Installation, Metrics, Polled,
     certificate::Certificate,
     identity::Leaf,
     publish::{PROPAGATION, Publisher},
@@ -38,7 +38,7 @@ pub(crate) fn start(
     let publisher = files.ca.as_ref().and(installation).map(|it| Publisher::start(it, &metrics));
     let mut reloader = Reloader::new(files, publisher, metrics, Timestamp::now())?;
     let identity = reloader.identity.clone();
-    polled::repeat(move || reloader.poll(Timestamp::now()));
+    Polled::repeat(move || reloader.poll(Timestamp::now()));
     Ok(identity)
 }
 
@@ -52,13 +52,13 @@ struct Loaded {
 
 impl Files {
     fn load(&self, now: Timestamp) -> Result<Loaded, Error> {
-        let chain = polled::load(&self.cert, Certificate::all_in)?;
-        let leaf = polled::load(&self.key, |key| Leaf::new(chain.clone(), key))?;
+        let chain = load(&self.cert, Certificate::all_in)?;
+        let leaf = load(&self.key, |key| Leaf::new(chain.clone(), key))?;
         if leaf.validity.not_after <= now {
             return Err(Error::Expired(leaf.validity.not_after).at(&self.cert));
         }
         let Some(path) = &self.ca else { return Ok(Loaded { leaf, cas: Vec::new(), anchor: None }) };
-        let cas = polled::load(path, Certificate::all_in)?;
+        let cas = load(path, Certificate::all_in)?;
         let anchors = cas.iter().filter(|&ca| chain.iter().any(|link| ca == link || ca.signed(link)));
         let anchor = anchors.max_by_key(|ca| ca.validity.not_after).ok_or_else(|| Error::WrongCa.at(path))?;
         if anchor.validity.not_after <= now {
@@ -118,9 +118,9 @@ impl Reloader {
             publisher.need(self.serving.iter().chain(&self.waiting).flat_map(|loaded| &loaded.cas));
         }
         let works = self.serving.as_ref().is_some_and(|serving| serving.leaf.validity.covers(now));
-        let patience = if works { SETTLING } else { PROPAGATION };
+        let delay = if works { SETTLING } else { PROPAGATION };
         let trusted = |next: &Loaded| match (&self.publisher, &next.anchor) {
-            (Some(publisher), Some(anchor)) => publisher.trusted_for(anchor) >= patience,
+            (Some(publisher), Some(anchor)) => publisher.trusted_for(anchor) >= delay,
             _ => true,
         };
         if let Some(next) = self.waiting.take_if(|next| next.leaf.validity.covers(now) && trusted(next)) {

@@ -25,13 +25,13 @@ pub(super) fn encode(bundle: &Bundle) -> Vec<u8> {
 
 /// Published CAs that this replica does not need, and since when.
 #[derive(Debug, Default)]
-pub(super) struct Strangers(BTreeMap<Certificate, Timestamp>);
+pub(super) struct ForeignCas(BTreeMap<Certificate, Timestamp>);
 
-impl Strangers {
+impl ForeignCas {
     /// The bundle to publish in place of `found`.
     pub(super) fn merge(&mut self, needed: &Bundle, found: &Bundle, now: Timestamp) -> Bundle {
         let since = |certificate| self.0.get(certificate).copied().unwrap_or(now);
-        self.0 = found.difference(needed).map(|stranger| (stranger.clone(), since(stranger))).collect();
+        self.0 = found.difference(needed).map(|ca| (ca.clone(), since(ca))).collect();
         let tolerated = self.0.iter().filter_map(|(certificate, since)| {
             (now < certificate.validity.not_after && now.duration_since(*since) < GRACE)
                 .then_some(certificate)
@@ -56,25 +56,25 @@ mod tests {
     #[test]
     fn replicas_that_need_different_cas_agree_after_one_write() {
         let (old, new) = (ca(60), ca(60));
-        let written = Strangers::default().merge(&new, &old, START);
+        let written = ForeignCas::default().merge(&new, &old, START);
         assert_eq!(written, &old | &new);
-        assert_eq!(Strangers::default().merge(&old, &written, START), written);
+        assert_eq!(ForeignCas::default().merge(&old, &written, START), written);
     }
 
     #[test]
-    fn a_stranger_goes_when_it_expires_or_its_grace_ends() {
+    fn a_foreign_ca_goes_when_it_expires_or_its_grace_ends() {
         let (own, brief, lasting) = (ca(60), ca(1), ca(60));
         let found = &(&own | &brief) | &lasting;
-        let mut strangers = Strangers::default();
-        assert_eq!(strangers.merge(&own, &found, START), found);
-        assert_eq!(strangers.merge(&own, &found, START + GRACE / 2), &own | &lasting);
-        assert_eq!(strangers.merge(&own, &found, START + GRACE), own);
+        let mut foreign = ForeignCas::default();
+        assert_eq!(foreign.merge(&own, &found, START), found);
+        assert_eq!(foreign.merge(&own, &found, START + GRACE / 2), &own | &lasting);
+        assert_eq!(foreign.merge(&own, &found, START + GRACE), own);
     }
 
     #[test]
     fn an_expired_ca_is_not_put_back() {
         let (expired, current) = (ca(1), ca(60));
-        assert_eq!(Strangers::default().merge(&(&expired | &current), &current, START + GRACE), current);
+        assert_eq!(ForeignCas::default().merge(&(&expired | &current), &current, START + GRACE), current);
     }
 
     #[test]

@@ -18,7 +18,7 @@ use kube::{
 use serde_json::{Value, json};
 use tokio::{sync::watch, time::Instant};
 
-use self::bundle::{Bundle, Strangers};
+use self::bundle::{Bundle, ForeignCas};
 use crate::{
     Installation, Metrics,
     certificate::Certificate,
@@ -99,7 +99,7 @@ async fn keep<K: Configuration>(
     metrics: Metrics,
 ) {
     let mut tracked = Tracked::start(api.clone(), name.clone(), metrics).await;
-    let mut strangers = Strangers::default();
+    let mut foreign = ForeignCas::default();
     let params = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
     while !trusted.is_closed() {
         let needed = needs.borrow_and_update().clone();
@@ -115,8 +115,7 @@ async fn keep<K: Configuration>(
         // A replica that has no CA yet is in no position to judge the others'.
         if !needed.is_empty()
             && let Some(configuration) = tracked.current()
-            && let bundle =
-                strangers.merge(&needed, &bundles.into_iter().flatten().collect(), Timestamp::now())
+            && let bundle = foreign.merge(&needed, &bundles.into_iter().flatten().collect(), Timestamp::now())
             && let Some(patch) = patch(configuration, bundle::encode(&bundle))
         {
             if tracked.write(api.patch(&name, &params, &Patch::Strategic(patch))).await {

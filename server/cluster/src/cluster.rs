@@ -64,17 +64,17 @@ impl Cluster {
         self.settle_from(&mut Answers::new(), deadline, rule).await
     }
 
-    /// The same, but a result that `is_grave` stands only if it holds with all of its facts read again
+    /// The same, but a result that `needs_confirming` stands only if it holds with all of its facts read again
     /// together. They were read one after another, and the first may be stale by the last.
     pub(crate) async fn settle_twice<T>(
         &self,
         deadline: Instant,
         rule: impl Fn(Facts<'_>) -> T,
-        is_grave: impl Fn(&T) -> bool,
+        needs_confirming: impl Fn(&T) -> bool,
     ) -> T {
         let mut answers = Answers::new();
         let result = self.settle_from(&mut answers, deadline, &rule).await;
-        if !is_grave(&result) {
+        if !needs_confirming(&result) {
             return result;
         }
         let mut answers =

@@ -4,11 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use holdfast_core::code::Code;
-use holdfast_core::facts::{Feed, Query};
-use holdfast_core::object::{Key, Malformed, Object, Resource};
+use holdfast_core::engine::{Code, Subject};
+use holdfast_core::facts::{Query, WatchKind};
+use holdfast_core::k8s::object::{Key, Malformed, Object, Resource};
 use holdfast_core::rules;
-use holdfast_core::subject::Subject;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
@@ -85,8 +84,8 @@ async fn audit(session: &mut Session, scope: &Scope) -> anyhow::Result<Report> {
         .with_finish(ProgressFinish::AndClear)
         .with_message("nodes and hooked pods");
     progress.enable_steady_tick(Duration::from_millis(100));
-    session.load(Feed::Nodes, scope).await?;
-    session.load(Feed::HookedPods, scope).await?;
+    session.load(WatchKind::Nodes, scope).await?;
+    session.load(WatchKind::HookedPods, scope).await?;
 
     let (mut report, mut forbidden) = (Report::default(), Vec::new());
     for resource in kinds {

@@ -1,6 +1,6 @@
 //! What a command's exit code says.
 
-use holdfast_core::preview::Outcome;
+use holdfast_core::reports::preview::Outcome;
 
 /// The process's exit code.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,9 +1,9 @@
 //! `holdfast explain`.
 
 use anyhow::{Context, anyhow, bail};
-use holdfast_core::object::{Key, Object, Resource};
-use holdfast_core::preview::{self, Fate, Outcome};
-use holdfast_core::subject::Removal;
+use holdfast_core::engine::Removal;
+use holdfast_core::k8s::object::{Key, Object, Resource};
+use holdfast_core::reports::preview::{self, Fate, Outcome};
 use serde::Serialize;
 
 use super::Exit;

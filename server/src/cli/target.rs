@@ -3,7 +3,7 @@
 use anyhow::{Context, bail, ensure};
 use holdfast_cluster::Cluster;
 use holdfast_cluster::metrics::Metrics;
-use holdfast_core::object::{Key, Object, Pod, Resource};
+use holdfast_core::k8s::object::{Key, Object, Pod, Resource};
 use holdfast_core::text::Quoted;
 
 use crate::flags::ClusterArgs;

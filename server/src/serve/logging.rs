@@ -2,9 +2,13 @@
 
 use std::io::{self, IsTerminal};
 
+use anyhow::Context;
 use tracing::Level;
-use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
+
+/// Logs the method and URL of each request to the API server.
+const REQUESTS: &str = "kube_client::client::builder";
 
 #[derive(Debug, clap::Args)]
 #[group(id = "logging")]
@@ -13,6 +17,10 @@ pub(super) struct Args {
     /// error, warn, info or debug, which logs admitted reviews too
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     log_level: Level,
+
+    /// In place of --log-level, a level for each module, such as info,holdfast_certs=debug
+    #[arg(long, value_name = "FILTER", env = "RUST_LOG")]
+    log_filter: Option<String>,
 
     /// [default: text on a terminal, and otherwise json]
     #[arg(long, value_name = "FORMAT")]
@@ -25,16 +33,20 @@ enum Format {
     Text,
 }
 
-pub(super) fn start(args: &Args) {
-    // At their finer levels, libraries log whole objects and headers.
-    let filter = Targets::new().with_default(LevelFilter::ERROR).with_target("holdfast", args.log_level);
-    // This one only repeats the status of a failed request, without saying which.
-    let filter = filter.with_target("kube_client::client::builder", LevelFilter::OFF);
+pub(super) fn start(args: &Args) -> anyhow::Result<()> {
+    let usual = format!("error,holdfast={},{REQUESTS}=off", args.log_level);
+    let filter = args.log_filter.as_deref().map(|it| it.trim_matches([',', ' '])).filter(|it| !it.is_empty());
+    let filter: Targets = filter.unwrap_or(&usual).parse().context("cannot read --log-filter or RUST_LOG")?;
+    // Whatever the filter says: at their finer levels, other libraries log whole objects and headers.
+    let safe = Targets::new()
+        .with_default(Level::ERROR)
+        .with_targets(["holdfast", REQUESTS].map(|it| (it, Level::TRACE)));
     let is_terminal = io::stderr().is_terminal();
     let layer = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
     let layer = match args.log_format.unwrap_or(if is_terminal { Format::Text } else { Format::Json }) {
-        Format::Json => layer.json().flatten_event(true).boxed(),
+        Format::Json => layer.json().flatten_event(true).with_span_list(false).boxed(),
         Format::Text => layer.with_ansi(is_terminal && std::env::var_os("NO_COLOR").is_none()).boxed(),
     };
-    tracing_subscriber::registry().with(layer).with(filter).init();
+    tracing_subscriber::registry().with(layer).with(filter).with(safe).init();
+    Ok(())
 }

@@ -11,7 +11,7 @@ mod webhook;
 use std::path::PathBuf;
 
 use anyhow::Context;
-use holdfast_core::duration::Duration;
+use holdfast_core::text::Duration;
 use prometheus_client::registry::Registry;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::info;
@@ -55,7 +55,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
-    logging::start(&args.logging);
+    logging::start(&args.logging)?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let InstallationArgs { namespace, name } = args.installation;
     let mut registry = Registry::with_prefix("holdfast");

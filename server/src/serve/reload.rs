@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
+use holdfast_certs::Polled;
 use holdfast_core::config::Config;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
@@ -11,9 +11,6 @@ use tokio::sync::watch;
 use tracing::{error, info};
 
 use crate::files;
-
-/// Polled, since the kubelet swaps a symlink above the file, which inotify on the file misses.
-const POLL: Duration = Duration::from_millis(500);
 
 pub(super) fn start(
     path: Option<PathBuf>,
@@ -29,24 +26,26 @@ pub(super) fn start(
     let first = path.as_deref().map(files::config).transpose()?.unwrap_or_default();
     let (sender, receiver) = watch::channel(Arc::new(first));
     if let Some(path) = path {
-        std::thread::Builder::new().name("config".into()).spawn(move || follow(&path, &sender, &is_good))?;
+        follow(path, sender, is_good);
     }
     Ok(receiver)
 }
 
-fn follow(path: &std::path::Path, in_force: &watch::Sender<Arc<Config>>, is_good: &Gauge) {
-    let (mut last_read, mut last_judged) = (None, None);
-    while !in_force.is_closed() {
-        std::thread::sleep(POLL);
-        let read = Some(files::read(path).map_err(|error| format!("{error:#}")));
+fn follow(path: PathBuf, in_force: watch::Sender<Arc<Config>>, is_good: Gauge) {
+    let (mut file, mut is_loaded) = (Polled::new([&path]), false);
+    Polled::repeat(move || {
         // A file that is being written in place reads as empty, which is a valid config. So it must read the same twice.
-        let is_settled = std::mem::replace(&mut last_read, read.clone()) == read;
-        let Some(contents) = read.clone().filter(|_| is_settled && read != last_judged) else {
-            continue;
+        if file.changed() {
+            is_loaded = false;
+            return;
+        }
+        if std::mem::replace(&mut is_loaded, true) {
+            return;
+        }
+        let config = match file.contents(0) {
+            Ok(bytes) => Config::parse(bytes).map_err(|error| files::located(&path, error).to_string()),
+            Err(error) => Err(format!("cannot read {}: {error}", path.display())),
         };
-        last_judged = read;
-        let config = contents
-            .and_then(|file| Config::parse(&file).map_err(|error| files::located(path, error).to_string()));
         is_good.set(config.is_ok().into());
         match config {
             Ok(config) if config == **in_force.borrow() => {}
@@ -56,5 +55,5 @@ fn follow(path: &std::path::Path, in_force: &watch::Sender<Arc<Config>>, is_good
             }
             Err(error) => error!(error, "the config file is bad, so the last good one stays in force"),
         }
-    }
+    });
 }

@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::Arc};
 use anyhow::Context;
 pub(crate) use holdfast_certs::Installation;
 use holdfast_certs::{Files, Identity, Lifetimes, Metrics, Name};
-use holdfast_core::duration::Duration;
+use holdfast_core::text::Duration;
 use prometheus_client::registry::Registry;
 use rustls::{ServerConfig, server::NoServerSessionStorage};
 use tokio::sync::watch;

@@ -8,10 +8,10 @@ use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use holdfast_cluster::metrics::{Labelled, Metrics};
+use holdfast_core::admission::{NotAReview, Review, Route, Verdict};
 use holdfast_core::config::Config;
-use holdfast_core::decision::Decision;
-use holdfast_core::object::Key;
-use holdfast_core::review::{NotAReview, Review, Route, Verdict};
+use holdfast_core::engine::Decision;
+use holdfast_core::k8s::object::Key;
 use holdfast_core::text::one_line;
 use http::{HeaderValue, StatusCode, header};
 use prometheus_client::metrics::counter::Counter;
@@ -19,7 +19,7 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 use tokio::sync::watch;
 use tokio::time::Instant;
-use tracing::{debug, info, warn};
+use tracing::{Instrument, debug, info, info_span, warn};
 
 use super::backend::Backend;
 use crate::http::Transport;
@@ -73,8 +73,9 @@ async fn review(State(webhook): State<Arc<Webhook>>, route: Route, request: Requ
         Err(fault) => return webhook.reject(route, &fault),
     };
     let config = Arc::clone(&webhook.config.borrow());
-    let decision = webhook.backend.judge(&review, route, &config, deadline).await;
-    webhook.observe(&review, route, &decision);
+    let span = info_span!("review", uid = %one_line(&review.uid, 64));
+    let decision = webhook.backend.judge(&review, route, &config, deadline).instrument(span.clone()).await;
+    span.in_scope(|| webhook.observe(&review, route, &decision));
     let answer = json(review.answer(&decision));
     webhook.duration.observe(arrived.elapsed().as_secs_f64());
     answer
@@ -124,7 +125,7 @@ fn json(body: Vec<u8>) -> Response {
 
 fn time_allowed(query: Option<&str>) -> Duration {
     let given = query.and_then(|query| query.split('&').find_map(|pair| pair.strip_prefix("timeout=")));
-    let timeout = given.and_then(|text| text.parse::<holdfast_core::duration::Duration>().ok());
+    let timeout = given.and_then(|text| text.parse::<holdfast_core::text::Duration>().ok());
     let timeout = timeout.map_or(DEFAULT_TIMEOUT, Duration::from).min(LONGEST_TIMEOUT);
     timeout.saturating_sub(MARGIN).max(timeout / 2)
 }

@@ -3,6 +3,7 @@
 mod access;
 mod agreement;
 mod audit;
+mod connecting;
 mod drain;
 mod holds;
 

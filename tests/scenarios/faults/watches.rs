@@ -21,7 +21,11 @@ fn the_cache_catches_up_whatever_becomes_of_a_watch() {
 
     a_relist_that_breaks_loses_nothing_and_backs_off(&s, replica);
     an_object_that_cannot_be_read_is_not_missing_and_harms_no_other(&s, replica);
+    let quiet = || replica.metric("holdfast_cache_last_contact_timestamp_seconds", &[("feed", "daemonSets")]);
+    let before = quiet();
     a_stalled_watch_is_noticed_and_restarted(&s, replica);
+    eventually("a watch that is only quiet stays fresh", || require(quiet() > before, "no contact"));
+    assert_eq!(replica.metric("holdfast_watch_failures_total", &[("feed", "daemonSets")]), None);
 }
 
 fn a_relist_that_breaks_loses_nothing_and_backs_off(s: &Scenario, replica: &Replica) {

@@ -1,5 +1,7 @@
 //! Running Holdfast: its config, its metrics, its ports and its answers on the wire.
 
+mod library;
 mod ports;
+mod probe;
 mod protocol;
 mod running;

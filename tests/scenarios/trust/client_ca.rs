@@ -1,15 +1,21 @@
 //! An API server that presents a certificate, and a replica that logs all that it can.
 
 use holdfast_tests::kind::{CONFIG_MAP, NODE_UPGRADE_JOB, SECRET};
-use holdfast_tests::{Object, Scenario, eventually, json, require, review};
+use holdfast_tests::{Calls, Fault, Object, Scenario, eventually, json, require, review};
 
 use super::hooked;
 use crate::certificates::{authorities_in, issuer::Issuer};
 
 #[test]
 fn only_the_api_server_gets_an_answer_and_no_secret_is_logged_at_any_level() {
-    let values = json!({"tls": {"clientCA": {"configMapName": "client-ca"}}, "log": {"level": "debug"}});
-    let s = Scenario::private().client_certificate().replicas(1).values(values).without_holdfast().start();
+    let values = json!({"tls": {"clientCA": {"configMapName": "client-ca"}}, "extraEnv": [{"name": "RUST_LOG", "value": "trace"}]});
+    let s = Scenario::private()
+        .client_certificate()
+        .fault_proxies()
+        .replicas(1)
+        .values(values)
+        .without_holdfast()
+        .start();
     trust(&s, &s.cluster().sandbox().read("ca.crt"));
     s.holdfast().install();
     let node = s.add_edge_node("edge");
@@ -70,8 +76,16 @@ fn no_token_key_or_spec_is_logged(s: &Scenario, node: &Object) {
     s.patch(&secret, json!({"stringData": {"authorities.json": damaged}}));
     s.wait_until(&secret, "is mended", |stored| authorities_in(stored) == authorities);
 
+    // kube warns of an answer that it cannot parse with all of its text.
+    let unreadable = Fault::Corrupt { name: "holdfast-ca".into(), fields: json!({"type": 3}) };
+    let unreadable = replica.proxy().inject(Calls::to("/secrets").reads(), unreadable);
+    replica.proxy().inject(Calls::to("/secrets").watches().first(1), Fault::Expire).wait_for_hits(1);
+    replica.wait_for_log("could not watch Secret");
+    unreadable.lift();
+
     let log = replica.log();
     assert!(log.contains(r#""level":"DEBUG""#) && log.contains(&s.name("bad-image")), "{log}");
+    assert!(log.contains("/secrets?"), "the libraries' requests are not logged:\n{log}");
     // Every account token begins with `eyJ`.
     for secret in [password.as_str(), "eyJ", "PRIVATE KEY", key.lines().nth(2).unwrap()] {
         assert_eq!(log.lines().find(|line| line.contains(secret)), None);

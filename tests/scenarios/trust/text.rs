@@ -81,3 +81,20 @@ fn nothing_in_a_review_can_break_a_log_line() {
         );
     }
 }
+
+#[test]
+fn a_reviews_lines_carry_its_uid_and_a_filter_chooses_modules() {
+    let log_with = |flags| {
+        let holdfast = Standalone::on_snapshot(&[edge_node("edge")], flags);
+        holdfast.validate(
+            &review("CREATE", &job_naming(&["edge"]), "me").with(json!({"request": {"uid": AWKWARD}})),
+        );
+        holdfast.log()
+    };
+
+    let log = log_with("--log-filter=warn,holdfast::serve::webhook=debug");
+    let line: Value = serde_json::from_str(&log).unwrap_or_else(|_| panic!("not one line: {log}"));
+    assert_eq!([&line["message"], &line["span"]["name"]], ["review", "review"]);
+    assert_inert(line["span"]["uid"].as_str().unwrap());
+    assert_inert(&log_with("--log-level=debug --log-format=text"));
+}

@@ -26,6 +26,7 @@ pub(super) fn api_server(
     address: SocketAddr,
     etcd: SocketAddr,
     options: &Options,
+    more_flags: Vec<String>,
 ) -> Process {
     let files = [
         ("tls-cert-file", "server.crt"),
@@ -41,6 +42,7 @@ pub(super) fn api_server(
         .args(files.map(|(flag, file)| format!("--{flag}={}", sandbox.path(file))))
         .args(["--audit-policy-file", &sandbox.write("audit-policy.json", audit::policy().to_string())])
         .args(client_certificate.map(|path| format!("--admission-control-config-file={path}")))
+        .args(more_flags)
         .args(options.without_watch_cache.then_some("--watch-cache-sizes=pods#0"))
         .words(&format!("--etcd-servers=http://{etcd} --secure-port={}", address.port()))
         .words(&format!("--bind-address={0} --advertise-address={0}", address.ip()))

@@ -6,6 +6,7 @@ mod components;
 mod crds;
 mod credentials;
 mod kubelet;
+mod oidc;
 mod real_node;
 
 use std::net::SocketAddr;
@@ -17,6 +18,7 @@ pub use self::audit::Write;
 use self::credentials::Tokens;
 pub(crate) use self::credentials::{kubeconfig, write_keys};
 use self::kubelet::Kubelets;
+pub use self::oidc::OidcProvider;
 pub use self::real_node::RealNode;
 use crate::api::Api;
 use crate::kind::{CONFIG_MAP, CRD};
@@ -30,6 +32,7 @@ pub(crate) struct Options {
     pub(crate) one_controller_user: bool,
     pub(crate) client_certificate: bool,
     pub(crate) without_watch_cache: bool,
+    pub(crate) oidc: bool,
     /// For [`RealNode`]: every controller runs, and pods can reach the API server.
     pub(crate) real_node: bool,
     pub(crate) more_controllers: Vec<&'static str>,
@@ -44,6 +47,7 @@ pub struct Cluster {
     pub(crate) admin_token: String,
     pub(crate) address: SocketAddr,
     etcd: SocketAddr,
+    oidc: Option<OidcProvider>,
     options: Options,
     sandbox: Sandbox,
 }
@@ -65,6 +69,7 @@ impl Cluster {
             admin_token: tokens.admin,
             address,
             etcd,
+            oidc: options.oidc.then(|| OidcProvider::start(&sandbox).expect("an OIDC provider")),
             options,
             sandbox,
         };
@@ -92,6 +97,11 @@ impl Cluster {
         format!("https://{}", self.address)
     }
 
+    #[track_caller]
+    pub fn oidc(&self) -> &OidcProvider {
+        self.oidc.as_ref().expect("a cluster that was started with `oidc()`")
+    }
+
     /// Kills the API server. What it stored is kept.
     pub fn stop_api_server(&self) {
         *self.api_server.lock() = None;
@@ -100,7 +110,8 @@ impl Cluster {
     /// Starts the API server, or restarts it, and waits until it is ready.
     pub fn start_api_server(&self) {
         self.stop_api_server();
-        let mut process = components::api_server(&self.sandbox, self.address, self.etcd, &self.options);
+        let oidc = self.oidc.as_ref().map(|oidc| oidc.api_server_flags(&self.sandbox)).unwrap_or_default();
+        let mut process = components::api_server(&self.sandbox, self.address, self.etcd, &self.options, oidc);
         let logs = || ["etcd.log", "apiserver.log"].map(|log| tail(&self.sandbox.read(log))).join("\n\n");
         eventually("the API server is ready", || {
             assert!(process.exit_status().is_none(), "the API server ended:\n{}", logs());

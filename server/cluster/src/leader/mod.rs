@@ -17,8 +17,8 @@ use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use self::election::{Observer, Record, Role};
-use self::term::Tenure;
 pub use self::term::Term;
+use self::term::TermGuard;
 
 #[derive(Clone, Copy)]
 struct Timing {
@@ -122,25 +122,25 @@ impl<'a> Candidate<'a> {
     }
 
     async fn hold<Fut: Future<Output = ()>>(&mut self, sent: Instant, work: impl FnOnce(Term) -> Fut) {
-        let tenure = Tenure::until(sent + self.timing.renew_deadline);
+        let guard = TermGuard::until(sent + self.timing.renew_deadline);
         let lease = self.name;
         info!(lease, identity = self.identity, "leading");
         tokio::select! {
             biased;
-            () = tenure.expired() => return warn!(lease, "no longer leading: the Lease was not renewed in time"),
-            () = self.renew(&tenure) => return warn!(lease, "no longer leading: the Lease was taken away"),
-            () = work(tenure.term()) => {}
+            () = guard.expired() => return warn!(lease, "no longer leading: the Lease was not renewed in time"),
+            () = self.renew(&guard) => return warn!(lease, "no longer leading: the Lease was taken away"),
+            () = work(guard.term()) => {}
         }
-        drop(tenure);
+        drop(guard);
         self.release().await;
     }
 
     /// Returns once the Lease is known to be someone else's.
-    async fn renew(&mut self, tenure: &Tenure) {
+    async fn renew(&mut self, guard: &TermGuard) {
         loop {
             self.pause().await;
             match self.attempt(Role::Leader).await {
-                Outcome::Held { sent } => tenure.extend(sent + self.timing.renew_deadline),
+                Outcome::Held { sent } => guard.extend(sent + self.timing.renew_deadline),
                 Outcome::NotOurs => return,
                 Outcome::Unknown => {}
             }

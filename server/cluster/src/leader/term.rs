@@ -21,9 +21,9 @@ impl Term {
 }
 
 /// The election's side of a [`Term`]. Dropping it ends the term.
-pub(super) struct Tenure(Term);
+pub(super) struct TermGuard(Term);
 
-impl Tenure {
+impl TermGuard {
     pub(super) fn until(deadline: Instant) -> Self {
         Self(Term { deadline: Arc::new(Mutex::new(deadline)) })
     }
@@ -47,7 +47,7 @@ impl Tenure {
     }
 }
 
-impl Drop for Tenure {
+impl Drop for TermGuard {
     fn drop(&mut self) {
         *self.0.deadline.lock() = Instant::now();
     }
@@ -61,10 +61,10 @@ mod tests {
 
     #[test]
     fn a_pause_past_the_deadline_ends_the_term_for_good() {
-        let tenure = Tenure::until(Instant::now() + Duration::from_millis(1));
+        let guard = TermGuard::until(Instant::now() + Duration::from_millis(1));
         std::thread::sleep(Duration::from_millis(2));
-        assert!(!tenure.term().is_current());
-        tenure.extend(Instant::now() + Duration::from_secs(3600));
-        assert!(!tenure.term().is_current());
+        assert!(!guard.term().is_current());
+        guard.extend(Instant::now() + Duration::from_secs(3600));
+        assert!(!guard.term().is_current());
     }
 }

@@ -1,7 +1,6 @@
 //! A finding as the reports show it.
 
-use holdfast_core::code::Code;
-use holdfast_core::finding::{Finding, Severity};
+use holdfast_core::engine::{Code, Finding, Severity};
 use jiff::Timestamp;
 use serde::Serialize;
 

@@ -10,8 +10,8 @@ use std::io::{ErrorKind, Write};
 
 use anstyle::{AnsiColor, Style};
 use anyhow::Context;
-use holdfast_core::duration::Duration;
-use holdfast_core::preview::Outcome;
+use holdfast_core::reports::preview::Outcome;
+use holdfast_core::text::Duration;
 use holdfast_core::text::one_line;
 use jiff::Timestamp;
 use serde::Serialize;
