@@ -35,6 +35,7 @@ replicaCount: 2
 
 # Holdfast's config file. Replicas reload it with no restart. The chart derives the webhook entries and RBAC from it.
 config:
+  mode: enforce
   exclude:
     namespaces: [kube-system, kube-public, kube-node-lease]
   exempt:

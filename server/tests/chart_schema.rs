@@ -1,11 +1,12 @@
-//! The chart's `values.schema.json` and `docs/values.md` follow from `values.yaml` and the config's Rust types.
-//! `UPDATE_GENERATED=1` rewrites them.
+//! The chart's `values.schema.json` and `files/default-config.json`, and `docs/values.md`, follow from `values.yaml`
+//! and the config's Rust types. `UPDATE_GENERATED=1` rewrites them, and adds a new rule's section to `values.yaml`.
 
 #![cfg(test)]
 
 use std::{
     env, fs,
     path::{Path, PathBuf},
+    sync::LazyLock,
 };
 
 use holdfast_core::config::Config;
@@ -13,6 +14,24 @@ use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
 const VALUES: &str = "charts/holdfast/values.yaml";
+/// The sections of release 0.1.0. After `helm upgrade --reuse-values`, the values have no others.
+const REQUIRED_SECTIONS: [&str; 8] =
+    ["exclude", "exempt", "nodeLabels", "orphans", "preDelete", "prepull", "protect", "workflows"];
+
+/// The text of `values.yaml`, which has to have every section of the config.
+static VALUES_TEXT: LazyLock<String> = LazyLock::new(|| {
+    let mut text = read(VALUES);
+    let written: Value = serde_saphyr::from_str(&text).unwrap();
+    let all = json!(Config::default());
+    for (key, section) in all.as_object().unwrap().iter().filter(|(key, _)| written["config"][key].is_null())
+    {
+        let yaml = serde_saphyr::to_string(&json!({key: section})).unwrap();
+        let indented = yaml.lines().fold(String::new(), |all, line| all + "  " + line + "\n");
+        text.insert_str(text.find("\ntls:").unwrap(), &indented);
+    }
+    assert_generated(VALUES, &text);
+    text
+});
 
 const PREAMBLE: &str = "# Chart values
 
@@ -32,12 +51,22 @@ Each rule has a `mode`, which says what Holdfast does when the rule finds someth
 | `audit` | yes | | | Requests pass |
 | `warn` | yes | yes | | Requests pass |
 | `enforce` | yes | yes | yes | The entry's `failurePolicy` decides |
+
+The top-level `config.mode` caps them all: a rule runs in the lower of the two. To try Holdfast out, install it with
+`--set config.mode=warn`. Under `warn` and `audit`, a finding says what would have happened:
+
+```
+Warning: [PodProtected] would be refused: pod shop/db-0 is protected. To override: ...
+```
 ";
 
 #[test]
 fn the_charts_config_is_the_default_config() {
     let config = Config::parse(defaults()["config"].to_string().as_bytes()).unwrap();
     assert_eq!(config, Config::default());
+    let mut file = defaults()["config"].take();
+    file.sort_all_objects();
+    assert_generated("charts/holdfast/files/default-config.json", &format!("{file:#}\n"));
 }
 
 #[test]
@@ -89,7 +118,7 @@ struct Setting {
 }
 
 fn settings() -> Vec<Setting> {
-    let (text, defaults) = (read(VALUES), defaults());
+    let (text, defaults) = (&*VALUES_TEXT, defaults());
     let (mut settings, mut path, mut comment) = (Vec::<Setting>::new(), Vec::new(), Vec::new());
     for line in text.lines() {
         let content = line.trim_start();
@@ -136,9 +165,9 @@ fn config_schema() -> Value {
             fields.filter(|(_, field)| !(field["default"].is_null() || field["default"].is_object()));
         schema["required"] = needed.map(|(key, _)| key.as_str()).collect();
     };
-    let rules = schema["properties"].as_object_mut().unwrap();
-    rules.values_mut().for_each(require_scalars_and_lists);
-    schema["required"] = rules.keys().cloned().collect();
+    let fields = schema["properties"].as_object_mut().unwrap().values_mut();
+    fields.filter(|field| field["properties"].is_object()).for_each(require_scalars_and_lists);
+    schema["required"] = json!(REQUIRED_SECTIONS);
     schema
 }
 
@@ -209,7 +238,7 @@ fn row(path: &str, default: &Value, schema: &Value) -> String {
 }
 
 fn defaults() -> Value {
-    serde_saphyr::from_str(&read(VALUES)).unwrap()
+    serde_saphyr::from_str(&VALUES_TEXT).unwrap()
 }
 
 fn locate(file: &str) -> PathBuf {

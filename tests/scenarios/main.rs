@@ -12,6 +12,7 @@ mod injection;
 mod node_labels;
 mod operations;
 mod orphans;
+mod piloting;
 mod prepull;
 mod protect;
 mod registration;

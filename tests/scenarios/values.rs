@@ -1,5 +1,7 @@
 //! Helm refuses the values that would keep a replica from starting, and accepts the others.
 
+use std::collections::BTreeMap;
+
 use holdfast_core::config::Config;
 use holdfast_tests::{Command, Object, Outcome, Sandbox, Tool, Value, json};
 
@@ -130,4 +132,20 @@ fn helm_refuses_a_cert_manager_ca_that_could_expire_before_the_leaf_is_renewed()
     with("cert-manager", "1441h", json!({})).succeeds();
     with("cert-manager", "24h", json!({"name": "own"})).succeeds();
     with("self", "24h", json!({})).succeeds();
+}
+
+#[test]
+fn the_default_config_has_no_key_that_the_first_release_would_refuse() {
+    let sandbox = Sandbox::default();
+    // `helm upgrade --reuse-values` leaves out whatever is newer than the installed release.
+    let reused = json!({"config": {"mode": null}});
+    for values in [json!({}), reused] {
+        let outcome = render(&sandbox, Tool::Helm3, &values);
+        let map = Object(serde_saphyr::from_str(&outcome.succeeds().stdout).unwrap());
+        let config: BTreeMap<String, Value> = serde_saphyr::from_str(map.text("/data/config.yaml")).unwrap();
+        assert_eq!(
+            config.keys().collect::<Vec<_>>(),
+            ["exclude", "exempt", "nodeLabels", "orphans", "preDelete", "prepull", "protect", "workflows"]
+        );
+    }
 }

@@ -9,9 +9,10 @@ in rules/ is rendered: the template `holdfast.rule.NAME`, which takes a dict (ro
 {{- define "holdfast.rules" -}}
 {{- $all := dict "modes" dict "validating" list "mutating" list "rbac" list -}}
 {{- $evictionGuards := list -}}
-{{- range $name, $config := .Values.config -}}
+{{- $sections := include "holdfast.config" . | fromJson -}}
+{{- range $name, $config := $sections -}}
   {{- if and (kindIs "map" $config) (hasKey $config "mode") -}}
-    {{- $mode := include "holdfast.mode" $config.mode -}}
+    {{- $mode := include "holdfast.mode" (list $config.mode $sections.mode) -}}
     {{- $_ := set $all.modes $name $mode -}}
     {{- if ne $mode "disabled" -}}
       {{- $enforced := eq $mode "enforce" -}}
@@ -31,7 +32,16 @@ in rules/ is rendered: the template `holdfast.rule.NAME`, which takes a dict (ro
 {{- toYaml $all -}}
 {{- end }}
 
-{{/* Takes a mode as it is written. YAML turns an unquoted `off` into false. */}}
+{{/* The lowest of a list of modes. Any other word is `off`, which YAML turns into false if it is not quoted. */}}
 {{- define "holdfast.mode" -}}
-{{- ternary "disabled" . (has (toString .) (list "off" "false")) -}}
+{{- $lowest := 3 -}}
+{{- range . }}{{ $lowest = min $lowest (get (dict "audit" 1 "warn" 2 "enforce" 3) (toString .) | default 0) }}{{ end -}}
+{{- index (list "disabled" "audit" "warn" "enforce") $lowest -}}
+{{- end }}
+
+{{/* `config`, as JSON. After `helm upgrade --reuse-values`, the values lack what is newer than the last release. */}}
+{{- define "holdfast.config" -}}
+{{- $config := .Files.Get "files/default-config.json" | fromJson -}}
+{{- range $key, $value := .Values.config }}{{ $_ := set $config $key $value }}{{ end -}}
+{{- toJson $config -}}
 {{- end }}

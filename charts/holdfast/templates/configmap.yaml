@@ -1,6 +1,16 @@
+{{- /*
+Release 0.1.0 refuses a key that it does not know, and its replicas and command line read this file during an upgrade.
+So a newer key is left out while it has its default.
+*/}}
+{{- $config := .Values.config }}
+{{- $newer := omit (.Files.Get "files/default-config.json" | fromJson)
+      "exclude" "exempt" "prepull" "preDelete" "protect" "workflows" "nodeLabels" "orphans" }}
+{{- range $key, $default := $newer }}
+  {{- if deepEqual (get $config $key) $default }}{{ $config = omit $config $key }}{{ end }}
+{{- end }}
 apiVersion: v1
 kind: ConfigMap
 {{ include "holdfast.metadata" (dict "root" . "component" "config") }}
 data:
   config.yaml: |
-    {{- toYaml .Values.config | nindent 4 }}
+    {{- toYaml $config | nindent 4 }}

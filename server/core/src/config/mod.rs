@@ -25,6 +25,8 @@ pub const DEFAULT_PROFILE: &str = "default";
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Config {
+    /// Caps every rule's mode: `disabled`, `audit`, `warn` or `enforce`. Set `warn` to try Holdfast out.
+    pub mode: Mode,
     pub exclude: Exclude,
     pub exempt: Exempt,
     pub prepull: Prepull,
@@ -36,6 +38,7 @@ pub struct Config {
 }
 
 impl Config {
+    /// Each rule's mode in the result is the one in force, under the top-level `mode`.
     pub fn parse(file: &[u8]) -> Result<Self, input::Error> {
         input::typed::<Self>(file)?.complete(file, "")
     }
@@ -49,7 +52,33 @@ impl Config {
             let line = documents.first().map(|document| document.line_of(&path));
             input::Error { line, cause: format!("{path}: {cause}") }
         })?;
+        self.cap_modes();
         Ok(self)
+    }
+
+    fn cap_modes(&mut self) {
+        // With no `..`, a new section does not compile until it is listed.
+        let Self {
+            mode,
+            exclude: _,
+            exempt: _,
+            prepull,
+            pre_delete,
+            protect,
+            workflows,
+            node_labels,
+            orphans,
+        } = self;
+        for own in [
+            &mut prepull.mode,
+            &mut pre_delete.mode,
+            &mut protect.mode,
+            &mut workflows.mode,
+            &mut node_labels.mode,
+            &mut orphans.mode,
+        ] {
+            *own = (*own).min(*mode);
+        }
     }
 
     /// The checks that the types cannot make. An error is a path and a cause. The chart's `_validate.tpl` repeats them.
@@ -256,6 +285,15 @@ mod tests {
         for word in ["disabled", "off", "false", "\"off\"", "\"false\""] {
             let config = Config::parse(format!("prepull: {{mode: {word}}}").as_bytes()).unwrap();
             assert_eq!(config.prepull.mode, Mode::Disabled, "{word}");
+        }
+    }
+
+    #[test]
+    fn the_top_level_mode_lowers_every_rules_mode_and_raises_none() {
+        let config = Config::parse(b"{mode: audit, protect: {mode: off}}").unwrap();
+        for (name, section) in serde_json::to_value(config).unwrap().as_object().unwrap() {
+            let expected = if name == "protect" { "disabled" } else { "audit" };
+            assert!(section.get("mode").is_none_or(|mode| mode == expected), "{name}: {section}");
         }
     }
 

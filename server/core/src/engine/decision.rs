@@ -2,8 +2,9 @@
 
 use json_patch::PatchOperation;
 
+use super::code::Code;
 use super::effect::Effect;
-use super::finding::{Finding, Refusal};
+use super::finding::{Finding, Refusal, Severity};
 use crate::config::Mode;
 
 /// How many findings of one kind are spelled out before the rest become a count.
@@ -27,11 +28,17 @@ impl Decision {
         self.findings.push(finding);
     }
 
-    /// Names the rule behind each finding that has none yet.
+    /// Names the rule behind each finding that has none yet, and says so where its mode turns a refusal off.
     pub(crate) fn attribute(&mut self, rule: &'static str, mode: Mode) {
         let events = self.effects.iter_mut().filter_map(|effect| effect.event.as_mut());
         for finding in self.findings.iter_mut().chain(events).filter(|finding| finding.rule.is_empty()) {
             (finding.rule, finding.mode) = (rule, mode);
+            // A hook words its own preview.
+            let is_refusal =
+                matches!(finding.severity, Severity::Refusal(_)) && finding.code != Code::PodHeld;
+            if is_refusal && mode != Mode::Enforce {
+                finding.message.insert_str(0, "would be refused: ");
+            }
         }
     }
 

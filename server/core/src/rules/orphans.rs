@@ -1,6 +1,7 @@
 //! Pods that are permanently stuck. A pod is deleted only if that fixes it.
 
 use super::{protect, workflows};
+use crate::config::Mode;
 use crate::engine::{Code, Context, Decision, Effect, Finding, Rule, Subject, Write, label_command};
 use crate::facts::{Query, Unknown};
 use crate::k8s::names::{PROTECT, argo};
@@ -58,6 +59,11 @@ fn examine(listed: &Pod, cx: Context<'_>, out: &mut Decision) -> Result<(), Unkn
         );
     } else {
         let command = format!("kubectl delete pod {} -n {}", Name(&key.name), Name(&key.namespace));
+        let preview = match cx.config.orphans.mode {
+            Mode::Enforce => "",
+            _ => ". In mode enforce it would be deleted",
+        };
+        let finding = Finding { message: finding.message + preview, ..finding };
         out.report(finding.remedy(format!("Deleting it fixes that: {command}")));
         let event = Finding::progress(Code::OrphanDeleted, format!("deleted pod {key}: {why}"));
         out.effects.push(Effect::new(pod.target(), Write::Delete).with_event(event));
