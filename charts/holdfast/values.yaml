@@ -78,6 +78,8 @@ config:
   orphans:
     mode: warn
     minAge: 5m
+  keys:
+    mode: warn
 
 tls:
   # Who issues the serving certificate. `docs/certificates.md` compares the modes.
@@ -176,6 +178,11 @@ webhook:
     # How long the API server waits.
     # @schema {"minimum": 1, "maximum": 30}
     timeoutSeconds: 3
+  # For a request that adds or changes one of Holdfast's labels or annotations. It gets only warnings, so it always
+  # passes while Holdfast is down.
+  # @schema {"properties": {"timeoutSeconds": {"type": "integer", "minimum": 1, "maximum": 30}}, "additionalProperties": false}
+  keys:
+    timeoutSeconds: 2
 
 log:
   # The least severe level that is logged.

@@ -7,6 +7,7 @@ config:
   workflows: {mode: false}
   nodeLabels: {mode: disabled}
   orphans: {mode: disabled}
+  keys: {mode: disabled}
 tls:
   mode: secret
   secret: {name: serving, caKey: ""}

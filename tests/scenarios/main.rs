@@ -9,6 +9,7 @@ mod faults;
 mod harness;
 mod holds;
 mod injection;
+mod keys;
 mod node_labels;
 mod operations;
 mod orphans;

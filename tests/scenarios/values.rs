@@ -138,7 +138,7 @@ fn helm_refuses_a_cert_manager_ca_that_could_expire_before_the_leaf_is_renewed()
 fn the_default_config_has_no_key_that_the_first_release_would_refuse() {
     let sandbox = Sandbox::default();
     // `helm upgrade --reuse-values` leaves out whatever is newer than the installed release.
-    let reused = json!({"config": {"mode": null}});
+    let reused = json!({"config": {"mode": null, "keys": null}, "webhook": {"keys": null}});
     for values in [json!({}), reused] {
         let outcome = render(&sandbox, Tool::Helm3, &values);
         let map = Object(serde_saphyr::from_str(&outcome.succeeds().stdout).unwrap());

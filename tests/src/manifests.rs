@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::kind::{NODE, POD};
 use crate::{Kind, Object, Scenario, eventually, in_seconds, require};
 
-const SCENARIO_LABEL: &str = "test.holdfast.dev/scenario";
+const SCENARIO_LABEL: &str = "example.test/scenario";
 const NOT_READY_TAINT: &str = "node.kubernetes.io/not-ready";
 const IMAGE: &str = "example.test/app:1";
 

@@ -1,6 +1,7 @@
 {{/*
 The head of one webhook entry. Takes (list RULE PATH NAME SETTINGS), and optionally a label selector that narrows
 its namespaces. RULE is the dict that a rule's partial is given, and SETTINGS is a section of `webhook`.
+If SETTINGS has `everywhere: true`, the entry covers excluded namespaces too, but never Holdfast's own.
 */}}
 {{- define "holdfast.entry" -}}
 {{- $rule := index . 0 -}}
@@ -25,7 +26,8 @@ clientConfig:
 failurePolicy: {{ ternary $settings.failurePolicy "Ignore" $rule.enforced }}
 timeoutSeconds: {{ $settings.timeoutSeconds }}
 matchPolicy: Equivalent
-{{- $excluded := append $.Values.config.exclude.namespaces $.Release.Namespace | uniq | sortAlpha }}
+{{- $excluded := ternary $.Values.config.exclude.namespaces list (not $settings.everywhere) }}
+{{- $excluded = append $excluded $.Release.Namespace | uniq | sortAlpha }}
 namespaceSelector:
   {{- /* The config reads an unquoted `true` or `1` as text, and the API server does not. */}}
   {{- with $narrower.matchLabels }}

@@ -18,9 +18,10 @@ use super::target::singular;
 
 /// Look for trouble in what is already in the cluster
 ///
-/// Finds pods that a kubelet's restart would kill, pods that are stuck for good, jobs whose nodes are gone,
-/// hooks that are missing or cannot work, and expired protections. KubeEdge's jobs belong to no namespace, so
-/// they take -A. Nothing is written. Exits 0 if nothing is found, and 1 if anything is.
+/// Finds pods that a kubelet's restart would kill, pods that are permanently stuck, jobs whose nodes are gone,
+/// hooks that are missing or cannot work, expired protections, and mistakes in Holdfast's labels and
+/// annotations. Nodes and KubeEdge's jobs belong to no namespace, so they take -A. Nothing is written. Exits 0
+/// if nothing is found, and 1 if anything is.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  holdfast audit -A\n  holdfast audit --snapshot dump.yaml -o json")]
 pub(crate) struct Args {
@@ -75,8 +76,14 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     })
 }
 
+/// The kinds that only the rule `keys` reads. Their objects count only if they have one of Holdfast's keys.
+fn read_for_keys() -> impl Iterator<Item = Resource> {
+    Resource::OTHER_WORKLOADS.into_iter().chain([Resource::Namespace, Resource::Node])
+}
+
 async fn audit(session: &mut Session, scope: &Scope) -> anyhow::Result<Report> {
-    let kinds = Resource::DAEMON_SETS.into_iter().chain(Resource::JOBS).chain([Resource::Pod]);
+    let kinds =
+        Resource::DAEMON_SETS.into_iter().chain(Resource::JOBS).chain([Resource::Pod]).chain(read_for_keys());
     let kinds: Vec<_> = kinds.filter(|kind| kind.is_namespaced() || scope.0.is_none()).collect();
     // It draws itself only on a terminal.
     let progress = ProgressBar::new(kinds.len() as u64)
@@ -88,7 +95,14 @@ async fn audit(session: &mut Session, scope: &Scope) -> anyhow::Result<Report> {
     session.load(WatchKind::HookedPods, scope).await?;
 
     let (mut report, mut forbidden) = (Report::default(), Vec::new());
+    if let Some(name) = &scope.0 {
+        match session.stored(&Key::namespace(name)).await {
+            Ok(found) => report.add(session, Resource::Namespace, found.as_slice()).await,
+            Err(error) => report.not_checked.push(format!("the keys of namespace {name}: {error}")),
+        }
+    }
     for resource in kinds {
+        let is_optional = resource.is_custom() || read_for_keys().any(|kind| kind == resource);
         let query = scope.narrow(Query::all(resource));
         let listed = session.each_page(&query, async |page| {
             report.add(session, resource, &page).await;
@@ -96,9 +110,7 @@ async fn audit(session: &mut Session, scope: &Scope) -> anyhow::Result<Report> {
         });
         match listed.await {
             // The `view` role leaves out most custom kinds, and the rest is still worth having.
-            Err(error) if error.code() == Some(403) && resource.is_custom() => {
-                forbidden.push(plural(resource))
-            }
+            Err(error) if error.code() == Some(403) && is_optional => forbidden.push(plural(resource)),
             listed => listed.with_context(|| cannot_list(&query))?,
         }
         progress.inc(1);
@@ -112,6 +124,11 @@ async fn audit(session: &mut Session, scope: &Scope) -> anyhow::Result<Report> {
 impl Report {
     /// A page is judged as one, so that its look-ups run side by side and none is made twice.
     async fn add(&mut self, session: &Session, resource: Resource, page: &[Arc<Object>]) {
+        let needs_keys = read_for_keys().any(|kind| kind == resource);
+        let counts = |object: &Object| {
+            !needs_keys || object.has_holdfast_keys() || object.view::<Malformed>().is_some()
+        };
+        let page: Vec<_> = page.iter().filter(|object| counts(object)).collect();
         let decisions: Vec<_> = session
             .settle(|cx| page.iter().map(|object| rules::decide(Subject::Existing(object), cx)).collect())
             .await;

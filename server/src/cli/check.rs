@@ -158,7 +158,7 @@ async fn judge(
     mut manifests: Vec<Manifest<'_>>,
 ) -> anyhow::Result<Vec<(usize, Judged)>> {
     let caller = session.caller().await?;
-    let reads = stream::iter(&manifests).map(|manifest| stored(session, &manifest.key));
+    let reads = stream::iter(&manifests).map(|manifest| stored(session, manifest));
     let stored: Vec<_> = reads.buffered(READS_AT_ONCE).try_collect().await?;
     for (Manifest { document, key, object, .. }, old) in manifests.iter_mut().zip(&stored) {
         if let Some(old) = old {
@@ -191,16 +191,20 @@ async fn judge(
 }
 
 /// The object that a manifest would update, if a rule could be about that.
-async fn stored(session: &Session, key: &Key) -> anyhow::Result<Option<Arc<Object>>> {
+async fn stored(
+    session: &Session,
+    Manifest { key, object, .. }: &Manifest<'_>,
+) -> anyhow::Result<Option<Arc<Object>>> {
     let mut judged =
         [Resource::Pod, Resource::Node].into_iter().chain(Resource::DAEMON_SETS).chain(Resource::JOBS);
-    if !judged.any(|resource| resource == key.resource) {
+    let is_guarded = judged.any(|resource| resource == key.resource);
+    if !is_guarded && !object.has_holdfast_keys() {
         return Ok(None);
     }
     let name = format!("{} {key}", singular(key.resource));
     match session.stored(key).await {
         // The `view` role leaves out most custom kinds. A new object is judged on more than an update is.
-        Err(error) if error.code() == Some(403) && key.resource.is_custom() => {
+        Err(error) if error.code() == Some(403) && (key.resource.is_custom() || !is_guarded) => {
             output::warn(format_args!("{name} is judged as new: {error}"));
             Ok(None)
         }

@@ -32,7 +32,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "PATH", num_args = 1.., conflicts_with_all = ["kubeconfig", "context"])]
     snapshot: Vec<PathBuf>,
 
-    /// Where to serve /validate and /mutate [default: :8443, or loopback with a snapshot and no certificate]
+    /// Where to serve /validate, /mutate and /keys [default: :8443, or loopback with a snapshot and no certificate]
     #[arg(long, value_name = "ADDR")]
     listen: Option<ListenAddr>,
 

@@ -1,4 +1,4 @@
-//! `/validate` and `/mutate`: one review, from its bytes to its answer.
+//! `/validate`, `/mutate` and `/keys`: one review, from its bytes to its answer.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -56,6 +56,7 @@ pub(super) fn router(
     );
     Router::new()
         .route("/validate", post(|state, request| review(state, Route::Validate, request)))
+        .route("/keys", post(|state, request| review(state, Route::Keys, request)))
         .route("/mutate", post(|state, request| review(state, Route::Mutate, request)))
         .with_state(Arc::new(Webhook { transport, backend, config, metrics, reviews, duration }))
 }

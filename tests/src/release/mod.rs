@@ -23,8 +23,8 @@ use crate::{Cluster, Command, Kind, Object, Tool, User, eventually, require};
 const NAME: &str = "holdfast";
 const NAMESPACE: &str = "holdfast";
 /// These fail open after a short wait, which a loaded machine could use up.
-const IMPATIENT_WEBHOOKS: [&str; 6] =
-    ["hookedPods", "workflowPods", "evictions", "nodeLabels", "daemonSets", "daemonSetPods"];
+const IMPATIENT_WEBHOOKS: [&str; 7] =
+    ["hookedPods", "workflowPods", "evictions", "nodeLabels", "daemonSets", "daemonSetPods", "keys"];
 
 pub(crate) struct Options {
     pub(crate) values: Value,

@@ -7,7 +7,8 @@ mod response;
 
 pub use self::request::{NotAReview, Operation, Review};
 pub use self::response::Verdict;
-use crate::engine::{Code, Context, Decision, Finding, Refusal, Removal, Subject};
+use crate::decide::{ALL, check_keys};
+use crate::engine::{Code, Context, Decision, Finding, Refusal, Removal, Subject, decide_by};
 use crate::k8s::object::{Object, Resource};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::IntoStaticStr)]
@@ -15,6 +16,8 @@ use crate::k8s::object::{Object, Resource};
 pub enum Route {
     Validate,
     Mutate,
+    /// Only the rule `keys`. A request can match its entry and another, and no rule should judge it twice.
+    Keys,
 }
 
 impl Review {
@@ -23,7 +26,8 @@ impl Review {
         let is_mutable =
             |subject: &Subject<'_>| matches!(subject, Subject::DaemonSet { .. } | Subject::NewPod(_));
         let mut decision = match self.subject() {
-            Some(subject) if route == Route::Validate || is_mutable(&subject) => crate::decide(subject, cx),
+            Some(subject) if route == Route::Keys => check_keys(subject, cx),
+            Some(subject) if route == Route::Validate || is_mutable(&subject) => decide_by(ALL, subject, cx),
             Some(_) => Decision::default(),
             None => self.malformed(route, cx),
         };

@@ -35,6 +35,7 @@ pub struct Config {
     pub workflows: Workflows,
     pub node_labels: NodeLabels,
     pub orphans: Orphans,
+    pub keys: Keys,
 }
 
 impl Config {
@@ -68,6 +69,7 @@ impl Config {
             workflows,
             node_labels,
             orphans,
+            keys,
         } = self;
         for own in [
             &mut prepull.mode,
@@ -76,6 +78,7 @@ impl Config {
             &mut workflows.mode,
             &mut node_labels.mode,
             &mut orphans.mode,
+            &mut keys.mode,
         ] {
             *own = (*own).min(*mode);
         }
@@ -266,6 +269,20 @@ pub struct Orphans {
 impl Default for Orphans {
     fn default() -> Self {
         Self { mode: Mode::Warn, min_age: Duration::from_secs(5 * 60) }
+    }
+}
+
+/// Warnings about Holdfast's labels and annotations: misspelt, misplaced or with no effect.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Keys {
+    /// `disabled`, `audit` or `warn`. This rule never refuses, so `enforce` is the same as `warn`.
+    pub mode: Mode,
+}
+
+impl Default for Keys {
+    fn default() -> Self {
+        Self { mode: Mode::Warn }
     }
 }
 

@@ -153,7 +153,9 @@ pub enum Code {
     #[strum(message = "Write a time such as `2030-01-31T18:00:00Z`.")]
     InvalidProtectUntil,
     /// A pod is labelled as protected, but its time has run out.
-    #[strum(message = "Remove the label, or move `holdfast.dev/protect-until`.")]
+    #[strum(
+        message = "Move `holdfast.dev/protect-until`. If `protect.maxDuration` ended it, replace the pod or raise that."
+    )]
     ProtectionExpired,
 
     /// An Argo agent has unfinished tasks, which its replacement would run again.
@@ -176,6 +178,16 @@ pub enum Code {
     /// A pod is stuck on a claim, and deleting the pod would not fix that.
     #[strum(message = "Create or replace the claim that the message names.")]
     PodStuck,
+
+    /// A label or an annotation looks like one of Holdfast's, but is not.
+    #[strum(message = "Write the key that the warning names.")]
+    UnknownKey,
+    /// One of Holdfast's keys is where Holdfast does not read it.
+    #[strum(message = "Move it to the place that the warning names.")]
+    MisplacedKey,
+    /// One of Holdfast's keys is in the right place, but does nothing there.
+    #[strum(message = "Make the change that the warning names, or remove the key.")]
+    KeyHasNoEffect,
 
     /// `explain`: a PodDisruptionBudget has no room for the eviction, or the pod has more than one budget.
     #[strum(message = "Wait for its other pods to be Ready, add replicas, or loosen the budget.")]

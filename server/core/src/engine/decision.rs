@@ -2,7 +2,6 @@
 
 use json_patch::PatchOperation;
 
-use super::code::Code;
 use super::effect::Effect;
 use super::finding::{Finding, Refusal, Severity};
 use crate::config::Mode;
@@ -33,10 +32,7 @@ impl Decision {
         let events = self.effects.iter_mut().filter_map(|effect| effect.event.as_mut());
         for finding in self.findings.iter_mut().chain(events).filter(|finding| finding.rule.is_empty()) {
             (finding.rule, finding.mode) = (rule, mode);
-            // A hook words its own preview.
-            let is_refusal =
-                matches!(finding.severity, Severity::Refusal(_)) && finding.code != Code::PodHeld;
-            if is_refusal && mode != Mode::Enforce {
+            if matches!(finding.severity, Severity::Refusal(_)) && mode != Mode::Enforce {
                 finding.message.insert_str(0, "would be refused: ");
             }
         }

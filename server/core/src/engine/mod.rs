@@ -18,5 +18,6 @@ pub use self::decision::Decision;
 pub use self::effect::{Effect, PodEdit, Write};
 pub use self::finding::{Finding, Refusal, Severity};
 pub(crate) use self::removal::label_command;
+pub(crate) use self::rule::decide_everywhere;
 pub use self::rule::{Rule, decide_by};
 pub use self::subject::{Removal, Subject};

@@ -18,7 +18,7 @@ pub struct Rule {
 
 /// What `rules` make of `subject`. Their order is only the order of their findings.
 pub fn decide_by(rules: &[Rule], subject: Subject<'_>, cx: Context<'_>) -> Decision {
-    let judge = |subject: Subject<'_>| run(rules, subject, cx);
+    let judge = |subject: Subject<'_>| decide_everywhere(rules, subject, cx);
     match subject {
         _ if cx.excludes(subject.namespace()) => Decision::default(),
         Subject::NodeUpdate { caller, .. } if cx.exempts(caller) => Decision::default(),
@@ -28,7 +28,8 @@ pub fn decide_by(rules: &[Rule], subject: Subject<'_>, cx: Context<'_>) -> Decis
     }
 }
 
-fn run(rules: &[Rule], subject: Subject<'_>, cx: Context<'_>) -> Decision {
+/// The same with no exclusions, which suits only a rule that never refuses.
+pub(crate) fn decide_everywhere(rules: &[Rule], subject: Subject<'_>, cx: Context<'_>) -> Decision {
     let (mut all, mut changes) = (Decision::default(), Vec::new());
     for rule in rules {
         let mode = (rule.mode)(cx.config);

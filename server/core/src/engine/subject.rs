@@ -28,6 +28,11 @@ pub enum Subject<'a> {
         old: &'a Node,
         caller: &'a Caller,
     },
+    /// Any other creation or update of an object that has one of Holdfast's keys.
+    Write {
+        new: &'a Object,
+        old: Option<&'a Object>,
+    },
     /// Something that is already in the cluster, as a reconciler or an audit finds it.
     Existing(&'a Object),
 }
@@ -47,6 +52,8 @@ impl<'a> Subject<'a> {
             (Object::DaemonSet(new), _) => Self::DaemonSet { new, old: old.and_then(Object::view) },
             (Object::Pod(new), None) => Self::NewPod(new),
             (Object::Node(new), Some(Object::Node(old))) => Self::NodeUpdate { new, old, caller },
+            (Object::Malformed(_), _) => return None,
+            _ if new.has_holdfast_keys() => Self::Write { new, old },
             _ => return None,
         })
     }
@@ -59,7 +66,7 @@ impl<'a> Subject<'a> {
             Self::NewPod(pod) | Self::Removal(Removal { pod, .. }) => &pod.meta.namespace,
             Self::Eviction { pod, .. } => &pod.namespace,
             Self::NodeUpdate { .. } => "",
-            Self::Existing(object) => &object.meta().namespace,
+            Self::Existing(object) | Self::Write { new: object, .. } => &object.meta().namespace,
         }
     }
 }

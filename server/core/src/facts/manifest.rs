@@ -21,11 +21,15 @@ pub fn read_manifest(
     let Some(resource) = Resource::of_api_version(api_version, kind) else {
         return mistyped(api_version, kind).map_or(Ok(None), |(path, cause)| Err(fault(path, cause)));
     };
-    if document.value["metadata"]["generateName"].is_null() && document.value["metadata"]["name"].is_null() {
-        return Err(fault("metadata", format!("the {kind} has no metadata.name")));
-    }
     let mut object = Object::from_value(resource, &document.value)
         .map_err(|error| fault(&error.path, error.to_string()))?;
+    if document.value["metadata"]["generateName"].is_null() && document.value["metadata"]["name"].is_null() {
+        // A kustomize patch may have no name, and no rule is about this one.
+        if matches!(object, Object::OtherWorkload(_)) && !object.has_holdfast_keys() {
+            return Ok(None);
+        }
+        return Err(fault("metadata", format!("the {kind} has no metadata.name")));
+    }
     let meta = object.meta_mut();
     if !resource.is_namespaced() {
         meta.namespace.clear();

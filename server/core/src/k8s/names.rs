@@ -3,6 +3,12 @@
 /// What all of Holdfast's own keys begin with.
 pub const PREFIX: &str = "holdfast.dev/";
 
+/// Whether `key` has "holdfast" in its prefix, as Holdfast's keys and most misspellings of them do.
+pub(crate) fn looks_like_ours(key: &str) -> bool {
+    let prefix = key.split_once('/').map_or("", |(prefix, _)| prefix);
+    prefix.as_bytes().windows(8).any(|part| part.eq_ignore_ascii_case(b"holdfast"))
+}
+
 /// Annotation on a Kruise job that waits for nodes to join.
 pub const ALLOW_MISSING_NODES: &str = "holdfast.dev/allow-missing-nodes";
 

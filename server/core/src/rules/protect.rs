@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use crate::engine::{Code, Context, Decision, Finding, Refusal, Removal, Rule, Subject, label_command};
 use crate::facts::Unknown;
 use crate::k8s::names::{PROTECT, PROTECT_REASON, PROTECT_UNTIL};
-use crate::k8s::object::{Object, Pod};
+use crate::k8s::object::{Meta, Object, Pod};
 use crate::text::{Quoted, time};
 
 pub const RULE: Rule =
@@ -23,21 +23,33 @@ pub fn protection(pod: &Pod, cx: Context<'_>) -> Result<Protection, Unknown> {
     if matches!(pod.meta.label(PROTECT), None | Some("false")) || cx.excludes(&pod.meta.namespace) {
         return Ok(Protection::None);
     }
-    let config = &cx.config.protect;
-    if !config.namespace_selector.is_empty() {
-        let namespace = cx.namespace(&pod.meta.namespace)?;
-        if !namespace.is_some_and(|namespace| config.namespace_selector.matches(&namespace.meta.labels)) {
-            return Ok(Protection::None);
-        }
+    if !is_allowed_in(&pod.meta.namespace, cx)? {
+        return Ok(Protection::None);
     }
-    let asked = pod.meta.annotation(PROTECT_UNTIL).and_then(|text| time::parse(text).ok());
-    let start = pod.started_at.or(pod.meta.creation_timestamp);
-    let cap = start.zip(config.max_duration).map(|(start, most)| start + most);
-    Ok(match asked.into_iter().chain(cap).min() {
+    Ok(match asked_end(&pod.meta).into_iter().chain(latest_end(pod, cx)).min() {
         Some(at) if at <= cx.now => Protection::Expired { at },
         until => Protection::Active { until },
     })
 }
+
+/// Whether `protect.namespaceSelector` selects this namespace.
+pub(super) fn is_allowed_in(namespace: &str, cx: Context<'_>) -> Result<bool, Unknown> {
+    let selector = &cx.config.protect.namespace_selector;
+    Ok(selector.is_empty()
+        || cx.namespace(namespace)?.is_some_and(|found| selector.matches(&found.meta.labels)))
+}
+
+pub(super) fn asked_end(meta: &Meta) -> Option<Timestamp> {
+    time::parse(meta.annotation(PROTECT_UNTIL)?).ok()
+}
+
+/// When `pod` is as old as `protect.maxDuration`. The label's own age is not known, and could be reset at will.
+pub(super) fn latest_end(pod: &Pod, cx: Context<'_>) -> Option<Timestamp> {
+    Some(pod.started_at.or(pod.meta.creation_timestamp)? + cx.config.protect.max_duration?)
+}
+
+pub(super) const MAX_DURATION_REMEDY: &str =
+    "protect.maxDuration counts from the pod's start: replace the pod, or raise that setting";
 
 pub(super) fn is_protected(pod: &Pod, cx: Context<'_>) -> Result<bool, Unknown> {
     Ok(matches!(protection(pod, cx)?, Protection::Active { .. }))
@@ -64,7 +76,7 @@ fn guard(Removal { pod, caller, .. }: Removal<'_>, cx: Context<'_>, out: &mut De
             out.report(
                 Finding::refusal(Code::PodProtected, Refusal::Forbidden, message).remedy(remedy).until(until),
             );
-            report_typos(pod, out);
+            out.findings.extend(bad_label(&pod.meta).into_iter().chain(bad_time(&pod.meta)));
         }
         Ok(Protection::None | Protection::Expired { .. }) => {}
         Err(unknown) => out.report(could_not_check(pod, &unknown).refusing()),
@@ -74,11 +86,15 @@ fn guard(Removal { pod, caller, .. }: Removal<'_>, cx: Context<'_>, out: &mut De
 fn audit(pod: &Pod, cx: Context<'_>, out: &mut Decision) {
     match protection(pod, cx) {
         Ok(Protection::None) => {}
-        Ok(Protection::Active { .. }) => report_typos(pod, out),
+        Ok(Protection::Active { .. }) => {
+            out.findings.extend(bad_label(&pod.meta).into_iter().chain(bad_time(&pod.meta)))
+        }
         Ok(Protection::Expired { at }) => {
             let message = format!("the protection of pod {} ended at {at}", pod.key());
-            let remedy =
-                format!("Move {PROTECT_UNTIL}, or: {}", label_command(pod, format_args!("{PROTECT}-")));
+            let remedy = match latest_end(pod, cx) {
+                Some(end) if end <= cx.now => MAX_DURATION_REMEDY.into(),
+                _ => format!("Move {PROTECT_UNTIL}, or: {}", label_command(pod, format_args!("{PROTECT}-"))),
+            };
             out.report(Finding::warning(Code::ProtectionExpired, message).remedy(remedy));
         }
         Err(unknown) => out.report(could_not_check(pod, &unknown)),
@@ -92,16 +108,15 @@ fn could_not_check(pod: &Pod, unknown: &Unknown) -> Finding {
     )
 }
 
-/// A typo errs towards keeping the pod, and says so.
-fn report_typos(pod: &Pod, out: &mut Decision) {
-    if let Some(value) = pod.meta.label(PROTECT).filter(|value| *value != "true") {
-        let message = format!("{PROTECT} is {}, which protects like \"true\"", Quoted(value));
-        out.report(
-            Finding::warning(Code::InvalidProtectLabel, message).remedy("Only \"false\" turns it off"),
-        );
-    }
-    if let Some(Err(error)) = pod.meta.annotation(PROTECT_UNTIL).map(time::parse) {
-        let message = format!("{PROTECT_UNTIL} cannot be read, so the pod stays protected: {error}");
-        out.report(Finding::warning(Code::InvalidProtectUntil, message));
-    }
+/// A mistyped value keeps the pod protected, and says so.
+pub(super) fn bad_label(meta: &Meta) -> Option<Finding> {
+    let value = meta.label(PROTECT).filter(|value| !matches!(*value, "true" | "false"))?;
+    let message = format!("{PROTECT} is {}, which protects like \"true\"", Quoted(value));
+    Some(Finding::warning(Code::InvalidProtectLabel, message).remedy("Only \"false\" turns it off"))
+}
+
+pub(super) fn bad_time(meta: &Meta) -> Option<Finding> {
+    let error = time::parse(meta.annotation(PROTECT_UNTIL)?).err()?;
+    let message = format!("{PROTECT_UNTIL} cannot be read, so the pod stays protected: {error}");
+    Some(Finding::warning(Code::InvalidProtectUntil, message))
 }

@@ -1,8 +1,10 @@
+use holdfast_core::ALL;
+use holdfast_core::engine::{Rule, decide_by};
 use holdfast_core::names::{PROTECT, PROTECT_UNTIL};
 use serde_json::{Value, json};
 
 use crate::world::{
-    CONTROLLER, HOLDFAST, World, codes, delete, evict, merged, node, object, owned_by, pod, update,
+    CONTROLLER, HOLDFAST, World, codes, delete, evict, merged, node, object, owned_by, parse, pod, update,
 };
 
 fn protected(rest: Value) -> Value {
@@ -133,5 +135,34 @@ fn no_hook_is_requested_for_a_removal_that_another_guard_refuses() {
         let world = World::new("", &[set.clone(), pod.clone(), node("n1", json!({}), true)]);
         let decision = world.validate(&delete(&pod, "operator"));
         assert_eq!((codes(&decision).as_str(), decision.effects.len()), (expected, writes));
+    }
+}
+
+#[test]
+fn the_order_of_the_rules_changes_no_verdict_and_no_write() {
+    let set = object(
+        "apps/v1",
+        "DaemonSet",
+        "agent",
+        json!({"metadata": {"labels": {"holdfast.dev/pre-delete": "default"}}}),
+    );
+    let hooked =
+        json!({"metadata": {"labels": {"holdfast.dev/hooked": "true"}, "ownerReferences": owned_by(&set)}});
+    for pod in [pod("a", hooked.clone()), protected(hooked)] {
+        let world = World::new("", &[set.clone(), pod.clone(), node("n1", json!({}), true)]);
+        let review = parse(&delete(&pod, "operator"));
+        let outcome = |rules: &[Rule]| {
+            let subject = review.subject().unwrap();
+            let mut decision = world.snapshot.settle(|facts| decide_by(rules, subject, world.context(facts)));
+            decision.findings.sort_by_key(|finding| finding.code);
+            decision
+        };
+        let expected = outcome(ALL);
+        assert!(expected.refusal().is_some());
+        let (mut rules, mut random) = (ALL.to_vec(), fastrand::Rng::with_seed(1));
+        for _ in 0..20 {
+            random.shuffle(&mut rules);
+            assert_eq!(outcome(&rules), expected);
+        }
     }
 }

@@ -3,6 +3,7 @@
 mod guards;
 mod index;
 mod injection;
+mod keys;
 mod never_panics;
 mod plans;
 mod prepull;

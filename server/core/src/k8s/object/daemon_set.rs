@@ -7,6 +7,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
 use super::ports::Container;
+use super::template::TemplateMeta;
 use super::{Key, Meta, Node, Ports, Resource, Target};
 use crate::k8s::affinity::{Affinity, Placement};
 use crate::k8s::labels::Labels;
@@ -31,6 +32,7 @@ pub struct DaemonSet {
     /// The nodes that should run a pod, and the nodes that have one, by its controller's last count.
     pub desired: usize,
     pub scheduled: usize,
+    pub(crate) pod_template: TemplateMeta,
     node_name: CompactString,
     tolerations: Vec<Toleration>,
     is_on_host_network: bool,
@@ -107,6 +109,7 @@ impl DaemonSet {
             lifecycle: spec.lifecycle,
             desired: status.desired_number_scheduled,
             scheduled: status.current_number_scheduled.saturating_add(status.number_misscheduled),
+            pod_template: spec.template.metadata,
             node_name: pod.node_name,
             tolerations: pod.tolerations,
             is_on_host_network: pod.host_network,
@@ -144,6 +147,7 @@ struct Spec {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Template {
+    metadata: TemplateMeta,
     spec: PodSpec,
 }
 

@@ -43,6 +43,12 @@ impl Meta {
         self.annotations.as_ref()?.0.get(key)
     }
 
+    /// Whether a label or an annotation is Holdfast's, or is meant to be.
+    pub(crate) fn has_holdfast_keys(&self) -> bool {
+        let annotations = self.annotations.iter().flat_map(|annotations| annotations.0.iter());
+        self.labels.iter().chain(annotations).any(|(key, _)| names::looks_like_ours(key))
+    }
+
     pub fn is_terminating(&self) -> bool {
         self.deletion_timestamp.is_some()
     }
@@ -128,7 +134,7 @@ impl<'de> Visitor<'de> for AnnotationsVisitor {
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Annotations, A::Error> {
         let mut kept: Vec<(CompactString, CompactString)> = Vec::new();
         while let Some(key) = map.next_key::<CompactString>()? {
-            if key.starts_with(names::PREFIX)
+            if names::looks_like_ours(&key)
                 || key == kubernetes::MIRROR
                 || key == kubernetes::TEMPLATE_GENERATION
             {

@@ -12,6 +12,7 @@ mod ports;
 mod resource;
 pub(crate) mod size;
 mod storage;
+mod template;
 mod workflow;
 
 use serde::de::DeserializeSeed;
@@ -28,6 +29,7 @@ pub use self::ports::{PortRef, Ports};
 pub(crate) use self::resource::is_name;
 pub use self::resource::{Endpoint, Key, Name, Resource};
 pub use self::storage::{Claim, StatefulSet};
+pub use self::template::OtherWorkload;
 pub use self::workflow::{TaskSet, Workflow};
 use crate::text::one_line;
 
@@ -72,6 +74,7 @@ objects!(
     Claim(Claim),
     DaemonSet(DaemonSet),
     StatefulSet(StatefulSet),
+    OtherWorkload(OtherWorkload),
     Revision(Revision),
     DisruptionBudget(DisruptionBudget),
     Job(NodeJob),
@@ -79,6 +82,12 @@ objects!(
     TaskSet(TaskSet),
     Malformed(Malformed)
 );
+
+impl View for Object {
+    fn of(object: &Object) -> Option<&Self> {
+        Some(object)
+    }
+}
 
 /// An object that exists but does not fit its view. It is never taken for a missing one.
 #[derive(Clone, Debug, PartialEq)]
@@ -103,6 +112,9 @@ impl<'de> DeserializeSeed<'de> for Resource {
             Self::WorkflowTaskSet => Object::TaskSet(Box::deserialize(from)?),
             Self::DaemonSet | Self::KruiseDaemonSet => {
                 Object::DaemonSet(Box::new(DaemonSet::read(self, from)?))
+            }
+            Self::Deployment | Self::ReplicaSet | Self::ReplicationController | Self::Job | Self::CronJob => {
+                Object::OtherWorkload(Box::new(OtherWorkload::read(self, from)?))
             }
             Self::ImagePrePullJob
             | Self::NodeUpgradeJob
@@ -190,6 +202,23 @@ impl Object {
 
     pub fn view<V: View>(&self) -> Option<&V> {
         V::of(self)
+    }
+
+    /// The metadata of a workload's pod template, if it has one of Holdfast's keys.
+    pub(crate) fn pod_template(&self) -> Option<&Meta> {
+        match self {
+            Self::DaemonSet(set) => set.pod_template.get(),
+            Self::StatefulSet(set) => set.pod_template(),
+            Self::OtherWorkload(workload) => workload.pod_template.get(),
+            _ => None,
+        }
+    }
+
+    /// Whether it or one of its templates has a label or an annotation that is meant for Holdfast.
+    pub fn has_holdfast_keys(&self) -> bool {
+        self.meta().has_holdfast_keys()
+            || self.pod_template().is_some()
+            || matches!(self, Self::OtherWorkload(workload) if workload.job_template.get().is_some())
     }
 }
 

@@ -27,6 +27,11 @@ pub enum Resource {
     AdvancedCronJob,
     Workflow,
     WorkflowTaskSet,
+    Deployment,
+    ReplicaSet,
+    ReplicationController,
+    Job,
+    CronJob,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -44,6 +49,15 @@ const ARGO: &str = "argoproj.io";
 
 impl Resource {
     pub const DAEMON_SETS: [Self; 2] = [Self::DaemonSet, Self::KruiseDaemonSet];
+    /// Kubernetes' own kinds that have a pod template, DaemonSets aside.
+    pub const OTHER_WORKLOADS: [Self; 6] = [
+        Self::Deployment,
+        Self::StatefulSet,
+        Self::ReplicaSet,
+        Self::ReplicationController,
+        Self::CronJob,
+        Self::Job,
+    ];
     pub const JOBS: [Self; 6] = [
         Self::ImagePrePullJob,
         Self::NodeUpgradeJob,
@@ -76,6 +90,11 @@ impl Resource {
             Self::AdvancedCronJob => (KRUISE, BETA, "AdvancedCronJob", "advancedcronjobs"),
             Self::Workflow => (ARGO, ALPHA, "Workflow", "workflows"),
             Self::WorkflowTaskSet => (ARGO, ALPHA, "WorkflowTaskSet", "workflowtasksets"),
+            Self::Deployment => ("apps", V1, "Deployment", "deployments"),
+            Self::ReplicaSet => ("apps", V1, "ReplicaSet", "replicasets"),
+            Self::ReplicationController => ("", V1, "ReplicationController", "replicationcontrollers"),
+            Self::Job => ("batch", V1, "Job", "jobs"),
+            Self::CronJob => ("batch", V1, "CronJob", "cronjobs"),
         };
         Endpoint { group, versions, kind, plural }
     }

@@ -3,6 +3,7 @@
 use compact_str::CompactString;
 use serde::Deserialize;
 
+use super::template::PodTemplate;
 use super::{ClaimVolume, Meta, Pod};
 use crate::k8s::selector::Selector;
 
@@ -38,6 +39,7 @@ pub struct StatefulSet {
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
     selector: Selector,
+    template: PodTemplate,
     replicas: Option<u64>,
     ordinals: Ordinals,
     pod_management_policy: CompactString,
@@ -53,6 +55,10 @@ struct Ordinals {
 impl StatefulSet {
     pub fn selector(&self) -> &Selector {
         &self.spec.selector
+    }
+
+    pub(super) fn pod_template(&self) -> Option<&Meta> {
+        self.spec.template.metadata.get()
     }
 
     /// Whether the controller makes this claim whenever it makes `pod`.

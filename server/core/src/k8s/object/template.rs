@@ -1,0 +1,71 @@
+//! The metadata of templates, and the workloads that Holdfast reads only for that.
+
+use serde::{Deserialize, Deserializer};
+
+use super::{Annotations, Meta, Resource};
+use crate::k8s::labels::Labels;
+
+/// A template's labels and annotations. They are kept only if one of them is Holdfast's.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct TemplateMeta(Option<Box<Meta>>);
+
+impl TemplateMeta {
+    pub(crate) fn get(&self) -> Option<&Meta> {
+        self.0.as_deref()
+    }
+}
+
+impl<'de> Deserialize<'de> for TemplateMeta {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Metadata {
+            labels: Labels,
+            annotations: Option<Annotations>,
+        }
+        let Metadata { labels, annotations } = Metadata::deserialize(from)?;
+        let meta = Meta { labels, annotations, ..Meta::default() };
+        Ok(Self(meta.has_holdfast_keys().then(|| Box::new(meta))))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub(super) struct PodTemplate {
+    pub(super) metadata: TemplateMeta,
+}
+
+/// A Deployment, ReplicaSet, ReplicationController, Job or CronJob.
+#[derive(Clone, Debug, PartialEq)]
+pub struct OtherWorkload {
+    pub resource: Resource,
+    pub meta: Meta,
+    /// A CronJob's.
+    pub(crate) job_template: TemplateMeta,
+    pub(crate) pod_template: TemplateMeta,
+}
+
+impl OtherWorkload {
+    pub(super) fn read<'de, D: Deserializer<'de>>(resource: Resource, from: D) -> Result<Self, D::Error> {
+        let Wire { metadata, spec } = Wire::deserialize(from)?;
+        let (job_template, spec) = match spec.job_template {
+            Some(job) => (job.metadata, job.spec),
+            None => (TemplateMeta::default(), spec),
+        };
+        Ok(Self { resource, meta: metadata, job_template, pod_template: spec.template.metadata })
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Wire<M> {
+    metadata: M,
+    spec: Spec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    template: PodTemplate,
+    job_template: Option<Box<Wire<TemplateMeta>>>,
+}

@@ -1,0 +1,161 @@
+//! Why a key that is in its right place may still do nothing.
+
+use super::keyed::Keyed;
+use crate::config::{HookScope, Mode};
+use crate::engine::{Code, Context, Finding};
+use crate::k8s::names::{
+    ALLOW_MISSING_NODES, DISABLED, OVERRIDES, PRE_DELETE, PROTECT, PROTECT_REASON, PROTECT_UNTIL,
+};
+use crate::k8s::object::{Meta, Name, Resource};
+use crate::rules::protect;
+use crate::text::Quoted;
+
+/// `meta` is the part of `object` that has the key.
+pub(super) fn check(
+    key: &str,
+    value: &str,
+    meta: &Meta,
+    object: Keyed<'_>,
+    cx: Context<'_>,
+) -> Option<Finding> {
+    let config = cx.config;
+    let turned_off = |rule, mode| excluded(object.namespace(), cx).or_else(|| disabled(rule, mode));
+    match (key, value) {
+        // To opt out of what is off anyway gives what was asked for.
+        (PROTECT, "false") | (PRE_DELETE, DISABLED) | (ALLOW_MISSING_NODES, "false") => None,
+        (PROTECT, _) => turned_off("protect", config.protect.mode).or_else(|| protection(meta, object, cx)),
+        (PROTECT_REASON | PROTECT_UNTIL, _) if meta.label(PROTECT).is_none() => Some(no_effect(
+            "without the label that protects the pod",
+            format!("Add the label {PROTECT}: \"true\" beside it"),
+        )),
+        (PROTECT_UNTIL, _) if meta.label(PROTECT) != Some("false") => end_of_protection(meta, object, cx),
+        (PRE_DELETE, _) if object.resource == Resource::Namespace => {
+            turned_off("preDelete", config.pre_delete.mode).or_else(|| unknown_profile(value, cx))
+        }
+        (PRE_DELETE | OVERRIDES, _) if !has_hooks(object.resource) => Some(no_effect(
+            format!("on a {}, since only DaemonSets have preDelete hooks", object.kind()),
+            "Use a preStop hook in its containers",
+        )),
+        (PRE_DELETE, _) => turned_off("preDelete", config.pre_delete.mode),
+        // If the label is there too, it gets the warning.
+        (OVERRIDES, _) if meta.label(PRE_DELETE).is_some_and(|profile| profile != DISABLED) => None,
+        (OVERRIDES, _) => turned_off("preDelete", config.pre_delete.mode).or_else(|| no_opt_in(meta, cx)),
+        (ALLOW_MISSING_NODES, _) => {
+            turned_off("prepull", config.prepull.mode).or_else(|| cannot_wait(value, object))
+        }
+        _ => None,
+    }
+}
+
+pub(super) fn has_hooks(resource: Resource) -> bool {
+    Resource::DAEMON_SETS.contains(&resource)
+}
+
+fn no_effect(why: impl AsRef<str>, remedy: impl Into<String>) -> Finding {
+    Finding::warning(Code::KeyHasNoEffect, format!("it has no effect {}", why.as_ref())).remedy(remedy)
+}
+
+fn excluded(namespace: &str, cx: Context<'_>) -> Option<Finding> {
+    let name = Name(namespace);
+    cx.excludes(namespace).then(|| {
+        let remedy = format!("Take {name} out of exclude.namespaces, or use another namespace");
+        no_effect(format!("in the excluded namespace {name}"), remedy)
+    })
+}
+
+fn disabled(rule: &str, mode: Mode) -> Option<Finding> {
+    (mode == Mode::Disabled)
+        .then(|| no_effect(format!("while the rule {rule} is disabled"), format!("Set {rule}.mode: enforce")))
+}
+
+fn protection(meta: &Meta, object: Keyed<'_>, cx: Context<'_>) -> Option<Finding> {
+    let (namespace, name) = (object.namespace(), Name(object.namespace()));
+    // The namespace may have been labelled a moment ago, by the same `kubectl apply`.
+    let is_allowed = protect::is_allowed_in(namespace, cx)
+        .and_then(|cached| if cached { Ok(true) } else { protect::is_allowed_in(namespace, cx.live()) });
+    match is_allowed {
+        Ok(true) => {}
+        Ok(false) => {
+            let selector = cx.config.protect.namespace_selector.to_query().unwrap_or_default();
+            return Some(no_effect(
+                format!("in namespace {name}, which protect.namespaceSelector leaves out"),
+                format!("Label the namespace so that it matches {}", Quoted(&selector)),
+            ));
+        }
+        Err(_) if is_audited_by_protect(object) => return None,
+        Err(unknown) => {
+            let what = format_args!("whether namespace {name} allows protection");
+            return Some(Finding::could_not_check(what, &unknown));
+        }
+    }
+    match object.pod.and_then(|pod| protect::latest_end(pod, cx)) {
+        Some(end) if end <= cx.now => Some(no_effect(
+            format!("on this pod, which has been past protect.maxDuration since {end:.0}"),
+            protect::MAX_DURATION_REMEDY,
+        )),
+        _ => protect::bad_label(meta).filter(|_| !is_audited_by_protect(object)),
+    }
+}
+
+fn end_of_protection(meta: &Meta, object: Keyed<'_>, cx: Context<'_>) -> Option<Finding> {
+    // A pod that is only a manifest starts now at the earliest.
+    let of_new_pod = || Some(cx.now + cx.config.protect.max_duration?);
+    let latest = object.pod.and_then(|pod| protect::latest_end(pod, cx).or_else(of_new_pod));
+    match (protect::asked_end(meta), latest) {
+        (Some(asked), Some(latest)) if cx.now < latest && latest < asked => Some(no_effect(
+            format!("after {latest:.0}, when protect.maxDuration ends the pod's protection"),
+            protect::MAX_DURATION_REMEDY,
+        )),
+        _ if is_audited_by_protect(object) => None,
+        (Some(asked), _) => (asked <= cx.now).then(|| {
+            let message = format!("{asked} has passed, so the pod is not protected");
+            Finding::warning(Code::ProtectionExpired, message)
+                .remedy("Write a later time, or remove the annotation")
+        }),
+        (None, _) => protect::bad_time(meta),
+    }
+}
+
+/// The rule `protect` reports the bad values, past times and failed look-ups of a stored pod.
+fn is_audited_by_protect(object: Keyed<'_>) -> bool {
+    object.is_stored && object.pod.is_some()
+}
+
+fn unknown_profile(name: &str, cx: Context<'_>) -> Option<Finding> {
+    let profiles = &cx.config.pre_delete.profiles;
+    (!profiles.contains_key(name)).then(|| {
+        let known: Vec<_> = profiles.keys().map(String::as_str).chain([DISABLED]).collect();
+        Finding::warning(Code::UnknownProfile, format!("there is no preDelete profile {}", Quoted(name)))
+            .remedy(format!("Name one of: {}", known.join(", ")))
+    })
+}
+
+/// The rule `preDelete` makes the same look-up, and reports it if it fails.
+fn no_opt_in(meta: &Meta, cx: Context<'_>) -> Option<Finding> {
+    let is_opted_in = |cx: Context<'_>| {
+        let label = match meta.label(PRE_DELETE) {
+            None => cx.namespace(&meta.namespace).ok()?.and_then(|found| found.meta.label(PRE_DELETE)),
+            own => own,
+        };
+        Some(label.map_or(cx.config.pre_delete.scope == HookScope::All, |profile| profile != DISABLED))
+    };
+    let has_hook = is_opted_in(cx)? || is_opted_in(cx.live())?;
+    (!has_hook).then(|| {
+        let remedy = format!("Set the label {PRE_DELETE} to the name of a profile, such as default");
+        no_effect("on a workload that has not opted in to a hook", remedy)
+    })
+}
+
+fn cannot_wait(value: &str, object: Keyed<'_>) -> Option<Finding> {
+    if object.resource.is_kubeedge() {
+        Some(no_effect(
+            "on KubeEdge's jobs, which never wait for a node",
+            "Create the job once its nodes have joined",
+        ))
+    } else if value != "true" {
+        Some(no_effect(format!("with the value {}", Quoted(value)), "Write \"true\""))
+    } else {
+        let remedy = "Set completionPolicy.type: Never";
+        (!object.job?.never_completes).then(|| no_effect("on a job that completes", remedy))
+    }
+}
