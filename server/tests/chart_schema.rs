@@ -58,6 +58,8 @@ The top-level `config.mode` caps them all: a rule runs in the lower of the two. 
 ```
 Warning: [PodProtected] would be refused: pod shop/db-0 is protected. To override: ...
 ```
+
+The log line of such a request has `would_be_refused`, and `holdfast_findings_total` counts it under its `mode`.
 ";
 
 #[test]

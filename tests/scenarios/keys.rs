@@ -4,7 +4,7 @@ use holdfast_tests::kind::{
     DAEMON_SET, DEPLOYMENT, IMAGE_PRE_PULL_JOB, IMAGE_PULL_JOB, KRUISE_DAEMON_SET, NAMESPACE, NODE,
     STATEFUL_SET,
 };
-use holdfast_tests::{Kind, Object, Outcome, Scenario, Tool, Value, in_seconds, json};
+use holdfast_tests::{Kind, Object, Outcome, Scenario, Tool, Value, eventually, in_seconds, json};
 
 use crate::protect::{PROTECT, protected};
 
@@ -261,7 +261,7 @@ fn only_a_request_that_adds_or_changes_a_key_is_sent_and_it_passes_while_holdfas
     let agent = s.create(&s.workload(DAEMON_SET, "agent"));
     assert!(agent.annotation("holdfast.dev/pre-delete-effective").is_some());
     let hooked = s.wait_for_pods(&agent, 1).remove(0);
-    holdfast_tests::eventually("the pod is held", || s.try_evict(&hooked).having(429)).saying("[PodHeld]");
+    eventually("the pod is held", || s.try_evict(&hooked).having(429)).saying("[PodHeld]");
     let held = s.wait_until(&hooked, "has its hold", |pod| pod.annotation("holdfast.dev/hold").is_some());
     let marks = json!({"labels": held["metadata"]["labels"], "annotations": held["metadata"]["annotations"]});
     s.dry_run().create(&s.pod("copy", &node).with(json!({"metadata": marks})));

@@ -1,7 +1,7 @@
 //! Trying Holdfast out under the top-level `mode`.
 
 use holdfast_tests::kind::{DAEMON_SET, IMAGE_PRE_PULL_JOB};
-use holdfast_tests::{Scenario, json};
+use holdfast_tests::{Scenario, eventually, json, require};
 
 use crate::protect::protected;
 
@@ -34,6 +34,10 @@ fn under_warn_and_audit_nothing_is_refused_or_changed_and_findings_say_what_woul
     assert!(
         s.holdfast().metric("holdfast_findings_total", &[("code", "PodProtected"), ("mode", "audit")]) >= 2.0
     );
+    eventually("the log has all four requests under both modes", || {
+        let log = s.holdfast().replica(0).log();
+        require(log.matches(r#""would_be_refused":true"#).count() == 8, log)
+    });
     assert!(s.writes_by_holdfast().is_empty());
 
     s.holdfast().kill();

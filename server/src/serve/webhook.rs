@@ -102,7 +102,8 @@ impl Webhook {
         let mut codes: Vec<&str> = decision.findings.iter().map(|finding| finding.code.into()).collect();
         codes.dedup();
         let (codes, dry_run) = (codes.join(","), review.is_dry_run);
-        info!(kind, ?operation, object = %object(), user = %user(), dry_run, verdict, codes, "review");
+        let would_be_refused = decision.would_be_refused().then_some(true);
+        info!(kind, ?operation, object = %object(), user = %user(), dry_run, verdict, codes, would_be_refused, "review");
     }
 
     fn reject(&self, route: Route, fault: &NotAReview) -> Response {

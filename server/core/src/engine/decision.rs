@@ -23,6 +23,11 @@ impl Decision {
         self.findings.iter().filter_map(Finding::refuses).max()
     }
 
+    /// Whether it passes only because a rule's mode is `warn` or `audit`.
+    pub fn would_be_refused(&self) -> bool {
+        self.refusal().is_none() && self.findings.iter().any(|it| matches!(it.severity, Severity::Refusal(_)))
+    }
+
     pub fn report(&mut self, finding: Finding) {
         self.findings.push(finding);
     }
