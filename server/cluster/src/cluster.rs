@@ -2,17 +2,23 @@
 
 use std::sync::Arc;
 
+use futures::future::Either;
 use holdfast_core::facts::{Answer, Answers, Cache, Facts, Need, Unknown, WatchKind, consult};
 use holdfast_core::k8s::object::Object;
 use parking_lot::RwLock;
 use tokio::sync::{Semaphore, broadcast};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::client::{ApiClient, Error};
 use crate::metrics::Metrics;
 use crate::settle::{fetch_all, settle};
 
-const READS_PER_DECISION: usize = 256;
+/// Reads for one review, and for one pass of a controller, which may be about thousands of pods.
+const READS_PER_REVIEW: usize = 256;
+const READS_PER_PASS: usize = 8192;
+/// How many reviews may wait for something that their verdict can do without, and for what part of their time.
+const QUICK_AT_ONCE: usize = 8;
+const QUICK_SHARE: u32 = 8;
 /// Live reads and writes in flight, for all reviews together and again for all reconcilers.
 const REQUESTS_AT_ONCE: usize = 64;
 const CHANGES_QUEUED: usize = 1024;
@@ -32,6 +38,8 @@ pub struct Cluster {
     pub(crate) cache: Arc<RwLock<Cache>>,
     pub(crate) changes: broadcast::Sender<Change>,
     pub(crate) permits: Arc<Semaphore>,
+    quick: Arc<Semaphore>,
+    most_reads: usize,
 }
 
 impl Cluster {
@@ -43,12 +51,15 @@ impl Cluster {
             cache: Arc::default(),
             changes: broadcast::Sender::new(CHANGES_QUEUED),
             permits: Arc::new(Semaphore::new(REQUESTS_AT_ONCE)),
+            quick: Arc::new(Semaphore::new(QUICK_AT_ONCE)),
+            most_reads: READS_PER_REVIEW,
         }
     }
 
-    /// The same cluster and cache with a limit of its own, so that a flood of reviews cannot stall the hooks.
-    pub(crate) fn with_own_limit(&self) -> Self {
-        Self { permits: Arc::new(Semaphore::new(REQUESTS_AT_ONCE)), ..self.clone() }
+    /// The same cluster and cache with limits of its own, so that a flood of reviews cannot stall the hooks.
+    pub(crate) fn with_own_limits(&self) -> Self {
+        let [permits, quick] = [REQUESTS_AT_ONCE, QUICK_AT_ONCE].map(|count| Arc::new(Semaphore::new(count)));
+        Self { permits, quick, most_reads: READS_PER_PASS, ..self.clone() }
     }
 
     pub fn api(&self) -> &ApiClient {
@@ -61,7 +72,7 @@ impl Cluster {
 
     /// Runs `rule` until it has every fact that it asks for. What has not come by `deadline` is unknown.
     pub async fn settle<T>(&self, deadline: Instant, rule: impl Fn(Facts<'_>) -> T) -> T {
-        self.settle_from(&mut Answers::new(), deadline, rule).await
+        self.settle_from(&mut Answers::new(), deadline, rule, |_| None).await
     }
 
     /// The same, but a result that `needs_confirming` stands only if it holds with all of its facts read again
@@ -73,56 +84,83 @@ impl Cluster {
         needs_confirming: impl Fn(&T) -> bool,
     ) -> T {
         let mut answers = Answers::new();
-        let result = self.settle_from(&mut answers, deadline, &rule).await;
+        let result = self.settle_from(&mut answers, deadline, &rule, |_| None).await;
         if !needs_confirming(&result) {
             return result;
         }
         let mut answers =
             fetch_all(answers.into_keys().collect(), |need| self.answer_by(deadline, need)).await;
-        self.settle_from(&mut answers, deadline, rule).await
+        self.settle_from(&mut answers, deadline, rule, |_| None).await
     }
 
-    async fn settle_from<T>(
+    /// `known` may answer a need in place of the API server.
+    pub(crate) async fn settle_from<T>(
         &self,
         answers: &mut Answers,
         deadline: Instant,
         rule: impl Fn(Facts<'_>) -> T,
+        known: impl Fn(&Need) -> Option<Answer>,
     ) -> T {
         let ask = |answers: &Answers| {
             let (result, needs) = self.with_cache(|cache| consult(cache, answers, &rule));
             // To a rule, a need that is never fetched is unknown, which is just what it is.
-            let room = READS_PER_DECISION.saturating_sub(answers.len());
+            let room = self.most_reads.saturating_sub(answers.len());
             (result, needs.into_iter().take(room).take_while(|_| Instant::now() < deadline).collect())
         };
-        settle(answers, ask, |need| self.answer_by(deadline, need)).await
+        let fetch = |need| match known(&need) {
+            Some(answer) => Either::Left(std::future::ready(answer)),
+            None => Either::Right(self.answer_by(deadline, need)),
+        };
+        settle(answers, ask, fetch).await
     }
 
     async fn answer_by(&self, deadline: Instant, need: Need) -> Answer {
-        timeout_at(deadline, self.answer(&need)).await.unwrap_or(Answer::Unknown(Unknown::Unanswered))
+        let answer = match need {
+            Need::IfQuick(_) => self.if_quick(deadline, self.answer(&need)).await,
+            _ => timeout_at(deadline, self.answer(&need)).await.ok(),
+        };
+        answer.unwrap_or(Answer::Unknown(Unknown::Unanswered))
+    }
+
+    /// Waits a short while for `work`, and in a burst not at all.
+    pub(crate) async fn if_quick<T>(&self, deadline: Instant, work: impl Future<Output = T>) -> Option<T> {
+        let _permit = self.quick.try_acquire().ok()?;
+        timeout(deadline.saturating_duration_since(Instant::now()) / QUICK_SHARE, work).await.ok()
     }
 
     /// Asks the API server for one fact.
     pub async fn answer(&self, need: &Need) -> Answer {
         let _permit = self.permits.acquire().await;
-        let objects = match need {
-            Need::Get(key) => self.api.get(key).await.map(|found| found.map(Arc::new).into_iter().collect()),
-            Need::List(query) => self.api.list(query).await,
-            Need::DryRun { pod, is_eviction: true } => {
-                self.api.dry_run_eviction(&pod.key, &pod.uid).await.map(|()| Vec::new())
-            }
-            Need::DryRun { pod, .. } => {
-                self.api.delete(&pod.key, &pod.uid, None, true).await.map(|()| Vec::new())
-            }
-        };
+        let objects = self.fetch(need).await;
         match objects {
             Ok(objects) => Answer::Objects(objects),
-            // A broken webhook or two budgets on one pod give a 500, and would refuse the real removal too.
             Err(Error::Status { code, message, .. })
-                if matches!(need, Need::DryRun { .. }) && !matches!(code, 401 | 404 | 409 | 502..) =>
+                if matches!(need, Need::DryRun { .. }) && is_verdict(code, &message) =>
             {
                 Answer::Refused(message)
             }
             Err(error) => Answer::Unknown(Unknown::failed(error)),
         }
     }
+
+    async fn fetch(&self, need: &Need) -> Result<Vec<Arc<Object>>, Error> {
+        match need {
+            Need::IfQuick(need) => Box::pin(self.fetch(need)).await,
+            Need::Get(key) => Ok(Vec::from_iter(self.api.get(key).await?.map(Arc::new))),
+            Need::List(query) | Need::Watched(query) => self.api.list(query).await,
+            Need::DryRun { pod, is_eviction: true } => {
+                self.api.dry_run_eviction(&pod.key, &pod.uid).await.map(|()| Vec::new())
+            }
+            Need::DryRun { pod, .. } => {
+                self.api.delete(&pod.key, &pod.uid, None, true).await.map(|()| Vec::new())
+            }
+        }
+    }
+}
+
+/// Whether a dry run's error is about the removal, and not about Holdfast's rights or the API server's health.
+/// Only the wording tells: a webhook may refuse with any code, and a pod with two budgets gets a 500.
+fn is_verdict(code: u16, message: &str) -> bool {
+    let signs = [" denied ", "failed calling webhook", "disruption budget", "PodDisruptionBudget"];
+    code != 409 && signs.iter().any(|sign| message.contains(sign))
 }

@@ -45,6 +45,8 @@ struct Pending {
     about: Target,
     finding: Finding,
     time: Timestamp,
+    /// Other replicas report it too, so only the one whose Event is the first counts it.
+    is_shared: bool,
 }
 
 impl Recorder {
@@ -77,6 +79,27 @@ impl Recorder {
 
     /// Reports something that is the case, once, however often it is found.
     pub fn standing(&self, about: &Target, finding: &Finding) {
+        if let Some(id) = self.unless_seen(about, finding) {
+            self.record(id, about, finding);
+        }
+    }
+
+    /// The same for a review's finding, which has been logged and counted with the review.
+    pub(crate) fn event_only(&self, about: &Target, finding: &Finding) {
+        if let Some(id) = self.unless_seen(about, finding) {
+            self.send(id, about, finding, false);
+        }
+    }
+
+    /// Reports something about the object with this UID that every replica sees.
+    pub(crate) fn once_for_all_replicas(&self, uid: &str, about: &Target, finding: &Finding) {
+        log(about, finding);
+        if !self.send(hash((uid, <&str>::from(finding.code))), about, finding, true) {
+            self.metrics.count_finding(finding);
+        }
+    }
+
+    fn unless_seen(&self, about: &Target, finding: &Finding) -> Option<u64> {
         // Why a look-up failed differs from one try to the next.
         let text = (finding.code != Code::LookupFailed).then_some(&finding.message);
         let id = hash((&about.uid, <&str>::from(finding.code), text, finding.is_shown()));
@@ -84,26 +107,39 @@ impl Recorder {
         if seen.len() >= REMEMBERED {
             seen.clear();
         }
-        if seen.insert(id) {
-            drop(seen);
-            self.record(id, about, finding);
-        }
+        seen.insert(id).then_some(id)
     }
 
     fn record(&self, id: u64, about: &Target, finding: &Finding) {
-        let (kind, mode) = (about.key.resource.endpoint().kind, <&str>::from(finding.mode));
-        info!(kind, object = %about.key, rule = finding.rule, mode, code = %finding.code, "{}", finding.message);
+        log(about, finding);
         self.metrics.count_finding(finding);
         if matches!(finding.code, Code::HookTimedOut | Code::HookOverdue) {
             self.metrics.hook_timeouts.inc();
         }
-        let pending =
-            || Pending { id, about: about.clone(), finding: finding.clone(), time: Timestamp::now() };
-        if finding.is_shown() && self.queue.try_send(pending()).is_err() {
+        self.send(id, about, finding, false);
+    }
+
+    /// False if the queue is full.
+    fn send(&self, id: u64, about: &Target, finding: &Finding, is_shared: bool) -> bool {
+        let pending = || Pending {
+            id,
+            about: about.clone(),
+            finding: finding.clone(),
+            time: Timestamp::now(),
+            is_shared,
+        };
+        let is_dropped = finding.is_shown() && self.queue.try_send(pending()).is_err();
+        if is_dropped {
             self.metrics.events_dropped.inc();
             self.seen.lock().remove(&id);
         }
+        !is_dropped
     }
+}
+
+fn log(about: &Target, finding: &Finding) {
+    let (kind, mode) = (about.key.resource.endpoint().kind, <&str>::from(finding.mode));
+    info!(kind, object = %about.key, rule = finding.rule, mode, code = %finding.code, "{}", finding.message);
 }
 
 /// Records the Event of a write and waits for that, for a command that is about to exit.
@@ -112,7 +148,9 @@ pub async fn record_once(cluster: &Cluster, instance: &str, Effect { target, eve
     let sender = Sender { api, instance: instance.into(), seen: Arc::default(), metrics };
     if let Some(finding) = event.clone() {
         let id = hash((&target.uid, &target.resource_version));
-        sender.send(Pending { id, about: target.clone(), finding, time: Timestamp::now() }).await;
+        sender
+            .send(Pending { id, about: target.clone(), finding, time: Timestamp::now(), is_shared: false })
+            .await;
     }
 }
 
@@ -131,6 +169,9 @@ impl Sender {
         let (api, event) = (Api::<Event>::namespaced(self.api.kube(), namespace), self.event(&pending));
         let create = || async { Ok(api.create(&PostParams::default(), &event).await?) };
         let created = create.retry(PAUSES.with_max_times(RETRIES)).when(Error::is_temporary).await;
+        if pending.is_shared && !created.as_ref().is_err_and(Error::is_conflict) {
+            self.metrics.count_finding(&pending.finding);
+        }
         if let Some(error) = created.err().filter(|error| !error.is_conflict()) {
             warn!(object = %pending.about.key, code = %pending.finding.code, %error, "an Event was not recorded");
             self.metrics.events_dropped.inc();
@@ -140,7 +181,7 @@ impl Sender {
         }
     }
 
-    fn event(&self, Pending { id, about, finding, time }: &Pending) -> Event {
+    fn event(&self, Pending { id, about, finding, time, .. }: &Pending) -> Event {
         let name = &about.key.name[..about.key.name.floor_char_boundary(200)];
         let name = format!("{}.{id:016x}", name.trim_end_matches(['-', '.']));
         let note = finding.to_string();

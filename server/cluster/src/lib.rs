@@ -6,20 +6,21 @@
 //!            └─ live reads ───────┘   (runs a rule)└─▶ events
 //! ```
 //!
-//! Every request goes through [`client`]. Every replica watches and answers reviews. Only the [`leader`] runs
-//! [`reconcile`].
+//! Every request goes through [`client`]. Every replica watches and answers reviews. Most [`controllers`]
+//! run only on the [`leader`].
 
 pub mod cleanup;
 pub mod client;
 mod cluster;
 mod compat;
+pub mod controllers;
 pub mod events;
 mod gauges;
 mod hook_client;
 pub mod leader;
 pub mod metrics;
-pub mod reconcile;
 pub mod retry;
+mod reviews;
 mod settle;
 mod watches;
 mod write;
@@ -27,5 +28,6 @@ mod write;
 pub use self::cluster::Cluster;
 #[doc(hidden)]
 pub use self::compat::at_root::*;
+pub use self::reviews::Reviews;
 pub use self::settle::settle;
 pub use self::write::Outcome;

@@ -1,7 +1,8 @@
 //! Metrics of findings, requests, watches and holds. No label is ever an object's name.
 
-use holdfast_core::engine::Finding;
+use holdfast_core::engine::{Code, Finding};
 use holdfast_core::facts::WatchKind;
+use holdfast_core::hooks;
 use jiff::Timestamp;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -43,6 +44,14 @@ impl Metrics {
     pub fn register(registry: &mut Registry) -> Self {
         let all = Self::default();
         let own = all.clone();
+        // An alert on the increase of a counter misses the step that creates it.
+        for code in [Code::HookSkipped, Code::HoldNotRecorded] {
+            _ = own.findings.get_or_create(&[
+                ("rule", hooks::RULE.name),
+                ("code", code.into()),
+                ("mode", "enforce"),
+            ]);
+        }
         registry.register("findings", "What the rules have found", own.findings);
         registry.register("api_requests", "Requests to the API server", own.requests);
         registry.register(

@@ -77,7 +77,7 @@ impl Cluster {
     }
 
     fn announce(&self, feed: WatchKind, old: Option<Arc<Object>>, new: Option<Arc<Object>>) {
-        // Only a leader listens.
+        // A command has no listener.
         _ = self.changes.send(Change { feed, old, new });
     }
 

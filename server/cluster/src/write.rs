@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use holdfast_core::engine::{Effect, PodEdit, Write};
 use holdfast_core::facts::WatchKind;
@@ -13,9 +14,12 @@ use k8s_openapi::api::core::v1::{PodCondition, PodStatus};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::{ObjectMeta, Patch};
 use serde::Serialize;
+use tokio::time::timeout;
 
 use crate::Cluster;
 use crate::client::Error;
+
+const WRITE_TIMEOUT: Duration = Duration::from_secs(12);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Outcome {
@@ -43,11 +47,26 @@ impl Cluster {
             if !may_write() {
                 return Ok(Outcome::Stale);
             }
-            match self.send(request, &mut target).await {
+            let sent =
+                timeout(WRITE_TIMEOUT, self.send(request, &mut target)).await.unwrap_or(Err(Error::TimedOut));
+            let is_marks = matches!(request, Request::Marks(_));
+            match sent {
+                Ok(()) if is_marks => self.cache.write().failed_writes.note_success(&target.uid),
                 Ok(()) => {}
                 Err(error) if error.is_not_found() => return Ok(Outcome::Gone),
                 Err(error) if error.is_conflict() => return Ok(Outcome::Stale),
-                Err(error) => return Err(error),
+                Err(error) => {
+                    if is_marks {
+                        let (cause, now) = (error.to_string(), Timestamp::now());
+                        self.cache.write().failed_writes.note_failure(
+                            &target.uid,
+                            &cause,
+                            error.is_refusal(),
+                            now,
+                        );
+                    }
+                    return Err(error);
+                }
             }
         }
         Ok(Outcome::Done)
@@ -73,7 +92,9 @@ impl Cluster {
             Request::Gate(in_service) | Request::GateAfterMarks(in_service) => {
                 let mut metadata = ObjectMeta::default();
                 match request {
-                    Request::Gate(_) => metadata.resource_version = Some(resource_version.clone()),
+                    Request::Gate(_) if !resource_version.is_empty() => {
+                        metadata.resource_version = Some(resource_version.clone())
+                    }
                     _ => metadata.uid = Some(uid.clone()),
                 }
                 let status = PodStatus { conditions: Some(vec![gate(in_service)]), ..PodStatus::default() };
@@ -82,10 +103,10 @@ impl Cluster {
                     .await?
             }
         };
-        // Without this, the next pass could plan the same write again from a cache that lags.
+        // The leader keeps budgets by its cache, which therefore has to show each hook that it has started.
         let written = Arc::new(written);
         for kind in WatchKind::of(key.resource) {
-            self.cache.write()[kind].advance(key, resource_version, Arc::clone(&written));
+            self.cache.write()[kind].show_write(key, Arc::clone(&written));
         }
         target.resource_version = written.meta().resource_version.to_string();
         Ok(())
@@ -124,6 +145,7 @@ enum Request<'a> {
     Delete,
     Patch(&'a [json_patch::PatchOperation]),
     Marks(&'a PodEdit),
+    /// Conditional only on the pod's UID if its target names no version.
     Gate(bool),
     /// Conditional only on the pod's UID. The marks have settled the matter, and someone else's reaction
     /// to them must not leave the edit half made.

@@ -5,10 +5,10 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use holdfast_cluster::client::Error;
 use holdfast_cluster::{Cluster, Outcome};
-use holdfast_core::code::Code;
-use holdfast_core::object::{Key, Name, Object, Pod};
-use holdfast_core::rules::pre_delete::hold::{Hold, State};
-use holdfast_core::rules::pre_delete::{Turn, skip, turn};
+use holdfast_core::engine::Code;
+use holdfast_core::hooks::hold::{Hold, State};
+use holdfast_core::hooks::{NextTry, next_try, skip};
+use holdfast_core::k8s::object::{Key, Name, Object, Pod};
 use indicatif::{ProgressBar, ProgressFinish};
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
@@ -38,7 +38,7 @@ pub(crate) struct Args {
 
     /// Stop waiting after this long, such as 90s or 10m [default: never]
     #[arg(long, value_name = "DURATION")]
-    timeout: Option<holdfast_core::duration::Duration>,
+    timeout: Option<holdfast_core::text::Duration>,
 
     #[command(flatten)]
     cluster: ClusterArgs,
@@ -131,22 +131,27 @@ impl Deletion {
             return Ok(None);
         }
         let now = Timestamp::now();
-        let (hold, turn) = (Hold::read(&pod, now).ok().flatten(), turn(&pod, self.hold.as_ref(), now));
-        if turn == Turn::AskIfFree && !matches!(self.ask(true).await?, Reply::Admitted) {
+        let (hold, next) = (Hold::read(&pod, now).ok().flatten(), next_try(&pod, self.hold.as_ref(), now));
+        if next == NextTry::AskIfFree && !matches!(self.ask(true).await?, Reply::Admitted) {
             return Ok(Some(End::Stopped("its hold was cancelled, and it is back in service".into())));
         }
         if let Some(hold) = &hold {
             let line = match hold.state {
                 State::ReadyToDelete => format!("{}: the hook is over", hold.state),
                 _ if hold.is_overdue(now) => {
-                    format!("{}: past its deadline; --now skips the rest", hold.state)
+                    let error = hold.last_error.as_ref().map(|error| format!(" (last error: {error})"));
+                    format!(
+                        "{}: past its deadline{}; --now skips the rest",
+                        hold.state,
+                        error.unwrap_or_default()
+                    )
                 }
-                _ => format!("{}: waiting for {}", hold.state, hold.waiting_for),
+                _ => format!("{}: waiting for {}", hold.state, hold.awaited()),
             };
-            self.say(line, hold.deadline.filter(|_| turn == Turn::Wait));
+            self.say(line, hold.deadline.filter(|_| next == NextTry::Wait));
         }
         self.hold = hold;
-        if turn == Turn::Wait { Ok(None) } else { self.request().await }
+        if next == NextTry::Wait { Ok(None) } else { self.request().await }
     }
 
     async fn request(&mut self) -> Result<Option<End>, Error> {

@@ -2,25 +2,22 @@
 
 use std::sync::{Arc, OnceLock};
 
+use backon::Retryable;
+use holdfast_cluster::controllers::Controllers;
 use holdfast_cluster::events::Recorder;
 use holdfast_cluster::metrics::Metrics;
-use holdfast_cluster::retry::Backoff;
-use holdfast_cluster::{Cluster, Outcome, lease, reconcile};
+use holdfast_cluster::retry::PAUSES;
+use holdfast_cluster::{Cluster, Reviews, leader};
+use holdfast_core::admission::{Review, Route};
 use holdfast_core::config::Config;
-use holdfast_core::context::{Context, Identity};
-use holdfast_core::decision::Decision;
+use holdfast_core::engine::{Context, Decision, Identity};
 use holdfast_core::facts::{Facts, Snapshot};
-use holdfast_core::finding::Finding;
-use holdfast_core::review::{Review, Route};
 use jiff::Timestamp;
 use prometheus_client::registry::Registry;
 use tokio::sync::watch;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
-
-/// How often a review is judged afresh because its pod changed before the hold could be recorded.
-const TRIES: usize = 3;
 
 #[derive(Clone)]
 pub(super) struct Backend(Arc<Inner>);
@@ -35,7 +32,7 @@ struct Inner {
 
 enum Source {
     Snapshot(Box<Snapshot>),
-    Cluster { cluster: Box<Cluster>, recorder: Recorder, instance: String },
+    Cluster { cluster: Box<Cluster>, recorder: Recorder, reviews: Box<Reviews>, instance: String },
 }
 
 impl Backend {
@@ -56,10 +53,9 @@ impl Backend {
         // With hostNetwork, two replicas can share a host name.
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "holdfast".into());
         let instance = format!("{host}_{:08x}", fastrand::u32(..));
-        Self::new(
-            Source::Cluster { recorder: Recorder::start(&cluster, &instance), cluster, instance },
-            namespace,
-        )
+        let recorder = Recorder::start(&cluster, &instance);
+        let reviews = Box::new(Reviews::new(&cluster, &recorder));
+        Self::new(Source::Cluster { cluster, recorder, reviews, instance }, namespace)
     }
 
     fn new(source: Source, namespace: &str) -> Self {
@@ -71,14 +67,14 @@ impl Backend {
         self.0.synced.get().is_some()
     }
 
-    /// Fills the cache, and then runs the reconcilers whenever this replica holds the Lease `name`.
+    /// Fills the cache, and then runs the controllers: the leader's whenever this replica holds the Lease `name`.
     pub(super) async fn follow(
         self,
         name: String,
         config: watch::Receiver<Arc<Config>>,
         stop: CancellationToken,
     ) {
-        let Source::Cluster { cluster, recorder, instance } = &self.0.source else {
+        let Source::Cluster { cluster, recorder, instance, .. } = &self.0.source else {
             return stop.cancelled().await;
         };
         let sync = async { tokio::join!(own_username(cluster), cluster.watch_all()).0 };
@@ -89,8 +85,12 @@ impl Backend {
         let identity =
             self.0.synced.get_or_init(|| Identity { username: Some(username), ..self.0.provisional.clone() });
         let namespace = identity.namespace.as_deref().unwrap_or_default();
-        let work = |term| reconcile::run(cluster, recorder, identity, config.clone(), term);
-        lease::lead(cluster.api().client().clone(), namespace, &name, instance, stop, work).await;
+        let controllers = Controllers::new(cluster, recorder, identity, config);
+        let client = cluster.api().client().clone();
+        tokio::select! {
+            () = leader::lead(client, namespace, &name, instance, stop, |term| controllers.lead(term)) => {}
+            () = controllers.run() => {}
+        }
     }
 
     pub(super) async fn judge(
@@ -104,51 +104,20 @@ impl Backend {
         let rule = |facts: Facts<'_>| {
             review.decide(route, Context { config, identity, facts, now: Timestamp::now() })
         };
-        let (cluster, recorder) = match &self.0.source {
-            Source::Snapshot(snapshot) => return snapshot.settle(rule),
-            Source::Cluster { cluster, recorder, .. } => (cluster, recorder),
-        };
-        let mut tries = 1;
-        loop {
-            let mut decision = cluster.settle(deadline, rule).await;
-            // The refusal says that the hold has begun, so that write is one that the answer has to wait for.
-            if decision.effects.is_empty()
-                || Box::pin(record(cluster, recorder, &mut decision, deadline)).await
-                || tries == TRIES
-            {
-                return decision;
-            }
-            tries += 1;
+        match &self.0.source {
+            Source::Snapshot(snapshot) => snapshot.settle(rule),
+            Source::Cluster { reviews, .. } => reviews.decide(deadline, rule).await,
         }
     }
-}
-
-/// False if the decision rested on an object that has changed since.
-async fn record(cluster: &Cluster, recorder: &Recorder, decision: &mut Decision, deadline: Instant) -> bool {
-    for effect in std::mem::take(&mut decision.effects) {
-        let outcome = timeout_at(deadline, cluster.apply(&effect)).await;
-        match outcome.unwrap_or(Err(holdfast_cluster::api::Error::TimedOut)) {
-            Ok(Outcome::Done) => recorder.done(&effect),
-            Ok(Outcome::Gone) => {}
-            Ok(Outcome::Stale) => return false,
-            Err(error) => decision.report(Finding::could_not_write(&effect, error)),
-        }
-    }
-    true
 }
 
 /// Holdfast's own requests pass its guards, so it has to know who it is.
 async fn own_username(cluster: &Cluster) -> String {
-    let mut backoff = Backoff::default();
-    loop {
-        match cluster.api().whoami().await {
-            Ok(own) if own.is_person() => {
-                warn!(username = %own.username, "Holdfast runs as a person, whose requests will pass every guard");
-                return own.username.into();
-            }
-            Ok(own) => return own.username.into(),
-            Err(error) => warn!(%error, "cannot learn Holdfast's own user"),
-        }
-        tokio::time::sleep(backoff.fail()).await;
+    let whoami = (|| cluster.api().whoami()).retry(PAUSES);
+    let own =
+        whoami.notify(|error, _| warn!(%error, "cannot learn Holdfast's own user")).await.unwrap_or_default();
+    if own.is_person() {
+        warn!(username = %own.username, "Holdfast runs as a person, whose requests will pass every guard");
     }
+    own.username.into()
 }

@@ -36,6 +36,7 @@ struct Webhook {
     config: watch::Receiver<Arc<Config>>,
     metrics: Metrics,
     reviews: Labelled<Counter, 3>,
+    unchecked: Labelled<Counter, 1>,
     duration: Histogram,
 }
 
@@ -49,6 +50,16 @@ pub(super) fn router(
     let reviews = Labelled::default();
     let duration = Histogram::new([0.0001, 0.0005, 0.001, 0.005, 0.025, 0.1, 0.5, 1.0, 2.5, 10.0]);
     registry.register("reviews", "Admission reviews answered", reviews.clone());
+    let unchecked = Labelled::<Counter, 1>::default();
+    // An alert on the increase of a counter misses the step that creates it.
+    for subject in ["Pod", "Eviction", "Node", "DaemonSet"] {
+        _ = unchecked.get_or_create(&[("subject", subject)]);
+    }
+    registry.register(
+        "admitted_unchecked",
+        "Requests admitted though a check could not be made",
+        unchecked.clone(),
+    );
     registry.register(
         "review_duration_seconds",
         "The time from a review's arrival to its answer",
@@ -58,7 +69,7 @@ pub(super) fn router(
         .route("/validate", post(|state, request| review(state, Route::Validate, request)))
         .route("/keys", post(|state, request| review(state, Route::Keys, request)))
         .route("/mutate", post(|state, request| review(state, Route::Mutate, request)))
-        .with_state(Arc::new(Webhook { transport, backend, config, metrics, reviews, duration }))
+        .with_state(Arc::new(Webhook { transport, backend, config, metrics, reviews, unchecked, duration }))
 }
 
 async fn review(State(webhook): State<Arc<Webhook>>, route: Route, request: Request) -> Response {
@@ -91,6 +102,9 @@ impl Webhook {
             None => "other",
         };
         self.count(route, kind, verdict);
+        if decision.is_admitted_unchecked() && !review.is_dry_run {
+            self.unchecked.get_or_create(&[("subject", kind)]).inc();
+        }
         decision.findings.iter().for_each(|finding| self.metrics.count_finding(finding));
 
         let object = || Key::pod(&review.namespace, &review.name);

@@ -4,9 +4,16 @@ guardsEvictions: true
 
 validating:
   - {{- include "holdfast.entry" (list . "/validate" "hooked-pods" $webhook.hookedPods) | nindent 4 }}
+    {{- if .enforced }}
     objectSelector:
       matchLabels: {holdfast.dev/hooked: "true"}
+    {{- end }}
     {{- include "holdfast.podDeletion" .root | nindent 4 }}
+      {{- if not .enforced }}
+      # No pod is labelled, so the preview has to go by the owner.
+      - name: of-a-daemonset
+        expression: {{ include "holdfast.isOfADaemonSet" "oldObject" | quote }}
+      {{- end }}
       {{- if eq $webhook.hookedPods.failurePolicy "Fail" }}
       # Where all controllers share one user, the request itself shows clean-up: the namespace controller deletes
       # collections, the garbage collector names a propagation policy, and taint eviction sets a condition first.
@@ -44,10 +51,11 @@ mutating:
     rules:
       - {operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods], scope: Namespaced}
     matchConditions:
-      - name: of-a-daemonset
+      # A copy of a hooked pod, such as `kubectl debug` makes, has a gate that nothing would open.
+      - name: of-a-daemonset-or-gated
         expression: >-
-          object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false) &&
-          o.?kind.orValue('') == 'DaemonSet' && o.?apiVersion.orValue('').matches('^apps([.]kruise[.]io)?/'))
+          {{ include "holdfast.isOfADaemonSet" "object" }} ||
+          object.spec.?readinessGates.orValue([]).exists(g, g.?conditionType.orValue('') == 'holdfast.dev/in-service')
       {{- include "holdfast.notSelfOrCleanUp" .root | nindent 6 }}
       {{- if eq $webhook.daemonSetPods.failurePolicy "Fail" }}
       # Holdfast cannot start on a node whose network plug-in is waiting for Holdfast.
@@ -59,16 +67,20 @@ mutating:
 rbac:
   # Telling whether a pod is a Service's last ready endpoint.
   - {apiGroups: [""], resources: [services], verbs: [list]}
-  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list]}
   {{- if .enforced }}
   # Deleting for the DaemonSet controller once a hook is done.
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
   # Dry runs and budgets, so that no hook starts for an eviction that would be refused.
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
-  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   # Telling whether a rollout has outdated a pod.
-  - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list]}
+  - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list, watch]}
   {{- end }}
+{{- end }}
+
+{{/* Takes the name of a pod in CEL. */}}
+{{- define "holdfast.isOfADaemonSet" -}}
+{{ . }}.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false) && o.?kind.orValue('') == 'DaemonSet' && o.?apiVersion.orValue('').matches('^apps([.]kruise[.]io)?/'))
 {{- end }}
 
 {{/* The rest of an entry for DaemonSets. It ends with the match conditions, so that more can follow. */}}

@@ -33,6 +33,11 @@ impl Error {
         self.code() == Some(409)
     }
 
+    /// Whether the API server said no, as it does for a policy or a lack of rights.
+    pub(crate) fn is_refusal(&self) -> bool {
+        self.code().is_some_and(|code| (400..500).contains(&code) && ![404, 408, 409, 429].contains(&code))
+    }
+
     /// Whether the same request may succeed later.
     pub fn is_temporary(&self) -> bool {
         matches!(self, Self::Unreachable(_) | Self::TimedOut | Self::Status { code: 429 | 500.., .. })

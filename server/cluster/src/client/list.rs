@@ -26,7 +26,12 @@ impl ApiClient {
     pub fn pages<'a>(&'a self, query: &'a Query) -> Pages<'a> {
         let versions = if query.is_possible() { query.resource.endpoint().versions } else { &[] };
         let (label_selector, field_selector) = selectors(query);
-        let params = ListParams { label_selector, field_selector, ..ListParams::default().limit(PAGE_SIZE) };
+        // The API server's own cache has an index of each node's pods. etcd would have to go through all pods.
+        let params = match query.node {
+            Some(_) => ListParams::default().match_any(),
+            None => ListParams::default().limit(PAGE_SIZE),
+        };
+        let params = ListParams { label_selector, field_selector, ..params };
         Pages { api: self, query, versions, params, listed: None }
     }
 

@@ -21,7 +21,7 @@ use crate::retry::Backoff;
 
 /// The API server ends each watch after this long, which is how a quiet one is told from a dead one.
 const WATCH_SECONDS: u32 = 30;
-const STALLED_AFTER: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 5);
+const STALLED_IF_LATE_BY: Duration = Duration::from_secs(5);
 const HEALTHY_AFTER: Duration = Duration::from_secs(WATCH_SECONDS as u64 / 2);
 const PAUSE_AFTER_EARLY_END: Duration = Duration::from_millis(500);
 /// How often an absent CRD is looked for.
@@ -45,6 +45,7 @@ pub enum WatchEvent {
 pub struct Watcher {
     client: kube::Client,
     query: Query,
+    seconds: u32,
     /// The position, among the kind's versions, of the one in use.
     version: usize,
     /// `None` if a new list is due.
@@ -57,10 +58,16 @@ pub struct Watcher {
 
 impl ApiClient {
     pub fn watcher(&self, query: Query) -> Watcher {
+        self.watcher_for(query, WATCH_SECONDS)
+    }
+
+    /// One whose watches each last this long. Longer ones cost fewer requests, and a dead one is noticed later.
+    pub(crate) fn watcher_for(&self, query: Query, seconds: u32) -> Watcher {
         let up_to_date = Arc::new(Notify::new());
         Watcher {
-            client: supervised(self.kube(), Arc::clone(&up_to_date)),
+            client: supervised(self.kube(), seconds, Arc::clone(&up_to_date)),
             query,
+            seconds,
             version: 0,
             events: None,
             up_to_date,
@@ -80,7 +87,9 @@ impl Watcher {
                 sleep_until(time).await;
                 (self.paused_until, self.watching_since) = (None, Instant::now());
             }
-            let events = self.events.get_or_insert_with(|| start(&self.client, &self.query, self.version));
+            let events = self
+                .events
+                .get_or_insert_with(|| start(&self.client, &self.query, self.version, self.seconds));
             let event = tokio::select! {
                 Some(event) = events.next() => event,
                 () = self.up_to_date.notified() => return Ok(WatchEvent::UpToDate),
@@ -134,6 +143,7 @@ fn start(
     client: &kube::Client,
     query: &Query,
     version: usize,
+    seconds: u32,
 ) -> BoxStream<'static, watcher::Result<Event<Raw>>> {
     if !query.is_possible() {
         return stream::iter([Ok(Event::Init), Ok(Event::InitDone)]).boxed();
@@ -141,19 +151,19 @@ fn start(
     let version = query.resource.endpoint().versions[version];
     let api = raw_api(client.clone(), query.resource, version, query.namespace.as_deref());
     let (label_selector, field_selector) = selectors(query);
-    let config = watcher::Config::default().timeout(WATCH_SECONDS).page_size(PAGE_SIZE);
+    let config = watcher::Config::default().timeout(seconds).page_size(PAGE_SIZE);
     watcher::watcher(api, watcher::Config { label_selector, field_selector, ..config }).boxed()
 }
 
 /// However a watch ends, kube's watcher starts the next at once and says nothing. How fresh a cache is has to
 /// be known, so this client looks at the ends itself.
-fn supervised(client: kube::Client, up_to_date: Arc<Notify>) -> kube::Client {
+fn supervised(client: kube::Client, seconds: u32, up_to_date: Arc<Notify>) -> kube::Client {
     let service = tower::service_fn(move |request: Request<Body>| {
         let (client, up_to_date) = (client.clone(), Arc::clone(&up_to_date));
         async move {
             let is_watch = verb(&request) == "watch";
             kube::Result::<_>::Ok(client.send(request).await?.map(|body| match is_watch {
-                true => Either::Left(StreamBody::new(frames(body, up_to_date).boxed())),
+                true => Either::Left(StreamBody::new(frames(body, seconds, up_to_date).boxed())),
                 false => Either::Right(body),
             }))
         }
@@ -161,10 +171,15 @@ fn supervised(client: kube::Client, up_to_date: Arc<Notify>) -> kube::Client {
     kube::Client::new(service, "")
 }
 
-fn frames(body: Body, up_to_date: Arc<Notify>) -> impl Stream<Item = Result<Frame<Bytes>, Error>> {
+fn frames(
+    body: Body,
+    seconds: u32,
+    up_to_date: Arc<Notify>,
+) -> impl Stream<Item = Result<Frame<Bytes>, Error>> {
     let began = Instant::now();
+    let stalled_at = began + Duration::from_secs(seconds.into()) + STALLED_IF_LATE_BY;
     stream::try_unfold((body, up_to_date), move |(mut body, up_to_date)| async move {
-        match timeout_at(began + STALLED_AFTER, body.frame()).await.map_err(|_| Error::TimedOut)? {
+        match timeout_at(stalled_at, body.frame()).await.map_err(|_| Error::TimedOut)? {
             Some(Ok(frame)) => return Ok(Some((frame, (body, up_to_date)))),
             // Not the cause's own words, some of which kube takes for a clean end.
             Some(Err(_)) => return Err(Error::Unreachable("the connection broke".into())),

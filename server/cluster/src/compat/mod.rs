@@ -13,5 +13,29 @@ pub(crate) mod at_root {
         pub use crate::compat::url::Url;
     }
 
+    pub mod reconcile {
+        use std::sync::Arc;
+
+        use holdfast_core::config::Config;
+        use holdfast_core::engine::Identity;
+        use tokio::sync::watch;
+
+        use crate::Cluster;
+        use crate::controllers::Controllers;
+        use crate::events::Recorder;
+        use crate::leader::Term;
+
+        pub async fn run(
+            cluster: &Cluster,
+            recorder: &Recorder,
+            identity: &Identity,
+            config: watch::Receiver<Arc<Config>>,
+            term: Term,
+        ) {
+            let controllers = Controllers::new(cluster, recorder, identity, config);
+            tokio::join!(controllers.run(), controllers.lead(term));
+        }
+    }
+
     pub mod watch {}
 }

@@ -65,6 +65,11 @@ impl<'a> Observer<'a> {
         }
     }
 
+    /// The holder may have been just as unable to renew. It gets the time to, so that its hooks' calls go on.
+    pub(super) fn note_outage(&mut self, now: Instant) {
+        self.changed = self.changed.map(|_| now);
+    }
+
     pub(super) fn may_claim(&mut self, record: Option<Record>, role: Role, now: Instant) -> bool {
         self.note(record, now);
         let unchanged_for = |wait| self.changed.is_some_and(|changed| now >= changed + wait);

@@ -88,6 +88,7 @@ struct Candidate<'a> {
     /// Set before a write is sent, since one that gets no answer may still have landed.
     may_hold: bool,
     failing: bool,
+    is_unreadable: bool,
 }
 
 impl<'a> Candidate<'a> {
@@ -101,6 +102,7 @@ impl<'a> Candidate<'a> {
             written: None,
             may_hold: false,
             failing: false,
+            is_unreadable: false,
         }
     }
 
@@ -175,7 +177,12 @@ impl<'a> Candidate<'a> {
                 return Ok(held);
             }
         }
+        let was_unreadable = std::mem::replace(&mut self.is_unreadable, true);
         let lease = self.api.get_opt(self.name).await?;
+        self.is_unreadable = false;
+        if was_unreadable {
+            self.observer.note_outage(Instant::now());
+        }
         let record = lease.as_ref().map(|lease| Record::read(&lease.data["spec"]));
         if self.observer.may_claim(record, role, Instant::now()) {
             return self.write_claim(lease).await;

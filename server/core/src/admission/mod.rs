@@ -31,11 +31,15 @@ impl Review {
             Some(_) => Decision::default(),
             None => self.malformed(route, cx),
         };
+        decision.is_for_controller = decision.refusal().is_some()
+            && (self.caller.is_kubernetes_controller()
+                || self.caller.is_any_of(&cx.config.protect.controllers));
         if route == Route::Validate {
             decision.edits.clear();
         }
         if self.is_dry_run {
             decision.effects.clear();
+            decision.notices.clear();
         }
         decision
     }

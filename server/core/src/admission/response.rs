@@ -103,7 +103,7 @@ impl Response<'_> {
 impl Review {
     /// The JSON of the answer.
     pub fn answer(&self, decision: &Decision) -> Vec<u8> {
-        let status = decision.refusal().map(|refusal| self.status(refusal, &decision.findings));
+        let status = decision.refusal().map(|refusal| self.status(refusal, decision));
         let is_patched = status.is_none() && !decision.edits.is_empty();
         let patch =
             is_patched.then(|| STANDARD.encode(serde_json::to_vec(&decision.edits).unwrap_or_default()));
@@ -119,8 +119,9 @@ impl Review {
         response.into_json()
     }
 
-    fn status<'a>(&'a self, refusal: Refusal, findings: &'a [Finding]) -> Status<'a> {
-        let refusing: Vec<_> = findings.iter().filter(|finding| finding.refuses().is_some()).collect();
+    fn status<'a>(&'a self, refusal: Refusal, decision: &'a Decision) -> Status<'a> {
+        let refusing: Vec<_> =
+            decision.findings.iter().filter(|finding| finding.refuses().is_some()).collect();
         // A drain gives up on any other code.
         let (code, reason) = match if self.is_eviction() { Refusal::NotYet } else { refusal } {
             Refusal::CouldNotTell => (503, "ServiceUnavailable"),
@@ -130,7 +131,7 @@ impl Review {
         };
         let is_worth_waiting = refusal == Refusal::NotYet
             && refusing.iter().any(|finding| finding.code == Code::PodHeld)
-            && self.caller.is_person()
+            && !decision.is_for_controller
             && !self.is_eviction()
             && !self.is_dry_run;
 

@@ -106,6 +106,11 @@ pub enum Code {
     /// Pods that are older than their hook have no readiness gate, so `markPodNotReady` cannot work on them.
     #[strum(message = "None needed once they are replaced. Until then they stay in their Services.")]
     GateMissing,
+    /// Taking the pod out of its Services would leave one of them with no ready endpoint, so the gate stays open.
+    #[strum(
+        message = "Roll with `maxSurge`, and add a `preStop` sleep for the load balancer's health check."
+    )]
+    GateWouldDropTraffic,
     /// The pod's preDelete hook has to end before the pod may go.
     #[strum(message = "Ask again, or use `holdfast delete`. `holdfast.dev/hooked=false` skips the hook.")]
     PodHeld,
@@ -142,6 +147,14 @@ pub enum Code {
     /// A pod's hold is damaged or from a newer Holdfast, and is dropped.
     #[strum(message = "Ask for the removal again.")]
     HoldUnreadable,
+    /// The API server refuses Holdfast's writes to the pod, so its removal is admitted with no hook.
+    #[strum(message = "Let Holdfast's account update pods: see the cause that the message quotes.")]
+    HoldNotRecorded,
+    /// Event on the workload: one of its pods went with its hook not run, or cut short.
+    #[strum(
+        message = "Deal with the cause that the message names. If Holdfast was down, consider `failurePolicy: Fail`."
+    )]
+    HookSkipped,
 
     /// The pod is protected by its label.
     #[strum(message = "Wait, or remove the label `holdfast.dev/protect`.")]

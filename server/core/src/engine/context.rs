@@ -28,6 +28,11 @@ impl<'a> Context<'a> {
         Self { facts: self.facts.live(), ..self }
     }
 
+    /// The same, for confirming a refusal that the cache alone would justify.
+    pub(crate) fn live_if_quick(self) -> Self {
+        Self { facts: self.facts.live_if_quick(), ..self }
+    }
+
     pub fn excludes(self, namespace: &str) -> bool {
         self.identity.namespace.as_deref() == Some(namespace)
             || self.config.exclude.namespaces.iter().any(|excluded| excluded == namespace)

@@ -2,9 +2,11 @@
 
 use json_patch::PatchOperation;
 
+use super::code::Code;
 use super::effect::Effect;
 use super::finding::{Finding, Refusal, Severity};
 use crate::config::Mode;
+use crate::k8s::object::Target;
 
 /// How many findings of one kind are spelled out before the rest become a count.
 const MOST_LISTED: usize = 20;
@@ -16,6 +18,10 @@ pub struct Decision {
     pub edits: Vec<PatchOperation>,
     /// Writes to the cluster.
     pub effects: Vec<Effect>,
+    /// Findings that are also recorded as an Event on another object.
+    pub notices: Vec<(Target, Finding)>,
+    /// The caller is a controller, which has its own way of retrying and must not be told to wait.
+    pub is_for_controller: bool,
 }
 
 impl Decision {
@@ -28,6 +34,13 @@ impl Decision {
         self.refusal().is_none() && self.findings.iter().any(|it| matches!(it.severity, Severity::Refusal(_)))
     }
 
+    /// Whether the request passes though a check could not be made.
+    pub fn is_admitted_unchecked(&self) -> bool {
+        let is_unchecked =
+            |finding: &Finding| matches!(finding.code, Code::LookupFailed | Code::MalformedObject);
+        self.findings.iter().any(is_unchecked) && self.refusal().is_none()
+    }
+
     pub fn report(&mut self, finding: Finding) {
         self.findings.push(finding);
     }
@@ -35,6 +48,7 @@ impl Decision {
     /// Names the rule behind each finding that has none yet, and says so where its mode turns a refusal off.
     pub(crate) fn attribute(&mut self, rule: &'static str, mode: Mode) {
         let events = self.effects.iter_mut().filter_map(|effect| effect.event.as_mut());
+        let events = events.chain(self.notices.iter_mut().map(|(_, finding)| finding));
         for finding in self.findings.iter_mut().chain(events).filter(|finding| finding.rule.is_empty()) {
             (finding.rule, finding.mode) = (rule, mode);
             if matches!(finding.severity, Severity::Refusal(_)) && mode != Mode::Enforce {

@@ -33,19 +33,22 @@ pub(super) fn decide_eviction(
     if always_passes(caller, cx) {
         return decision;
     }
-    // Live, since the cache may not show a label that was set or removed a moment ago.
-    let pod = cx.facts.live().get::<Pod>(key).unwrap_or_else(|unknown| {
-        let guarded = cx.facts.cached(key);
-        if guarded.is_none() {
+    // The API server gives its own answer for a pod that is gone or is not the one meant.
+    let decide = |pod: Option<&Pod>| match pod.filter(|pod| uid.is_none_or(|uid| uid == pod.meta.uid)) {
+        Some(pod) => decide(Removal { pod, caller, is_eviction: true }, cx, &judge),
+        None => Decision::default(),
+    };
+    // The cache is enough to refuse, but not to admit: it may not show a label that was set a moment ago.
+    let cached = cx.facts.cached(key);
+    let source = if decide(cached).refusal().is_some() { cx.live_if_quick() } else { cx.live() };
+    match source.facts.get::<Pod>(key) {
+        Ok(pod) => decide(pod),
+        Err(_) if cached.is_some() => decide(cached),
+        Err(unknown) => {
             decision.report(Finding::could_not_check(format_args!("pod {key}"), &unknown));
             decision.attribute("eviction", Mode::Warn);
+            decision
         }
-        guarded
-    });
-    // The API server gives its own answer for a pod that is gone or is not the one meant.
-    match pod.filter(|pod| uid.is_none_or(|uid| uid == pod.meta.uid)) {
-        Some(pod) => decide(Removal { pod, caller, is_eviction: true }, cx, judge),
-        None => decision,
     }
 }
 

@@ -43,6 +43,7 @@ pub(crate) fn decide_everywhere(rules: &[Rule], subject: Subject<'_>, cx: Contex
             changes.push((own.refusal(), own.edits, own.effects));
         }
         all.findings.append(&mut own.findings);
+        all.notices.append(&mut own.notices);
     }
     // Nothing is set in motion, such as a hold, for a request that another rule refuses more firmly.
     let firmest = all.refusal();
@@ -50,5 +51,6 @@ pub(crate) fn decide_everywhere(rules: &[Rule], subject: Subject<'_>, cx: Contex
         all.edits.extend(edits);
         all.effects.extend(effects);
     }
+    all.notices.retain(|_| firmest.is_none());
     all
 }

@@ -4,7 +4,9 @@ use std::ops;
 
 use strum::{EnumCount, EnumIter, IntoEnumIterator, IntoStaticStr};
 
-use super::{Index, Query};
+use super::failed_writes::FailedWrites;
+use super::index::Index;
+use super::need::Query;
 use crate::k8s::names;
 use crate::k8s::object::{Key, Object, Resource};
 use crate::k8s::selector::Selector;
@@ -48,7 +50,10 @@ impl WatchKind {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Cache([Index; WatchKind::COUNT]);
+pub struct Cache {
+    watches: [Index; WatchKind::COUNT],
+    pub failed_writes: FailedWrites,
+}
 
 impl Cache {
     pub fn get(&self, key: &Key) -> Option<&Object> {
@@ -60,12 +65,12 @@ impl ops::Index<WatchKind> for Cache {
     type Output = Index;
 
     fn index(&self, watch: WatchKind) -> &Index {
-        &self.0[watch as usize]
+        &self.watches[watch as usize]
     }
 }
 
 impl ops::IndexMut<WatchKind> for Cache {
     fn index_mut(&mut self, watch: WatchKind) -> &mut Index {
-        &mut self.0[watch as usize]
+        &mut self.watches[watch as usize]
     }
 }

@@ -22,13 +22,18 @@ pub struct Index {
 struct Entry {
     object: Arc<Object>,
     epoch: u64,
+    /// The result of a write, which the watch has yet to reach.
+    is_ahead: bool,
 }
 
 impl Index {
     /// Returns what it replaced.
     pub fn apply(&mut self, key: Key, object: Arc<Object>) -> Option<Arc<Object>> {
-        let new = Entry { object, epoch: self.epoch };
+        let mut new = Entry { object, epoch: self.epoch, is_ahead: false };
         if let Some(entry) = self.entries.get_mut(&key) {
+            if entry.is_ahead && is_later(&entry.object, &new.object) {
+                (new.object, new.is_ahead) = (Arc::clone(&entry.object), true);
+            }
             return Some(std::mem::replace(entry, new).object);
         }
         let key = Arc::new(key);
@@ -43,12 +48,10 @@ impl Index {
         entry.map(|entry| entry.epoch = self.epoch).is_some()
     }
 
-    /// Shows the result of a write ahead of its watch event, if nothing has come in between.
-    pub fn advance(&mut self, key: &Key, from_version: &str, object: Arc<Object>) {
-        if let Some(entry) = self.entries.get_mut(key)
-            && entry.object.meta().resource_version == from_version
-        {
-            entry.object = object;
+    /// Shows the result of a write at once. The watch events that led up to it cannot take it back.
+    pub fn show_write(&mut self, key: &Key, object: Arc<Object>) {
+        if let Some(entry) = self.entries.get_mut(key).filter(|entry| is_later(&object, &entry.object)) {
+            (entry.object, entry.is_ahead) = (object, true);
         }
     }
 
@@ -59,6 +62,8 @@ impl Index {
 
     pub fn begin_relist(&mut self) {
         self.epoch += 1;
+        // A list shows every earlier write, and after a restore of etcd it rightly goes back in time.
+        self.entries.values_mut().for_each(|entry| entry.is_ahead = false);
     }
 
     /// Drops, and returns, what has not been applied since [`Self::begin_relist`].
@@ -100,4 +105,10 @@ impl Index {
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
     }
+}
+
+/// Whether `object` is a later version of `other`. The API server's versions are numbers that only rise.
+fn is_later(object: &Object, other: &Object) -> bool {
+    let [version, other_version] = [object, other].map(|it| it.meta().resource_version.parse::<u128>().ok());
+    object.meta().uid == other.meta().uid && version > other_version
 }

@@ -6,6 +6,7 @@
 //! read as "missing".
 
 mod cache;
+mod failed_writes;
 mod index;
 mod manifest;
 mod need;
@@ -15,9 +16,13 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 #[doc(hidden)]
 pub use self::cache::WatchKind as Feed;
 pub use self::cache::{Cache, WatchKind};
+pub(crate) use self::failed_writes::FailedWrite;
+pub use self::failed_writes::FailedWrites;
 pub use self::index::Index;
 pub use self::manifest::{complete_manifest, read_manifest};
 pub use self::need::{Answer, Answers, Need, Query, Unknown};
@@ -32,7 +37,15 @@ pub struct Facts<'a> {
     cache: &'a Cache,
     answers: &'a Answers,
     needs: &'a RefCell<BTreeSet<Need>>,
-    trusts_cache: bool,
+    source: Source,
+}
+
+/// Where `get` takes an object from that is in the cache.
+#[derive(Clone, Copy, PartialEq)]
+enum Source {
+    Cache,
+    LiveIfQuick,
+    Live,
 }
 
 /// Runs `rule` once. Its result is final if it needs nothing more.
@@ -42,28 +55,42 @@ pub fn consult<T>(
     rule: impl FnOnce(Facts<'_>) -> T,
 ) -> (T, BTreeSet<Need>) {
     let needs = RefCell::default();
-    let result = rule(Facts { cache, answers, needs: &needs, trusts_cache: true });
+    let result = rule(Facts { cache, answers, needs: &needs, source: Source::Cache });
     (result, needs.into_inner())
 }
 
 impl<'a> Facts<'a> {
     /// The same facts, with every `get` read from the API server.
     pub fn live(self) -> Self {
-        Self { trusts_cache: false, ..self }
+        Self { source: Source::Live, ..self }
+    }
+
+    /// The same, but the cache stands in for an API server that is busy or fails.
+    pub(crate) fn live_if_quick(self) -> Self {
+        Self { source: Source::LiveIfQuick, ..self }
+    }
+
+    pub(crate) fn is_live(self) -> bool {
+        self.source == Source::Live
     }
 
     /// One object: from the cache if it is there, and otherwise from the API server.
     pub fn get<V: View>(self, key: &Key) -> Lookup<'a, V> {
         let need = || Need::Get(key.clone());
-        let is_cache_best =
-            self.trusts_cache && (self.answers.is_empty() || !self.answers.contains_key(&need()));
-        if is_cache_best && let Some(view) = self.cached(key) {
-            return Ok(Some(view));
-        }
-        if !key.is_possible() {
-            return Ok(None);
-        }
-        let found = self.objects(need())?.first();
+        let found = match (self.cached(key), self.source) {
+            // What was read live for the same decision is newer.
+            (Some(cached), Source::Cache) => match self.answers.get(&need()) {
+                Some(Answer::Objects(found)) => found,
+                _ => return Ok(Some(cached)),
+            },
+            (Some(cached), Source::LiveIfQuick) => match self.objects(Need::IfQuick(Box::new(need()))) {
+                Ok(found) => found,
+                Err(_) => return Ok(Some(cached)),
+            },
+            _ if !key.is_possible() => return Ok(None),
+            _ => self.objects(need())?,
+        };
+        let found = found.first();
         match found.and_then(|object| object.view::<Malformed>()) {
             Some(malformed) => Err(Unknown::Malformed(malformed.cause.clone())),
             None => Ok(found.and_then(|object| object.view())),
@@ -72,10 +99,17 @@ impl<'a> Facts<'a> {
 
     /// Objects as the API server lists them now, without any that are malformed.
     pub fn list<V: View>(self, query: Query) -> Result<Vec<&'a V>, Unknown> {
-        if !query.is_possible() {
-            return Ok(Vec::new());
-        }
-        Ok(self.objects(Need::List(query))?.iter().filter_map(|object| object.view()).collect())
+        self.views(query, Need::List)
+    }
+
+    /// The same, for a verdict that can do without it.
+    pub(crate) fn list_if_quick<V: View>(self, query: Query) -> Option<Vec<&'a V>> {
+        self.views(query, |query| Need::IfQuick(Box::new(Need::List(query)))).ok()
+    }
+
+    /// The same, for a hold that waits for the list to change. It may lag as a watch does.
+    pub(crate) fn watched<V: View>(self, query: Query) -> Result<Vec<&'a V>, Unknown> {
+        self.views(query, Need::Watched)
     }
 
     /// The same, for a rule that acts on an empty list: one that has only malformed objects is unknown.
@@ -111,6 +145,18 @@ impl<'a> Facts<'a> {
     /// The names that follow `key` in a watch, in order.
     pub fn cached_names_after(self, watch: WatchKind, key: Key) -> impl Iterator<Item = &'a str> + use<'a> {
         self.cache[watch].keys_after(key).map(|key| key.name.as_str())
+    }
+
+    /// How this replica's writes to `pod` have been failing, if they have.
+    pub(crate) fn failed_write(self, pod: &Pod, now: Timestamp) -> Option<&'a FailedWrite> {
+        self.cache.failed_writes.get(&pod.meta.uid, now)
+    }
+
+    fn views<V: View>(self, query: Query, need: fn(Query) -> Need) -> Result<Vec<&'a V>, Unknown> {
+        if !query.is_possible() {
+            return Ok(Vec::new());
+        }
+        Ok(self.objects(need(query))?.iter().filter_map(|object| object.view()).collect())
     }
 
     fn objects(self, need: Need) -> Result<&'a [Arc<Object>], Unknown> {

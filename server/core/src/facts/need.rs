@@ -20,6 +20,10 @@ pub enum Need {
         pod: Target,
         is_eviction: bool,
     },
+    /// A list that a hold waits on. The leader answers it from a watch, and plans again when it changes.
+    Watched(Query),
+    /// A read that the verdict can do without, and that is given up if it would keep the answer waiting.
+    IfQuick(Box<Need>),
 }
 
 #[derive(Clone, Debug)]
@@ -119,8 +123,8 @@ impl Query {
     pub fn matches(&self, object: &Object) -> bool {
         let (meta, pod) = (object.meta(), object.view::<Pod>());
         self.namespace.as_ref().is_none_or(|namespace| *namespace == meta.namespace)
-            && self.selector.matches(&meta.labels)
             && (self.node.is_none() || pod.is_some_and(|pod| pod.node == self.node))
+            && self.selector.matches(&meta.labels)
             && (!self.is_pending || pod.is_some_and(|pod| pod.phase == Phase::Pending))
     }
 

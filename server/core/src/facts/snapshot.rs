@@ -55,7 +55,8 @@ impl Snapshot {
             Need::Get(key) => {
                 self.objects.get(key).cloned().or_else(|| ordinary_namespace(key)).into_iter().collect()
             }
-            Need::List(query) => self.list(query).cloned().collect(),
+            Need::IfQuick(need) => return self.answer(need),
+            Need::List(query) | Need::Watched(query) => self.list(query).cloned().collect(),
             Need::DryRun { .. } => Vec::new(),
         })
     }
@@ -64,7 +65,8 @@ impl Snapshot {
     pub fn answer_over(&self, need: &Need, below: Answer) -> Answer {
         match (need, below) {
             (Need::Get(key), _) if self.objects.get(key).is_some() => self.answer(need),
-            (Need::List(query), Answer::Objects(mut objects)) => {
+            (Need::IfQuick(need), below) => self.answer_over(need, below),
+            (Need::List(query) | Need::Watched(query), Answer::Objects(mut objects)) => {
                 objects.retain(|object| self.objects.get(&object.meta().key(query.resource)).is_none());
                 objects.extend(self.list(query).cloned());
                 Answer::Objects(objects)

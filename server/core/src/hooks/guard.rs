@@ -1,78 +1,101 @@
 //! The webhook's half of a hold: refuse the removal for now, and record that it was asked for.
 
 use super::hold::{self, Hold, State, Via};
-use super::marks::Marks;
-use super::motive::{self, Motive};
+use super::marks::{self, Marks};
 use super::profile;
-use super::turns::Turns;
-use crate::config::Hook;
+use super::steps::can_answer;
+use super::workload::{RemovalReason, Workload};
+use crate::config::{Hook, Mode, OnTimeout};
 use crate::engine::{Code, Context, Decision, Effect, Finding, Refusal, Removal, label_command};
-use crate::facts::{Query, Unknown, WatchKind};
+use crate::facts::{Query, Unknown};
 use crate::k8s::names::HOOKED;
-use crate::k8s::object::{DaemonSet, Name, Phase, Pod, Resource};
-use crate::text::Quoted;
+use crate::k8s::object::{Name, Pod, Resource};
+use crate::text::{Duration, Quoted};
+
+/// How long past a deadline the leader has to act on it, before any replica admits the removal.
+const TIME_TO_END_A_HOOK: Duration = Duration::from_secs(1);
+/// Longer, since this one skips a whole hook: it covers a change of leader.
+const TIME_TO_DROP_A_REQUEST: Duration = Duration::from_secs(30);
 
 pub(super) fn removal(removal: Removal<'_>, cx: Context<'_>, out: &mut Decision) {
-    if let Err(unknown) = judge(removal, cx, out) {
-        let what = format_args!("the preDelete hook of pod {}", removal.pod.key());
-        let finding = Finding::could_not_check(what, &unknown);
-        out.report(if unknown.is_malformed() { finding } else { finding.refusing() });
+    let pod = removal.pod;
+    let judged = match cx.config.pre_delete.mode {
+        Mode::Enforce if is_holdable(pod, cx) => judge(removal, cx, out),
+        Mode::Enforce => Ok(()),
+        _ => preview(pod, cx, out),
+    };
+    if let Err(unknown) = judged {
+        let finding =
+            Finding::could_not_check(format_args!("the preDelete hook of pod {}", pod.key()), &unknown);
+        // A failed read stops no hook that is running, and keeps no pod that has no deadline.
+        let is_running = matches!(Hold::read(pod, cx.now),
+            Ok(Some(hold)) if hold.state == State::PreparingDelete && !hold.is_due(cx.now));
+        out.report(if is_running && !unknown.is_malformed() { finding.refusing() } else { finding });
     }
-}
-
-/// Whether there is any point in running a hook for `pod`.
-pub(super) fn can_answer(pod: &Pod, cx: Context<'_>) -> bool {
-    // A pod may well fail its own readiness probe as a part of its hook.
-    pod.phase == Phase::Running
-        && (pod.containers_are_ready || hold::has_begun(pod))
-        && cx.node_of(pod).ok().is_none_or(|node| node.is_some_and(|node| node.is_ready))
 }
 
 fn judge(removal: Removal<'_>, cx: Context<'_>, out: &mut Decision) -> Result<(), Unknown> {
     let Removal { pod, caller, is_eviction } = removal;
-    let Some(key) = pod.daemon_set().filter(|_| is_holdable(pod, cx)) else {
-        return Ok(());
-    };
     let hold = Hold::read(pod, cx.now);
-    let is_controller = caller.may_be_daemon_set_controller() && !is_eviction;
-    // Kruise asks by marking the pod. What it deletes outright, it has decided not to hook.
-    let is_kruise = key.resource.is_custom() && caller.is_any_of(&cx.config.protect.controllers);
-    let done_for = match &hold {
-        Ok(Some(Hold { state: State::ReadyToDelete, via, .. })) => Some(*via),
-        _ => None,
+    // A controller replaces unready pods whatever its budget, even one that someone else's hook made so.
+    let may_jump_queue = |hold: &Hold| {
+        caller.is_kubernetes_controller()
+            && !pod.is_ready
+            && hold.via != Via::Controller
+            && !hold.is_due(cx.now)
     };
-    // The controller replaces unready pods whatever its budget, even one that someone else's hook made so.
-    let may_jump_queue = is_controller && !pod.is_ready && done_for != Some(Via::Controller);
-    if is_kruise || (done_for.is_some() && !may_jump_queue) {
+    if matches!(&hold, Ok(Some(hold)) if hold.state == State::ReadyToDelete && !may_jump_queue(hold)) {
         return Ok(());
     }
-    // Where all controllers share a user, only a fresh DaemonSet tells a rollout from a clean-up.
-    let needs_fresh = is_controller && (hold == Ok(None) || caller.is_controller_manager());
-    let set = if needs_fresh { cx.live() } else { cx }.facts.get::<DaemonSet>(&key)?;
-    let Some(set) = set.filter(|set| pod.meta.is_controlled_by(&set.meta) && !set.meta.is_terminating())
-    else {
+    // Where all controllers share a user, only a fresh workload tells a rollout from a clean-up.
+    let source = if caller.is_controller_manager() { cx.live_if_quick() } else { cx };
+    let Some(workload) = Workload::of(pod, source)? else {
         return Ok(());
     };
-    let Some(hook) = profile::confirmed(set, cx)?.hook else {
+    let via = match is_eviction {
+        _ if workload.controller.has_sent(removal, cx) => workload.controller.via(),
+        true => Via::Eviction,
+        false => Via::Delete,
+    };
+    let Some(hook) = workload.confirmed_hook(cx)?.hook else {
         return Ok(());
     };
-    let via = match (is_controller, is_eviction) {
-        (true, _) => Via::Controller,
-        (false, true) => Via::Eviction,
-        (false, false) => Via::Delete,
-    };
-    match hold {
-        Ok(None) if is_controller && !is_wanted_gone(pod, set, cx)? => return Ok(()),
-        Ok(_) if done_for.is_some() && !is_out_of_turn(pod, set, &hook, cx)? => return Ok(()),
-        Ok(hold) => out.report(held(removal, hold.as_ref(), &hook)),
-        // The leader drops it. That write wakes the controller, and other callers retry by themselves.
-        Err(error) => {
-            out.report(held(removal, None, &hook));
-            out.report(hold::unreadable(pod, &error));
+    let passes = match &hold {
+        // What a controller that asks by marking deletes outright, it has decided not to hook.
+        _ if via == Via::Kruise => true,
+        Ok(None) => via == Via::Controller && workload.controller.waits_for_hook(pod, cx) == Ok(false),
+        Ok(Some(Hold { state: State::ReadyToDelete, .. })) => {
+            via != Via::Controller || is_out_of_turn(pod, &workload, cx) == Ok(false)
         }
+        Ok(Some(hold)) => hook.on_timeout == OnTimeout::Proceed && has_run_out(hold, cx),
+        Err(_) => false,
+    };
+    if passes {
+        return Ok(());
     }
-    if is_news(pod, via, cx) {
+    if !matches!(&hold, Ok(Some(hold)) if hold.state != State::DeleteRequested)
+        && let Some(finding) = marks::not_recorded(pod, &hook, cx)
+    {
+        out.notices.push((workload.target(), finding.clone()));
+        out.report(finding);
+        return Ok(());
+    }
+    out.report(held(removal, hold.as_ref().ok().and_then(Option::as_ref), &hook));
+    // The leader drops it. That write wakes the controller, and other callers retry by themselves.
+    out.findings.extend(hold.err().map(|error| hold::unreadable(pod, &error)));
+    if needs_recording(pod, via, cx) {
         out.effects.extend(record(removal, via, &hook, cx));
+    }
+    Ok(())
+}
+
+/// What `enforce` would do. In the other modes no pod is marked, so its workload alone tells.
+fn preview(pod: &Pod, cx: Context<'_>, out: &mut Decision) -> Result<(), Unknown> {
+    if pod.meta.label(HOOKED) != Some("false")
+        && let Some(workload) = Workload::of(pod, cx)?.filter(|_| can_answer(pod, cx))
+        && let Some(hook) = profile::resolve(workload.meta, Some(workload.meta), cx)?.hook
+    {
+        out.report(profile::would_be_held(format_args!("pod {}", pod.key()), &hook));
     }
     Ok(())
 }
@@ -81,64 +104,58 @@ fn is_holdable(pod: &Pod, cx: Context<'_>) -> bool {
     pod.meta.label(HOOKED) == Some("true") && pod.is_active() && can_answer(pod, cx)
 }
 
-/// The controller's other deletions pass, such as that of the younger of two like pods on one node.
-fn is_wanted_gone(pod: &Pod, set: &DaemonSet, cx: Context<'_>) -> Result<bool, Unknown> {
-    let motive = motive::certain(pod, set, cx)?;
-    if motive != Some(Motive::Outdated) {
-        // The controller may be acting on the spec before this one, as when `OnDelete` pauses a rollout.
-        // The leader cancels such a hold once the controller has caught up.
-        return Ok(motive.is_some() || !set.is_observed);
-    }
-    for other in cx.facts.all_cached::<Pod>(WatchKind::HookedPods, Some(&pod.meta.namespace)) {
-        if motive::is_duplicate(pod, other, set, cx)? {
-            // The cache may still show the pod that this one replaced.
-            return Ok(!cx.facts.live().get::<Pod>(&other.key())?.is_some_and(Pod::is_active));
-        }
-    }
-    Ok(true)
+/// Whether the deadline has passed, and the leader has not acted on it.
+fn has_run_out(hold: &Hold, cx: Context<'_>) -> bool {
+    let grace =
+        if hold.state == State::PreparingDelete { TIME_TO_END_A_HOOK } else { TIME_TO_DROP_A_REQUEST };
+    hold.deadline.is_some_and(|deadline| deadline + grace <= cx.now)
 }
 
 /// Whether only a rollout wants `pod` gone, and that rollout has no room for it.
-fn is_out_of_turn(pod: &Pod, set: &DaemonSet, hook: &Hook, cx: Context<'_>) -> Result<bool, Unknown> {
-    if motive::certain(pod, set, cx)? != Some(Motive::Outdated) {
+fn is_out_of_turn<'a>(pod: &Pod, workload: &Workload<'a>, cx: Context<'a>) -> Result<bool, Unknown> {
+    if workload.controller.removal_reason(pod, cx.live())? != Some(RemovalReason::Rollout) {
         return Ok(false);
     }
-    let has_room = |mut pods: Vec<&Pod>| {
-        pods.retain(|pod| pod.meta.is_controlled_by(&set.meta));
-        Turns::new(set, hook, &pods, cx).rollout_can_spare(pod)
+    let has_room = |mut pods: Vec<&'a Pod>| {
+        pods.retain(|pod| workload.owns(pod));
+        workload.controller.rollout_budget(&pods, cx)(pod, &[])
     };
-    // The cache can tell that there is no room, but only a live list can tell that there is.
-    let live = Query::all(Resource::Pod).in_namespace(&set.meta.namespace).matching(&set.selector);
-    Ok(!has_room(cx.facts.all_cached(WatchKind::HookedPods, Some(&set.meta.namespace)).collect())
-        || !has_room(cx.facts.list(live)?))
+    // Only the leader's cache is sure to show every hook that has started.
+    let live = Query::all(Resource::Pod).in_namespace(&workload.meta.namespace).matching(workload.selector);
+    Ok(!has_room(workload.cached_pods(cx)) || !has_room(cx.facts.list(live)?))
 }
 
 /// A request is recorded once. Only one that has less to wait for replaces it: a halted rollout
 /// or a full PodDisruptionBudget must not hold up a plain delete.
-fn is_news(pod: &Pod, via: Via, cx: Context<'_>) -> bool {
+fn needs_recording(pod: &Pod, via: Via, cx: Context<'_>) -> bool {
     match Hold::read(pod, cx.now) {
-        Ok(None) => true,
+        Ok(None) | Err(_) => true,
         Ok(Some(Hold { state: State::DeleteRequested, via: recorded, .. })) => {
             matches!(
                 (recorded, via),
                 (Via::Controller, Via::Eviction | Via::Delete) | (Via::Eviction, Via::Delete)
             )
         }
-        _ => false,
+        Ok(Some(_)) => false,
     }
 }
 
-/// The reviewed pod is only the caller's word, so the write rests on the pod as it is now.
+/// The reviewed pod is only the caller's word, so the write rests on the pod as the API server has shown it.
 fn record(
     Removal { pod: reviewed, caller, .. }: Removal<'_>,
     via: Via,
     hook: &Hook,
     cx: Context<'_>,
 ) -> Option<Effect> {
-    let pod = cx.facts.live().get::<Pod>(&reviewed.key()).ok()??;
+    let cached = cx.facts.cached::<Pod>(&reviewed.key());
+    let cached = cached.filter(|pod| pod.meta.resource_version == reviewed.meta.resource_version);
+    let pod = cached.or_else(|| cx.facts.live_if_quick().get(&reviewed.key()).ok()?)?;
     let is_same = pod.meta.uid == reviewed.meta.uid && pod.meta.controller == reviewed.meta.controller;
-    if !is_same || !is_holdable(pod, cx) || !is_news(pod, via, cx) {
+    if !is_same || !is_holdable(pod, cx) || !needs_recording(pod, via, cx) {
         return None;
+    }
+    if Hold::read(pod, cx.now).is_err() {
+        return Some(marks::probe(pod));
     }
     let hold = Hold::requested(&caller.username, via, hook.abandon_after, cx.now);
     let message = format!("{} asked for this pod's removal (via {via})", Quoted(&caller.username));
@@ -148,9 +165,9 @@ fn record(
 fn held(Removal { pod, is_eviction, .. }: Removal<'_>, hold: Option<&Hold>, hook: &Hook) -> Finding {
     let progress = match hold {
         Some(hold @ Hold { deadline: Some(deadline), state: State::PreparingDelete, .. }) => {
-            format!("it waits for {}, with the deadline {deadline:.0}", hold.waiting_for)
+            format!("it waits for {}, with the deadline {deadline:.0}", hold.awaited())
         }
-        Some(hold) => format!("it waits for {}", hold.waiting_for),
+        Some(hold) => format!("it waits for {}", hold.awaited()),
         None => format!("that takes up to {}", hook.timeout),
     };
     let message = format!("pod {} is held until its preDelete hook has run; {progress}", pod.key());

@@ -4,15 +4,19 @@ use std::fmt;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
+use crate::config::Hook;
 use crate::engine::{Code, Finding};
-use crate::k8s::names::{HOLD, HOOKED, STATE, kruise};
+use crate::k8s::names::{HOLD, HOOKED, STATE};
 use crate::k8s::object::{Name, Pod};
 use crate::text::time::CLOCK_SKEW;
 use crate::text::{Duration, one_line};
 
 const VERSION: u64 = 1;
+/// Far more than Holdfast writes.
+const MOST_BYTES: usize = 8 << 10;
 
 #[derive(
     Clone,
@@ -36,7 +40,7 @@ pub enum State {
 }
 
 /// How the removal was asked for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, Display, EnumString)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Via {
@@ -44,10 +48,14 @@ pub enum Via {
     Eviction,
     Controller,
     Kruise,
+    /// A way that a later version knows. Its caller is taken to ask again, as for `Delete`.
+    Other,
 }
 
 /// In the order that a hold meets them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, IntoStaticStr)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, EnumString, IntoStaticStr,
+)]
 #[serde(rename_all = "camelCase")]
 #[strum(serialize_all = "camelCase")]
 pub enum WaitingFor {
@@ -86,17 +94,34 @@ pub struct Hold {
     /// When `state` ends at the latest. A controller's request waits for as long as it is wanted.
     pub deadline: Option<Timestamp>,
     pub waiting_for: WaitingFor,
+    /// How the step that it waits for last failed.
+    pub last_error: Option<String>,
+    /// Closing the gate would have done harm, so this hook leaves it open.
+    pub(super) keeps_gate_open: bool,
+    /// The hook ended because the pod could no longer answer.
+    pub(super) is_cut_short: bool,
+    /// What a later version wrote, which is written back as it was.
+    pub(super) unknown: Map<String, Value>,
 }
 
+/// A field that the first version lacks is left out while it has nothing to say.
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Stored {
     version: u64,
     requested_by: String,
-    via: Via,
+    via: String,
     since: Timestamp,
     deadline: Option<Timestamp>,
-    waiting_for: WaitingFor,
+    waiting_for: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    last_error: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    gate_open: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    cut_short: bool,
+    #[serde(flatten)]
+    unknown: Map<String, Value>,
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -108,7 +133,7 @@ pub enum Unreadable {
 }
 
 impl Hold {
-    pub(super) fn requested(by: &str, via: Via, abandon_after: Duration, now: Timestamp) -> Self {
+    pub(crate) fn requested(by: &str, via: Via, abandon_after: Duration, now: Timestamp) -> Self {
         let since = to_millisecond(now);
         Self {
             state: State::DeleteRequested,
@@ -117,18 +142,22 @@ impl Hold {
             since,
             deadline: matches!(via, Via::Delete | Via::Eviction).then(|| since + abandon_after),
             waiting_for: WaitingFor::Turn,
+            last_error: None,
+            keeps_gate_open: false,
+            is_cut_short: false,
+            unknown: Map::new(),
         }
     }
 
     pub(super) fn enter(
-        &self,
+        self,
         state: State,
         waiting_for: WaitingFor,
         most: Option<Duration>,
         now: Timestamp,
     ) -> Self {
         let since = to_millisecond(now);
-        Self { state, since, deadline: most.map(|most| since + most), waiting_for, ..self.clone() }
+        Self { state, since, deadline: most.map(|most| since + most), waiting_for, last_error: None, ..self }
     }
 
     pub fn read(pod: &Pod, now: Timestamp) -> Result<Option<Self>, Unreadable> {
@@ -140,6 +169,9 @@ impl Hold {
             |cause: &dyn fmt::Display| Unreadable::Damaged(one_line(&cause.to_string(), 200).into_owned());
         let (state, json) = match (pod.meta.label(STATE), pod.meta.annotation(HOLD)) {
             (None, None) => return Ok(None),
+            (_, Some(json)) if json.len() > MOST_BYTES => {
+                return Err(damaged(&format_args!("it is longer than {MOST_BYTES} bytes")));
+            }
             (Some(state), Some(json)) => (state, json),
             _ => return Err(damaged(&format_args!("it needs both {STATE} and {HOLD}"))),
         };
@@ -147,30 +179,71 @@ impl Hold {
             Versioned { version: VERSION } => {}
             Versioned { version } => return Err(Unreadable::Version(version)),
         }
-        let Stored { requested_by, via, since, deadline, waiting_for, .. } =
-            serde_json::from_str(json).map_err(|error| damaged(&error))?;
+        let mut stored: Stored = serde_json::from_str(json).map_err(|error| damaged(&error))?;
         let state = state.parse().map_err(|_| damaged(&format_args!("{STATE} is not a state")))?;
-
-        let fits_state = match state {
-            State::DeleteRequested => waiting_for < WaitingFor::Delay,
-            State::PreparingDelete => (WaitingFor::Delay..WaitingFor::Caller).contains(&waiting_for),
-            State::ReadyToDelete => waiting_for == WaitingFor::Caller,
+        let via = stored.via.parse().unwrap_or(Via::Other);
+        if via == Via::Other {
+            stored.unknown.insert("via".into(), stored.via.into());
+            stored.deadline.get_or_insert(stored.since + Hook::default().abandon_after);
+        }
+        let steps = match state {
+            State::DeleteRequested => WaitingFor::Turn..=WaitingFor::DryRun,
+            State::PreparingDelete => WaitingFor::Delay..=WaitingFor::Handlers,
+            State::ReadyToDelete => WaitingFor::Caller..=WaitingFor::Caller,
         };
+        // Where a later version waits for something else, this one goes through the state from its start.
+        let waiting_for = stored.waiting_for.parse().unwrap_or(*steps.start());
         let may_be_endless = matches!(
             (state, via),
             (State::DeleteRequested, Via::Controller | Via::Kruise) | (State::ReadyToDelete, Via::Kruise)
         );
-        if !fits_state || (deadline.is_none() && !may_be_endless) || since > now + CLOCK_SKEW {
+        let is_endless = stored.deadline.is_none() && !may_be_endless;
+        if !steps.contains(&waiting_for) || is_endless || stored.since > now + CLOCK_SKEW {
             return Err(damaged(&format_args!("its fields do not fit the state {state}")));
         }
-        let requested_by = one_line(&requested_by, 256).into_owned();
-        Ok(Some(Self { state, requested_by, via, since, deadline, waiting_for }))
+        Ok(Some(Self {
+            state,
+            requested_by: one_line(&stored.requested_by, 256).into_owned(),
+            via,
+            since: stored.since,
+            deadline: stored.deadline,
+            waiting_for,
+            last_error: stored.last_error.map(|error| one_line(&error, 256).into_owned()),
+            keeps_gate_open: stored.gate_open,
+            is_cut_short: stored.cut_short,
+            unknown: stored.unknown,
+        }))
     }
 
     pub(super) fn to_json(&self) -> String {
-        let Self { requested_by, via, since, deadline, waiting_for, .. } = self.clone();
-        let stored = Stored { version: VERSION, requested_by, via, since, deadline, waiting_for };
+        let Self { requested_by, since, deadline, last_error, mut unknown, .. } = self.clone();
+        let via = match (self.via, unknown.remove("via")) {
+            (Via::Other, Some(Value::String(via))) => via,
+            (via, _) => via.to_string(),
+        };
+        let stored = Stored {
+            version: VERSION,
+            requested_by,
+            via,
+            since,
+            deadline,
+            waiting_for: <&str>::from(self.waiting_for).into(),
+            last_error,
+            gate_open: self.keeps_gate_open,
+            cut_short: self.is_cut_short,
+            unknown,
+        };
         serde_json::to_string(&stored).unwrap_or_default()
+    }
+
+    /// What it waits for, with how that last failed.
+    pub fn awaited(&self) -> String {
+        let error = self.last_error.as_ref().map(|error| format!(" (last error: {error})"));
+        format!("{}{}", self.waiting_for, error.unwrap_or_default())
+    }
+
+    pub(super) fn closes_gate(&self, hook: &Hook) -> bool {
+        self.state != State::DeleteRequested && hook.mark_pod_not_ready && !self.keeps_gate_open
     }
 
     pub fn is_due(&self, now: Timestamp) -> bool {
@@ -190,20 +263,6 @@ fn to_millisecond(time: Timestamp) -> Timestamp {
 /// Whether the pod's hook has started, by its label alone, so that a damaged hold still counts.
 pub(super) fn has_begun(pod: &Pod) -> bool {
     pod.meta.label(STATE).is_some_and(|state| state != <&str>::from(State::DeleteRequested))
-}
-
-/// Kruise's own mark, which has no way back.
-pub fn is_marked_by_kruise(pod: &Pod) -> bool {
-    pod.meta.label(kruise::STATE) == Some(kruise::PREPARING_DELETE)
-        && pod.daemon_set().is_some_and(|set| set.resource.is_custom())
-}
-
-/// What an operator should know about this pod's hold.
-pub(super) fn trouble(pod: &Pod, now: Timestamp) -> Option<Finding> {
-    match Hold::read(pod, now) {
-        Err(error) => Some(unreadable(pod, &error)),
-        Ok(hold) => hold.filter(|hold| hold.is_overdue(now)).map(|hold| overdue(pod, &hold)),
-    }
 }
 
 pub(super) fn unreadable(pod: &Pod, error: &Unreadable) -> Finding {

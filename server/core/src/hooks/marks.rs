@@ -1,8 +1,9 @@
 //! Writes that take a pod's marks from what they are to what they should be.
 
-use super::hold::{self, Hold};
-use super::inject;
-use crate::engine::{Code, Effect, Finding, PodEdit, Write};
+use super::hold::Hold;
+use super::workload::{Workload, is_marked_for_deletion};
+use crate::config::{Hook, OnTimeout};
+use crate::engine::{Code, Context, Effect, Finding, PodEdit, Write};
 use crate::k8s::names::{HELD_SINCE, HOLD, HOOKED, STATE};
 use crate::k8s::object::{DaemonSet, Object, Pod};
 
@@ -46,14 +47,41 @@ fn into_effect(edit: PodEdit, pod: &Pod) -> Option<Effect> {
     (edit != PodEdit::default()).then(|| Effect::new(pod.target(), Write::EditPod(edit)))
 }
 
+/// The write that lets a new pod become Ready, which every replica may make. `None` if that is not all it lacks.
+pub fn open_new_gate(pod: &Pod) -> Option<Effect> {
+    let is_new =
+        pod.has_gate && pod.in_service.is_none() && pod.is_active() && pod.meta.label(STATE).is_none();
+    let edit = PodEdit { in_service: Some(true), ..PodEdit::default() };
+    is_new.then(|| Effect::new(pod.target(), Write::EditPod(edit)))
+}
+
+/// A write that changes nothing, to learn whether the pod can be written.
+pub(super) fn probe(pod: &Pod) -> Effect {
+    let edit = PodEdit { labels: vec![(HOOKED, Some("true".into()))], ..PodEdit::default() };
+    Effect::new(pod.target(), Write::EditPod(edit))
+}
+
+/// The finding, if the pod's marks cannot be written and so it must not be held. A write that fails, and is
+/// not refused, gets as long as the hook would have had.
+pub(super) fn not_recorded(pod: &Pod, hook: &Hook, cx: Context<'_>) -> Option<Finding> {
+    let failure = cx.facts.failed_write(pod, cx.now).filter(|_| hook.on_timeout == OnTimeout::Proceed)?;
+    (failure.is_refusal || failure.since + hook.timeout <= cx.now).then(|| {
+        let message = format!(
+            "pod {} may go with its preDelete hook not run, as its hold cannot be recorded: {}",
+            pod.key(),
+            failure.cause
+        );
+        Finding::warning(Code::HoldNotRecorded, message).remedy("Let Holdfast's account update pods")
+    })
+}
+
 /// The label `hooked`, if `pod` has to keep it: a pod that stops matching its owner's selector is replaced.
-pub(super) fn needed_label<'a>(pod: &'a Pod, set: Option<&DaemonSet>) -> Option<&'a str> {
-    let may_be_selected = match set {
-        Some(set) => {
-            set.selector.matches(&pod.meta.labels)
-                && !set.selector.matches(&pod.meta.labels.with(HOOKED, None))
+pub(super) fn needed_label<'a>(pod: &'a Pod, workload: Option<&Workload<'_>>) -> Option<&'a str> {
+    let may_be_selected = match workload {
+        Some(Workload { selector, .. }) => {
+            selector.matches(&pod.meta.labels) && !selector.matches(&pod.meta.labels.with(HOOKED, None))
         }
-        None => pod.meta.controller.is_some() && pod.daemon_set().is_none(),
+        None => pod.meta.controller.is_some() && Workload::key_of(pod).is_none(),
     };
     pod.meta.label(HOOKED).filter(|_| may_be_selected)
 }
@@ -64,7 +92,7 @@ pub struct CannotCancel;
 
 /// Withdraws the pod's hold for `holdfast cancel`. `None` if it has none.
 pub fn cancel(pod: &Pod, by: &str) -> Result<Option<Effect>, CannotCancel> {
-    if hold::is_marked_by_kruise(pod) {
+    if is_marked_for_deletion(pod) {
         return Err(CannotCancel);
     }
     let event =
@@ -83,12 +111,12 @@ pub fn skip(pod: &Pod) -> Option<Effect> {
 pub fn erase(object: &Object, set: Option<&DaemonSet>) -> Option<Effect> {
     match object {
         Object::Pod(pod) => {
-            let mut edit = Marks::at_rest(needed_label(pod, set)).edit(pod);
+            let mut edit = Marks::at_rest(needed_label(pod, set.map(Workload::from).as_ref())).edit(pod);
             edit.annotations.extend(pod.meta.annotation(HELD_SINCE).map(|_| (HELD_SINCE, None)));
             into_effect(edit, pod)
         }
         Object::DaemonSet(set) => {
-            let edits = inject::removals(set, None);
+            let edits = Workload::from(set.as_ref()).removals(None);
             (!edits.is_empty()).then(|| Effect::new(set.target(), Write::Patch(edits)))
         }
         _ => None,

@@ -1,31 +1,37 @@
-//! Hooks that run before a DaemonSet's pod is removed.
+//! The preDelete controller: hooks that run before a workload's pod is removed.
 //!
 //! ```text
-//!  config, labels, overrides ──profile──▶ the hook ──inject──▶ the DaemonSet, and its new pods
+//!  config, labels, overrides ──profile──▶ the hook ──inject──▶ the workload, and its new pods
 //!
-//!  a removal ──guard──▶ DeleteRequested ──turns──▶ PreparingDelete ──steps──▶ ReadyToDelete
-//!              any replica              the leader's `plan`, one DaemonSet at a time
+//!  a removal ──guard──▶ DeleteRequested ──start──▶ PreparingDelete ──steps──▶ ReadyToDelete
+//!              any replica              the leader's `plan`, one workload at a time
 //! ```
 //!
-//! All state is in [`hold`], on the pod. `motive` checks what the DaemonSet controller really wants.
+//! All state is in [`hold`], on the pod, and `plan::transition` decides its next state. All that differs
+//! between kinds of workload is in `workload`.
 
-mod flaws;
+mod audit;
+mod gate;
 mod guard;
 pub mod hold;
 mod inject;
 mod marks;
-mod motive;
 mod plan;
 mod profile;
+mod skipped;
 mod steps;
-mod turns;
+mod validation;
 mod waiter;
+mod workload;
 
-pub use self::marks::{CannotCancel, cancel, erase, skip};
-pub use self::plan::{Plan, plan, unit_of};
-pub use self::profile::{Standing, standing};
+pub use self::marks::{CannotCancel, cancel, erase, open_new_gate, skip};
+pub use self::plan::{Memory, Plan, plan, unit_of};
+pub use self::profile::HookResolution;
+pub use self::skipped::skipped;
+pub(crate) use self::steps::step_end;
 pub use self::steps::{Call, CallId};
-pub use self::waiter::{Turn, turn};
+pub use self::waiter::{NextTry, next_try};
+pub(crate) use self::workload::Workload;
 use crate::engine::{Context, Decision, Rule, Subject};
 use crate::k8s::object::Object;
 
@@ -35,14 +41,14 @@ pub const RULE: Rule =
 fn judge(subject: Subject<'_>, cx: Context<'_>, out: &mut Decision) {
     match subject {
         Subject::DaemonSet { new, old } if !new.meta.is_terminating() => {
-            inject::daemon_set(new, old, cx, out)
+            inject::workload(&new.into(), old.map(Workload::from).as_ref(), cx, out)
         }
         Subject::NewPod(pod) => inject::new_pod(pod, cx, out),
         Subject::Removal(removal) => guard::removal(removal, cx, out),
-        Subject::Existing(Object::DaemonSet(set)) if !set.meta.is_terminating() => flaws::audit(set, cx, out),
-        Subject::Existing(Object::Pod(pod)) if pod.is_active() => {
-            out.findings.extend(hold::trouble(pod, cx.now))
+        Subject::Existing(Object::DaemonSet(set)) if !set.meta.is_terminating() => {
+            audit::workload(&set.as_ref().into(), cx, out)
         }
+        Subject::Existing(Object::Pod(pod)) if pod.is_active() => audit::pod(pod, cx, out),
         _ => {}
     }
 }

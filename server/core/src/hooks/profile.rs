@@ -1,43 +1,30 @@
-//! Which hook a DaemonSet has: opting in, profiles and overrides.
+//! Which hook a workload has: opting in, profiles and overrides.
+
+use std::fmt;
 
 use serde_json::{Map, Value};
 
-use crate::config::{DEFAULT_PROFILE, Hook, HookScope, Mode, OnTimeout, PreDelete};
+use crate::config::{DEFAULT_PROFILE, Hook, HookScope, OnTimeout, PreDelete};
 use crate::engine::{Code, Context, Finding};
 use crate::facts::Unknown;
 use crate::input;
 use crate::k8s::names::{DISABLED, EFFECTIVE, OVERRIDES, PRE_DELETE};
-use crate::k8s::object::{DaemonSet, Meta, Name};
+use crate::k8s::object::{Meta, Name};
 use crate::text::Quoted;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Standing {
+pub struct HookResolution {
     pub hook: Option<Hook>,
     /// What is wrong with its profile or overrides. If so, `hook` is the last one that was right.
     pub fault: Option<Finding>,
 }
 
-/// The hook that Holdfast runs for this DaemonSet's pods, if any.
-pub fn standing(set: &DaemonSet, cx: Context<'_>) -> Result<Standing, Unknown> {
-    if cx.config.pre_delete.mode != Mode::Enforce || cx.excludes(&set.meta.namespace) {
-        return Ok(Standing::default());
-    }
-    resolve(&set.meta, Some(&set.meta), cx)
-}
-
-/// The same, but "no hook" is confirmed live: it lets pods go, and takes their marks away.
-pub(super) fn confirmed(set: &DaemonSet, cx: Context<'_>) -> Result<Standing, Unknown> {
-    match standing(set, cx)? {
-        Standing { hook: None, .. } => {
-            let live = cx.live().facts.get(&set.key())?;
-            live.map_or(Ok(Standing::default()), |set| standing(set, cx.live()))
-        }
-        hooked => Ok(hooked),
-    }
-}
-
 /// What `meta` asks for. `stored` is what the cluster has, whose effective hook is the one to fall back on.
-pub(super) fn resolve(meta: &Meta, stored: Option<&Meta>, cx: Context<'_>) -> Result<Standing, Unknown> {
+pub(super) fn resolve(
+    meta: &Meta,
+    stored: Option<&Meta>,
+    cx: Context<'_>,
+) -> Result<HookResolution, Unknown> {
     let config = &cx.config.pre_delete;
     let label = match meta.label(PRE_DELETE) {
         None => cx.namespace(&meta.namespace)?.and_then(|namespace| namespace.meta.label(PRE_DELETE)),
@@ -45,7 +32,7 @@ pub(super) fn resolve(meta: &Meta, stored: Option<&Meta>, cx: Context<'_>) -> Re
     };
     let by_scope = (config.scope == HookScope::All).then_some(DEFAULT_PROFILE);
     let Some(name) = label.or(by_scope).filter(|name| *name != DISABLED) else {
-        return Ok(Standing::default());
+        return Ok(HookResolution::default());
     };
     let hook = match (config.profiles.get(name), meta.annotation(OVERRIDES)) {
         (None, _) => Err(Box::new(unknown_profile(meta, name, config))),
@@ -56,13 +43,20 @@ pub(super) fn resolve(meta: &Meta, stored: Option<&Meta>, cx: Context<'_>) -> Re
         }),
     };
     Ok(match hook {
-        Ok(hook) => Standing { hook: Some(hook), fault: None },
-        Err(fault) => Standing { hook: stored.and_then(last_effective), fault: Some(*fault) },
+        Ok(hook) => HookResolution { hook: Some(hook), fault: None },
+        Err(fault) => HookResolution { hook: stored.and_then(last_effective), fault: Some(*fault) },
     })
 }
 
 pub(super) fn last_effective(meta: &Meta) -> Option<Hook> {
     serde_json::from_str(meta.annotation(EFFECTIVE)?).ok().filter(|hook: &Hook| hook.check().is_ok())
+}
+
+/// The preview that `warn` and `audit` give.
+pub(super) fn would_be_held(pods: fmt::Arguments<'_>, hook: &Hook) -> Finding {
+    let hook = serde_json::to_string(hook).unwrap_or_default();
+    let message = format!("{pods} would be held for this hook: {}", crate::text::one_line(&hook, 1024));
+    Finding::warning(Code::PodHeld, message).remedy("Hooks run only when both mode and preDelete.mode are enforce")
 }
 
 fn unknown_profile(meta: &Meta, name: &str, config: &PreDelete) -> Finding {

@@ -1,22 +1,25 @@
 //! The steps of a running hook, and which one it waits for.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use jiff::Timestamp;
 
-use super::hold::{Hold, WaitingFor};
+use super::hold::{self, Hold, State, WaitingFor};
+use super::profile;
+use super::workload::Workload;
 use crate::config::{Hook, HttpHook};
 use crate::engine::Context;
 use crate::facts::Query;
 use crate::k8s::names::{HOOKED, STATE, kruise};
-use crate::k8s::object::{Key, Pod, Resource};
+use crate::k8s::object::{Key, Malformed, Node, Phase, Pod, Resource};
 use crate::text::Duration;
 
 /// How long the kubelet is given to report a closed gate before the delay starts without it.
-const GATE_PATIENCE: Duration = Duration::from_secs(10);
-/// How often dependents are looked for. Most are unguarded pods, which nothing watches.
-const DEPENDENTS_POLL: Duration = Duration::from_secs(1);
+const GATE_TIMEOUT: Duration = Duration::from_secs(10);
+/// A kubelet that restarts reports its pods unready until it has probed them again, which looks just like a
+/// probe that has begun to fail. So a pod keeps its hook for this long after it was last ready.
+const READINESS_GRACE: Duration = Duration::from_secs(2 * 60);
 
 /// One run of one pod's hook. A hook that is cancelled and started again is asked again.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,22 +38,55 @@ pub struct Call {
     pub http: HttpHook,
 }
 
+impl Call {
+    /// Whether the hold of `pod` still waits for this call.
+    pub fn is_awaited(&self, pod: &Pod, now: Timestamp) -> bool {
+        let waits = |hold: Hold| hold.since == self.id.since && hold.waiting_for <= WaitingFor::Http;
+        pod.meta.uid == self.id.uid
+            && pod.is_active()
+            && Hold::read(pod, now).ok().flatten().is_some_and(waits)
+    }
+}
+
 pub(super) struct Wait {
     pub(super) step: WaitingFor,
     /// When to look again, if no event would say so.
     pub(super) recheck: Option<Timestamp>,
     pub(super) call: Option<Call>,
+    pub(super) error: Option<String>,
 }
 
 impl Wait {
     fn of(step: WaitingFor, recheck: Option<Timestamp>) -> Option<Self> {
-        Some(Self { step, recheck, call: None })
+        Some(Self { step, recheck, call: None, error: None })
     }
 }
 
+/// Whether there is any point in running a hook for `pod`.
+pub(super) fn can_answer(pod: &Pod, cx: Context<'_>) -> bool {
+    let is_up = |node: &Node| node.is_ready || node.is_kubelet_starting;
+    // A pod may well fail its own readiness probe as a part of its hook.
+    pod.phase == Phase::Running
+        && (pod.containers_are_ready || hold::has_begun(pod) || Some(cx.now) < end_of_grace(pod))
+        && cx.node_of(pod).ok().is_none_or(|node| node.is_some_and(is_up))
+}
+
+pub(super) fn end_of_grace(pod: &Pod) -> Option<Timestamp> {
+    pod.lost_readiness_at.map(|lost| lost + READINESS_GRACE)
+}
+
+/// When the present step ends, if that is by the clock and before the deadline.
+pub(crate) fn step_end(pod: &Pod, hold: &Hold, cx: Context<'_>) -> Option<Timestamp> {
+    if (hold.state, hold.waiting_for) != (State::PreparingDelete, WaitingFor::Delay) {
+        return None;
+    }
+    let hook = profile::last_effective(Workload::of(pod, cx).ok()??.meta)?;
+    Some(delay_start(pod, hold, &hook) + hook.delay).filter(|end| Some(*end) < hold.deadline)
+}
+
 /// What a hook that starts now waits for first.
-pub(super) fn first(pod: &Pod, hook: &Hook) -> WaitingFor {
-    let has_delay = !hook.delay.is_zero() || (hook.mark_pod_not_ready && pod.has_gate);
+pub(super) fn first(pod: &Pod, hold: &Hold, hook: &Hook) -> WaitingFor {
+    let has_delay = !hook.delay.is_zero() || (hold.closes_gate(hook) && pod.has_gate);
     if has_delay || hook.http.is_none() { WaitingFor::Delay } else { WaitingFor::Http }
 }
 
@@ -59,14 +95,14 @@ pub(super) fn pending(
     pod: &Pod,
     hold: &Hold,
     hook: &Hook,
-    answered: &BTreeSet<CallId>,
+    calls: &BTreeMap<CallId, Result<(), String>>,
     cx: Context<'_>,
 ) -> Option<Wait> {
     if hold.waiting_for <= WaitingFor::Delay {
         let end = delay_start(pod, hold, hook) + hook.delay;
-        let gate_is_open = hook.mark_pod_not_ready && pod.has_gate && pod.in_service != Some(false);
+        let gate_is_open = hold.closes_gate(hook) && pod.has_gate && pod.in_service != Some(false);
         if cx.now < end || gate_is_open {
-            return Wait::of(WaitingFor::Delay, Some(end).filter(|end| cx.now < *end));
+            return Wait::of(WaitingFor::Delay, Some(end));
         }
     }
     if hold.waiting_for <= WaitingFor::Http
@@ -74,23 +110,25 @@ pub(super) fn pending(
         && let Some(port) = pod.ports.find(&http.port)
     {
         let id = CallId { pod: pod.key(), uid: pod.meta.uid.clone(), since: hold.since };
-        if !answered.contains(&id) {
+        let last = calls.get(&id);
+        if last != Some(&Ok(())) {
+            let error = last.cloned().and_then(Result::err);
             let call = pod.ip.map(|ip| Call { id, ip, port, http: http.clone() });
-            return Some(Wait { step: WaitingFor::Http, recheck: None, call });
+            return Some(Wait { step: WaitingFor::Http, recheck: None, call, error });
         }
     }
     if has_dependents(pod, hook, cx) {
-        return Wait::of(WaitingFor::Dependents, Some(cx.now + DEPENDENTS_POLL));
+        return Wait::of(WaitingFor::Dependents, None);
     }
     if has_handlers(pod, hook) { Wait::of(WaitingFor::Handlers, None) } else { None }
 }
 
 /// The delay is for traffic to move away, so it counts from when the pod really stopped being Ready.
 fn delay_start(pod: &Pod, hold: &Hold, hook: &Hook) -> Timestamp {
-    if !hook.mark_pod_not_ready || !pod.has_gate {
+    if !hold.closes_gate(hook) || !pod.has_gate {
         return hold.since;
     }
-    let latest = hold.since + GATE_PATIENCE;
+    let latest = hold.since + GATE_TIMEOUT;
     match pod.readiness_changed_at {
         _ if pod.is_ready => latest,
         // That time is by the node's clock.
@@ -104,8 +142,10 @@ fn has_dependents(pod: &Pod, hook: &Hook, cx: Context<'_>) -> bool {
     let Some((selector, node)) = hook.dependents.as_ref().zip(pod.node.as_ref()) else {
         return false;
     };
-    let pods = cx.facts.list_to_prove_none::<Pod>(Query::all(Resource::Pod).on_node(node).matching(selector));
-    pods.ok().is_none_or(|pods| pods.iter().any(|other| other.key() != pod.key() && !other.is_finished()))
+    let query = Query::all(Resource::Pod).on_node(node).matching(selector);
+    let is_dependent = |other: &Pod| other.key() != pod.key() && !other.is_finished();
+    cx.facts.watched::<Pod>(query.clone()).ok().is_none_or(|pods| pods.into_iter().any(is_dependent))
+        || cx.facts.watched::<Malformed>(query).is_ok_and(|unreadable| !unreadable.is_empty())
 }
 
 /// Kruise's rules: any one is enough, and a missing label reads as empty.

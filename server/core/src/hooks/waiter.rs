@@ -7,7 +7,7 @@ use crate::k8s::names::HOOKED;
 use crate::k8s::object::Pod;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Turn {
+pub enum NextTry {
     /// Asking gains nothing, and would cut the hook short if Holdfast were down for a moment.
     Wait,
     Ask,
@@ -16,11 +16,11 @@ pub enum Turn {
 }
 
 /// What a caller whose removal of `pod` was refused does next. `last` is the hold that it saw before.
-pub fn turn(pod: &Pod, last: Option<&Hold>, now: Timestamp) -> Turn {
+pub fn next_try(pod: &Pod, last: Option<&Hold>, now: Timestamp) -> NextTry {
     match Hold::read(pod, now) {
-        _ if pod.meta.label(HOOKED) != Some("true") => Turn::Ask,
-        Ok(Some(hold)) if hold.state != State::ReadyToDelete && !hold.is_due(now) => Turn::Wait,
-        Ok(None) if last.is_some_and(|last| !last.is_due(now) || last.is_overdue(now)) => Turn::AskIfFree,
-        _ => Turn::Ask,
+        _ if pod.meta.label(HOOKED) != Some("true") => NextTry::Ask,
+        Ok(Some(hold)) if hold.state != State::ReadyToDelete && !hold.is_due(now) => NextTry::Wait,
+        Ok(None) if last.is_some_and(|last| !last.is_due(now) || last.is_overdue(now)) => NextTry::AskIfFree,
+        _ => NextTry::Ask,
     }
 }

@@ -7,6 +7,7 @@ use strum::EnumIter;
 use crate::engine::{Code, Context, Finding, Removal, Rule, Subject, decide_by};
 use crate::facts::Query;
 use crate::hooks::hold::{Hold, Via};
+use crate::hooks::step_end;
 use crate::k8s::caller::Caller;
 use crate::k8s::names::{PROTECT, PROTECT_REASON, STATE, argo};
 use crate::k8s::object::{Pod, Resource};
@@ -37,6 +38,12 @@ pub struct Entry {
     pub since: Option<Timestamp>,
     pub waiting_for: String,
     pub until: Option<Timestamp>,
+    /// When the present step ends, if that is known and is before `until`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step_until: Option<Timestamp>,
+    /// How the present step last failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_error: Option<String>,
 }
 
 impl HeldPodList {
@@ -63,7 +70,7 @@ impl HeldPodList {
             ..Entry::default()
         };
         let finding = match self {
-            Self::Holds => return held(pod, blank, cx.now),
+            Self::Holds => return held(pod, blank, cx),
             Self::Protected => objection(protect::RULE, pod, cx)?,
             Self::ExitHandlers if workflows::is_agent(pod) => return None,
             Self::Agents | Self::ExitHandlers => objection(workflows::RULE, pod, cx)?,
@@ -82,10 +89,12 @@ impl HeldPodList {
     }
 }
 
-fn held(pod: &Pod, blank: Entry, now: Timestamp) -> Option<Entry> {
-    match Hold::read(pod, now) {
+fn held(pod: &Pod, blank: Entry, cx: Context<'_>) -> Option<Entry> {
+    match Hold::read(pod, cx.now) {
         _ if !pod.is_active() => None,
         Ok(hold) => hold.map(|hold| Entry {
+            step_until: step_end(pod, &hold, cx),
+            last_error: hold.last_error,
             state: hold.state.into(),
             requested_by: Some(hold.requested_by),
             via: Some(hold.via),

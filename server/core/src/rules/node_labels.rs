@@ -3,7 +3,7 @@
 use super::protect;
 use crate::config::PodScope;
 use crate::engine::{Code, Context, Decision, Finding, Refusal, Rule, Severity, Subject};
-use crate::facts::Query;
+use crate::facts::{Query, WatchKind};
 use crate::k8s::affinity::Mismatch;
 use crate::k8s::caller::Caller;
 use crate::k8s::object::{DaemonSet, Name, Node, Object, Pod, Resource};
@@ -25,19 +25,28 @@ fn judge(subject: Subject<'_>, cx: Context<'_>, out: &mut Decision) {
 
 fn guard(new: &Node, old: &Node, caller: &Caller, cx: Context<'_>, out: &mut Decision) {
     let node = Name(&new.meta.name);
-    let pods = match cx.facts.list::<Pod>(Query::all(Resource::Pod).on_node(&new.meta.name)) {
+    // A cordoned node is being worked on, and a kubelet that is refused cannot register.
+    let may_refuse = !new.is_cordoned && !caller.is_kubelet();
+    let broken_term =
+        |pod: &Pod| mismatch(pod, new, cx).filter(|_| pod.is_active() && mismatch(pod, old, cx).is_none());
+    let refuses = |pod: &Pod| may_refuse && is_guarded(pod, cx);
+
+    // The cache is enough to refuse. Then the node's other pods could only add warnings.
+    let protected = cx.facts.all_cached::<Pod>(WatchKind::ProtectedPods, None);
+    let protected: Vec<_> = protected.filter(|pod| pod.node.as_ref() == Some(&new.meta.name)).collect();
+    let on_node = Query::all(Resource::Pod).on_node(&new.meta.name);
+    let pods = match protected.iter().any(|pod| refuses(pod) && broken_term(pod).is_some()) {
+        true => Ok(cx.facts.list_if_quick(on_node).unwrap_or(protected)),
+        false => cx.facts.list(on_node),
+    };
+    let pods = match pods {
         Ok(pods) => pods,
         Err(unknown) => {
             return out.report(Finding::could_not_check(format_args!("the pods on node {node}"), &unknown));
         }
     };
-    // A cordoned node is being worked on, and a kubelet that is refused cannot register.
-    let may_refuse = !new.is_cordoned && !caller.is_kubelet();
-    let doomed = pods.into_iter().filter(|pod| pod.is_active()).filter_map(|pod| {
-        let is_fine_now = mismatch(pod, old, cx).is_none();
-        Some((pod, mismatch(pod, new, cx).filter(|_| is_fine_now)?))
-    });
-    let (refused, warned): (Vec<_>, Vec<_>) = doomed.partition(|(pod, _)| may_refuse && is_guarded(pod, cx));
+    let doomed = pods.into_iter().filter_map(|pod| Some((pod, broken_term(pod)?)));
+    let (refused, warned): (Vec<_>, Vec<_>) = doomed.partition(|(pod, _)| refuses(pod));
 
     let describe = |severity, (pod, term): (&Pod, Mismatch)| {
         let fate = match pod.daemon_set() {

@@ -5,8 +5,8 @@ mod watch;
 use std::sync::Arc;
 
 use anyhow::Context;
-use holdfast_core::object::{Object, Pod};
-use holdfast_core::status::{Entry, Roll};
+use holdfast_core::k8s::object::{Object, Pod};
+use holdfast_core::reports::status::{Entry, HeldPodList};
 use serde::Serialize;
 use strum::IntoEnumIterator;
 
@@ -44,10 +44,10 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
         return watch::run(&session, cluster.api(), &scope, args.output.format).await;
     }
     let mut items = Vec::new();
-    for roll in Roll::iter() {
-        let query = scope.narrow(roll.query());
+    for list in HeldPodList::iter() {
+        let query = scope.narrow(list.query());
         let listed =
-            session.each_page(&query, async |page| items.extend(entries(&session, roll, &page).await));
+            session.each_page(&query, async |page| items.extend(entries(&session, list, &page).await));
         listed.await.with_context(|| cannot_list(&query))?;
     }
     items.sort_by(|a, b| (&a.namespace, &a.pod).cmp(&(&b.namespace, &b.pod)));
@@ -63,8 +63,8 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     Ok(Exit::Yes)
 }
 
-async fn entries(session: &Session, roll: Roll, pods: &[Arc<Object>]) -> Vec<Entry> {
-    session.settle(|cx| pods.iter().filter_map(|pod| roll.entry(pod.view::<Pod>()?, cx)).collect()).await
+async fn entries(session: &Session, list: HeldPodList, pods: &[Arc<Object>]) -> Vec<Entry> {
+    session.settle(|cx| pods.iter().filter_map(|pod| list.entry(pod.view::<Pod>()?, cx)).collect()).await
 }
 
 /// As with kubectl, the first column is there only for all namespaces.
@@ -78,14 +78,16 @@ fn row(entry: &Entry, scope: &Scope) -> impl Iterator<Item = Cell> + use<> {
         let user = user.strip_prefix("system:serviceaccount:kube-system:").unwrap_or(user);
         if user.ends_with(&via.to_string()) { user.into() } else { format!("{user} ({via})") }
     });
+    let error = entry.last_error.as_ref().map(|error| format!(" (last error: {error})"));
+    let waiting_for = format!("{}{}", entry.waiting_for, error.unwrap_or_default());
     let cells = [
         Cell::new(&entry.namespace),
         Cell::new(&entry.pod),
         Cell::optional(entry.node.as_ref()),
         Cell::new(entry.state),
         Cell::optional(who),
-        Cell::optional(entry.until.map(output::time_left)),
-        Cell::optional(Some(&entry.waiting_for).filter(|what| !what.is_empty())),
+        Cell::optional(entry.step_until.or(entry.until).map(output::time_left)),
+        Cell::optional(Some(waiting_for).filter(|what| !what.is_empty())),
     ];
     cells.into_iter().skip(usize::from(scope.0.is_some()))
 }

@@ -1,88 +1,255 @@
 //! The one transition that depends on other pods: from `DeleteRequested` to `PreparingDelete`.
 
-use std::collections::BTreeMap;
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
 
-use super::advance::Pass;
+use super::pass::{Pass, Request};
+use super::transition::is_stuck;
 use crate::engine::{Code, Finding};
-use crate::hooks::hold::{Hold, State, Via, WaitingFor};
-use crate::hooks::turns::{Obstacle, Turns, Waiting};
-use crate::hooks::{motive, steps};
-use crate::k8s::object::Pod;
-use crate::text::Duration;
+use crate::facts::{Query, Unknown, WatchKind};
+use crate::hooks::hold::{self, Hold, State, Via, WaitingFor};
+use crate::hooks::workload::{RemovalReason, RolloutBudget};
+use crate::hooks::{gate, marks, steps};
+use crate::k8s::names::HOOKED;
+use crate::k8s::object::{DisruptionBudget, Name, Pod, Resource, Room};
+use crate::k8s::selector::Selector;
+use crate::text::{Duration, one_line};
 
-/// How often a waiting pod is looked at. Budgets, other webhooks and `minReadySeconds` send no event.
-const TURN_POLL: Duration = Duration::from_secs(3);
-/// Each costs a dry run and perhaps a read of its node, and a pass may make only so many requests.
-const MOST_TRIED: usize = 64;
+/// What may keep a hook from starting, the cheapest first.
+const CHECKS: [Check; 4] = [concurrency, rollout_budget, disruption_budget, dry_run];
 
-impl<'a> Pass<'a, '_> {
-    pub(super) fn give_turns(&mut self, mut waiting: Vec<Waiting<'a>>, cached: &[&'a Pod]) {
-        if waiting.is_empty() {
-            return;
+type Check = for<'a> fn(&Request<'a>, &mut Starts<'a, '_, '_>) -> Result<Verdict, Unknown>;
+
+enum Verdict {
+    Pass,
+    NotItsTurn,
+    /// The removal would be refused after the hook.
+    Blocked(WaitingFor, String),
+}
+
+/// Dry runs in one pass. The pods beyond them are tried in the next, which follows at once.
+const MOST_DRY_RUNS: usize = 64;
+const SOON: Duration = Duration::from_secs(1);
+
+/// The hooks that start in one pass.
+struct Starts<'a, 'p, 's> {
+    pass: &'s mut Pass<'a, 'p>,
+    /// How many more hooks may run, before these.
+    slots: usize,
+    rollout: OnceCell<RolloutBudget<'a>>,
+    /// The pods in the namespace whose hooks have begun, as a budget can cover several workloads.
+    begun: Vec<&'a Pod>,
+    starting: Vec<&'a Pod>,
+    dry_runs: usize,
+}
+
+pub(super) fn hooks<'a>(mut waiting: Vec<Request<'a>>, pass: &mut Pass<'a, '_>) {
+    if waiting.is_empty() {
+        return;
+    }
+    let (cx, workload) = (pass.cx, pass.workload);
+    // No event says that a pod has been Ready for `minReadySeconds`.
+    for pod in pass.pods.iter().filter(|pod| pod.is_ready && !pod.is_available(workload.min_ready, cx.now)) {
+        pass.recheck_by(pod.readiness_changed_at.map(|since| since + workload.min_ready + SOON));
+    }
+    let is_stuck = |pod| matches!(Hold::read(pod, cx.now), Ok(Some(hold)) if is_stuck(pod, &hold, pass));
+    let hooked = cx.facts.all_cached::<Pod>(WatchKind::HookedPods, Some(&workload.meta.namespace));
+    let begun: Vec<_> = hooked.filter(|pod| pod.is_active() && hold::has_begun(pod)).collect();
+    let running = begun.iter().filter(|pod| workload.owns(pod) && !is_stuck(pod)).count();
+    let most = pass.hook.max_concurrent.map_or(workload.concurrency, |most| most.get() as usize);
+    let slots = most.saturating_sub(running);
+    let mut starts =
+        Starts { pass, slots, rollout: OnceCell::new(), begun, starting: Vec::new(), dry_runs: 0 };
+
+    // Pods that were found blocked go last.
+    waiting.sort_by_key(|Request { pod, hold, .. }| (hold.waiting_for, hold.since, &pod.meta.name));
+    for request in &waiting {
+        if starts.dry_runs == MOST_DRY_RUNS {
+            return starts.pass.plan.recheck = Some(cx.now);
         }
-        self.plan.recheck_by(Some(self.cx.now + TURN_POLL));
-        // The cache can tell that there is no room, but only a live list can tell that there is.
-        let turns = Turns::new(self.set, self.hook, cached, self.cx);
-        if !waiting.iter().any(|waiting| turns.has_room_for(waiting)) {
-            return;
-        }
-        let set = self.live_set().unwrap_or(self.set);
-        let pods = self.list(&set.selector);
-        let versions: BTreeMap<_, _> =
-            pods.iter().map(|pod| (&pod.meta.uid, &pod.meta.resource_version)).collect();
-        // A pod that has changed since the cache saw it comes up again with its watch event.
-        waiting
-            .retain(|Waiting { pod, .. }| versions.get(&pod.meta.uid) == Some(&&pod.meta.resource_version));
-        // Pods that were found blocked go last, so that they cannot keep the others from being tried.
-        waiting.sort_by_key(|Waiting { pod, hold, .. }| (hold.waiting_for, hold.since, &pod.meta.name));
+        starts.consider(request);
+    }
+}
 
-        let (mut turns, mut tried) = (Turns::new(set, self.hook, &pods, self.cx), 0);
-        for waiting in &waiting {
-            if tried == MOST_TRIED || !turns.has_room_for(waiting) {
-                continue;
-            }
-            tried += 1;
-            let is_confirmed = waiting.motive.is_none()
-                || self.known(motive::certain(waiting.pod, set, self.cx)) == Some(waiting.motive);
-            match self.known(turns.obstacle(waiting)) {
-                Some(Some(obstacle)) => self.block(waiting, obstacle, &turns),
-                Some(None) if is_confirmed => {
-                    turns.take(waiting.pod);
-                    self.start_hook(waiting.pod, &waiting.hold);
-                }
-                // Its place is kept, so that only as many dry runs are asked for as there is room.
-                _ => turns.take(waiting.pod),
-            }
+fn concurrency<'a>(request: &Request<'a>, starts: &mut Starts<'a, '_, '_>) -> Result<Verdict, Unknown> {
+    // The controller removes all such pods at once, and does nothing else until it has.
+    let needs_no_turn = request.reason == Some(RemovalReason::NodeChange);
+    Ok(if needs_no_turn || starts.starting.len() < starts.slots {
+        Verdict::Pass
+    } else {
+        Verdict::NotItsTurn
+    })
+}
+
+fn rollout_budget<'a>(request: &Request<'a>, starts: &mut Starts<'a, '_, '_>) -> Result<Verdict, Unknown> {
+    // As with the controller, replacing a pod that is unready already costs nothing. But a hold that has just
+    // ended leaves a sound pod unready for a moment.
+    if request.reason != Some(RemovalReason::Rollout) || !request.pod.is_ready_but_for_gate {
+        return Ok(Verdict::Pass);
+    }
+    let Pass { workload, pods, cx, .. } = *starts.pass;
+    let can_spare = starts.rollout.get_or_init(|| workload.controller.rollout_budget(pods, cx));
+    Ok(if can_spare(request.pod, &starts.starting) { Verdict::Pass } else { Verdict::NotItsTurn })
+}
+
+/// A dry run reserves nothing, so the pods that are preparing are counted here.
+fn disruption_budget<'a>(request: &Request<'a>, starts: &mut Starts<'a, '_, '_>) -> Result<Verdict, Unknown> {
+    let (pod, facts) = (request.pod, starts.pass.cx.facts);
+    for budget in starts.budgets(request)? {
+        let leaving = starts.begun.iter().chain(&starts.starting);
+        let leaving = leaving.filter(|other| other.is_ready && budget.covers(other)).count();
+        let has_room = |room| budget.allows_evicting(pod, room, leaving);
+        // The status can tell that there is no room. But it lags, so only a count can tell that there is.
+        let counted = || {
+            let selector = budget.selector().map(|selector| selector.without(HOOKED)).unwrap_or_default();
+            let query = Query::all(Resource::Pod).in_namespace(&pod.meta.namespace).matching(&selector);
+            let hooked = facts.all_cached::<Pod>(WatchKind::HookedPods, Some(&pod.meta.namespace));
+            let pods = hooked.filter(|other| budget.covers(other)).chain(facts.list(query)?);
+            Ok(Room::of(
+                pods.filter(|other| other.is_active() && other.is_ready).count(),
+                budget.desired_healthy(),
+            ))
+        };
+        if !has_room(budget.room().unwrap_or_default()) || !has_room(counted()?) {
+            let why = format!("PodDisruptionBudget {} has no room for it", Name(&budget.meta.name));
+            return Ok(Verdict::Blocked(WaitingFor::DisruptionBudget, why));
         }
     }
+    Ok(Verdict::Pass)
+}
 
-    fn block(&mut self, Waiting { pod, hold, .. }: &Waiting<'a>, obstacle: Obstacle, turns: &Turns<'_>) {
+fn dry_run<'a>(
+    Request { pod, hold, .. }: &Request<'a>,
+    starts: &mut Starts<'a, '_, '_>,
+) -> Result<Verdict, Unknown> {
+    let (cx, memory) = (starts.pass.cx, &mut starts.pass.plan.memory);
+    let refusal = match memory.refusal(pod) {
+        // A mark has no way back, so its hook has to run whatever comes after.
+        _ if hold.via == Via::Kruise => None,
+        Some(remembered) => Some(remembered.to_owned()),
+        None => {
+            starts.dry_runs += 1;
+            let refusal = cx.facts.objection(pod, hold.via == Via::Eviction)?;
+            memory.note_dry_run(pod, refusal, if refusal.is_some() { hold.since } else { cx.now }, cx.now);
+            refusal.map(String::from)
+        }
+    };
+    Ok(refusal.map_or(Verdict::Pass, |message| {
+        Verdict::Blocked(
+            WaitingFor::DryRun,
+            format!("a dry run of it was refused: {}", one_line(&message, 400)),
+        )
+    }))
+}
+
+impl<'a> Starts<'a, '_, '_> {
+    fn consider(&mut self, request: &Request<'a>) {
+        let skips_failed_checks = self.pass.plan.memory.has_failed_for_long(self.pass.cx.now);
+        let mut is_checked = true;
+        for check in CHECKS {
+            let verdict = check(request, self);
+            match self.pass.known(verdict) {
+                Some(Verdict::Pass) => {}
+                Some(Verdict::NotItsTurn) => return,
+                Some(Verdict::Blocked(waiting_for, why)) => return self.block(request, waiting_for, &why),
+                None => is_checked = false,
+            }
+        }
+        let is_current = self.is_cache_current();
+        if is_current.unwrap_or(skips_failed_checks) && (is_checked || skips_failed_checks) {
+            self.start(request, is_checked && is_current.is_some());
+        }
+        // Either way it keeps its place, so that only as many pods are checked as there is room for.
+        self.starting.push(request.pod);
+    }
+
+    /// The checks count pods in the cache, which shows this leader's writes but may not yet show another's.
+    fn is_cache_current(&mut self) -> Option<bool> {
+        if !self.pass.plan.memory.is_cache_current {
+            let (facts, namespace) = (self.pass.cx.facts, &self.pass.workload.meta.namespace);
+            let query = Query::all(Resource::Pod).in_namespace(namespace).matching(&Selector::has(HOOKED));
+            let live = self.pass.known(facts.list::<Pod>(query))?;
+            let state = |pod: &'a Pod| pod.is_active().then(|| (&pod.meta.uid, hold::has_begun(pod)));
+            let live: BTreeSet<_> = live.into_iter().filter_map(state).collect();
+            let cached = facts.all_cached::<Pod>(WatchKind::HookedPods, Some(namespace));
+            let cached: BTreeSet<_> = cached.filter_map(state).collect();
+            // If they differ, the watch event that mends that may be for another workload, or be past already.
+            self.pass.plan.memory.is_cache_current = live == cached;
+            self.pass.recheck_by((live != cached).then(|| self.pass.cx.now + SOON));
+        }
+        Some(self.pass.plan.memory.is_cache_current)
+    }
+
+    /// Those that have a say in the request.
+    fn budgets(&self, Request { pod, hold, .. }: &Request<'_>) -> Result<Vec<&'a DisruptionBudget>, Unknown> {
+        if hold.via != Via::Eviction {
+            return Ok(Vec::new());
+        }
+        let query = Query::all(Resource::PodDisruptionBudget).in_namespace(&pod.meta.namespace);
+        let mut budgets = self.pass.cx.facts.watched::<DisruptionBudget>(query)?;
+        budgets.retain(|budget| budget.covers(pod));
+        Ok(budgets)
+    }
+
+    fn block(&mut self, Request { pod, hold, .. }: &Request<'a>, waiting_for: WaitingFor, why: &str) {
         // An eviction may have replaced the controller's request, which nothing that refuses evictions holds up.
+        let workload = self.pass.workload;
         if hold.via == Via::Eviction
-            && let Some(set) = self.live_set()
-            && let Some(motive @ Some(_)) = self.known(motive::likely(pod, set, self.cx))
+            && workload.is_observed
+            && let Some(reason @ Some(_)) =
+                self.pass.known(workload.controller.removal_reason(pod, self.pass.cx))
         {
             let hold =
                 Hold { via: Via::Controller, deadline: None, waiting_for: WaitingFor::Turn, ..hold.clone() };
-            let for_controller = Waiting { pod, hold, motive };
-            if turns.has_room_for(&for_controller) {
-                return self.hold(pod, &for_controller.hold, None);
+            let request = Request { pod, hold, reason };
+            if matches!(rollout_budget(&request, self), Ok(Verdict::Pass)) {
+                return self.pass.hold(pod, &request.hold, None);
             }
         }
-        let Obstacle { waiting_for, reason } = obstacle;
-        let event = Finding::warning(Code::RemovalBlocked, format!("the hook is not started, as {reason}"));
-        self.hold(pod, &Hold { waiting_for, ..hold.clone() }, Some(event));
+        let event = Finding::warning(Code::RemovalBlocked, format!("the hook is not started, as {why}"));
+        self.pass.hold(pod, &Hold { waiting_for, ..hold.clone() }, Some(event));
     }
 
-    fn start_hook(&mut self, pod: &Pod, hold: &Hold) {
-        let timeout = self.hook.timeout;
-        let hold =
-            hold.enter(State::PreparingDelete, steps::first(pod, self.hook), Some(timeout), self.cx.now);
-        let note = match self.hook.mark_pod_not_ready && !pod.has_gate {
-            true => "; the pod is older than its hook and has no readiness gate, so it stays in its Services",
-            false => "",
+    fn start(&mut self, request: &Request<'a>, is_checked: bool) {
+        let (Request { pod, hold, reason }, Pass { workload, hook, cx, .. }) = (request, &*self.pass);
+        let (workload, hook, cx) = (*workload, *hook, *cx);
+        if let Some(finding) = marks::not_recorded(pod, hook, cx).filter(|_| reason.is_some()) {
+            // The controller may not ask again for minutes.
+            if let Some(Some(reason)) = self.pass.confirmed_reason(pod) {
+                self.pass.plan.notices.push((workload.target(), finding));
+                self.pass.delete(pod, reason);
+            }
+            return;
+        }
+        let stays = hook.mark_pod_not_ready.then(|| self.reason_to_stay(request, is_checked)).flatten();
+        let hold = Hold { keeps_gate_open: stays.is_some() && pod.has_gate, ..hold.clone() };
+        let hold = hold.enter(State::PreparingDelete, WaitingFor::Delay, Some(hook.timeout), cx.now);
+        let hold = Hold { waiting_for: steps::first(pod, &hold, hook), ..hold };
+        let note = stays.map(|why| format!("; {why}, so it stays in its Services")).unwrap_or_default();
+        let message = format!("started the preDelete hook, which has {}{note}", hook.timeout);
+        self.pass.hold(pod, &hold, Some(Finding::progress(Code::HookStarted, message)));
+    }
+
+    /// Why the hook cannot take the pod out of service, if it cannot.
+    fn reason_to_stay(&mut self, request: &Request<'a>, is_checked: bool) -> Option<&'static str> {
+        let pod = request.pod;
+        if !pod.has_gate {
+            return Some("the pod is older than its hook and has no readiness gate");
+        }
+        // Under such a budget the API server evicts a Ready pod, but not the same pod once it is unready.
+        let needs_it_ready = |budget: &&DisruptionBudget| {
+            !budget.lets_unready_pods_go(Room::of(budget.desired_healthy(), budget.desired_healthy()))
         };
-        let message = format!("started the preDelete hook, which has {timeout}{note}");
-        self.hold(pod, &hold, Some(Finding::progress(Code::HookStarted, message)));
+        if self.budgets(request).is_ok_and(|budgets| budgets.iter().any(needs_it_ready)) {
+            return Some("the pod's PodDisruptionBudget would refuse to evict it once it is not Ready");
+        }
+        match self.pass.known(gate::last_endpoint(pod, &self.starting, self.pass.cx)) {
+            Some(None) if is_checked => None,
+            Some(Some(finding)) => {
+                self.pass.plan.notices.push((pod.target(), finding));
+                Some("the pod is the last ready endpoint of a Service")
+            }
+            _ => Some("Holdfast could not read whether the pod can be spared"),
+        }
     }
 }

@@ -34,10 +34,31 @@ pub struct Room {
     pub disruptions_allowed: usize,
 }
 
+impl Room {
+    pub(crate) fn of(current_healthy: usize, desired_healthy: usize) -> Self {
+        let disruptions_allowed = current_healthy.saturating_sub(desired_healthy);
+        Self { current_healthy, desired_healthy, disruptions_allowed }
+    }
+}
+
 impl DisruptionBudget {
     /// No selector covers no pod, and an empty one covers all.
     pub fn selector(&self) -> Option<&Selector> {
         self.spec.selector.as_ref()
+    }
+
+    pub(crate) fn covers(&self, pod: &Pod) -> bool {
+        self.selector().is_some_and(|selector| selector.matches(&pod.meta.labels))
+    }
+
+    /// The API server's test of an eviction, after `taken` others.
+    pub(crate) fn allows_evicting(&self, pod: &Pod, room: Room, taken: usize) -> bool {
+        !self.counts_evicting(pod, room) || taken < room.disruptions_allowed
+    }
+
+    /// Whether evicting `pod` takes up room.
+    pub(crate) fn counts_evicting(&self, pod: &Pod, room: Room) -> bool {
+        pod.is_ready || !self.lets_unready_pods_go(room)
     }
 
     pub fn desired_healthy(&self) -> usize {
@@ -58,8 +79,7 @@ impl DisruptionBudget {
             (None, Some(most)) => total.saturating_sub(most.of(total)),
             (None, None) => 0,
         };
-        let disruptions_allowed = current_healthy.saturating_sub(desired_healthy);
-        Room { current_healthy, desired_healthy, disruptions_allowed }
+        Room::of(current_healthy, desired_healthy)
     }
 
     /// Whether a pod that is not Ready may be evicted without taking up room.

@@ -10,6 +10,7 @@ mod node;
 mod pod;
 mod ports;
 mod resource;
+mod service;
 pub(crate) mod size;
 mod storage;
 mod template;
@@ -28,6 +29,7 @@ pub use self::pod::{ClaimVolume, Phase, Pod};
 pub use self::ports::{PortRef, Ports};
 pub(crate) use self::resource::is_name;
 pub use self::resource::{Endpoint, Key, Name, Resource};
+pub use self::service::Service;
 pub use self::storage::{Claim, StatefulSet};
 pub use self::template::OtherWorkload;
 pub use self::workflow::{TaskSet, Workflow};
@@ -80,6 +82,7 @@ objects!(
     Job(NodeJob),
     Workflow(Workflow),
     TaskSet(TaskSet),
+    Service(Service),
     Malformed(Malformed)
 );
 
@@ -108,6 +111,7 @@ impl<'de> DeserializeSeed<'de> for Resource {
             Self::StatefulSet => Object::StatefulSet(Box::deserialize(from)?),
             Self::ControllerRevision => Object::Revision(Box::deserialize(from)?),
             Self::PodDisruptionBudget => Object::DisruptionBudget(Box::deserialize(from)?),
+            Self::Service => Object::Service(Box::deserialize(from)?),
             Self::Workflow => Object::Workflow(Box::deserialize(from)?),
             Self::WorkflowTaskSet => Object::TaskSet(Box::deserialize(from)?),
             Self::DaemonSet | Self::KruiseDaemonSet => {
@@ -240,6 +244,7 @@ struct Condition {
     r#type: compact_str::CompactString,
     status: compact_str::CompactString,
     reason: compact_str::CompactString,
+    message: compact_str::CompactString,
     last_transition_time: Option<jiff::Timestamp>,
 }
 

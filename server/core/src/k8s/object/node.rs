@@ -6,11 +6,16 @@ use super::{Condition, Meta};
 use crate::k8s::names::kubeedge;
 use crate::k8s::taint::Taint;
 
+/// What a kubelet reports until it has first heard from its container runtime.
+const FIRST_CHECKS: [&str; 2] = ["may not have completed yet", "pleg has yet to be successful"];
+
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(from = "Wire")]
 pub struct Node {
     pub meta: Meta,
     pub is_ready: bool,
+    /// Not Ready, but only until a kubelet that has just started has made its first checks.
+    pub is_kubelet_starting: bool,
     pub is_cordoned: bool,
     pub taints: Box<[Taint]>,
 }
@@ -56,9 +61,14 @@ struct Status {
 
 impl From<Wire> for Node {
     fn from(Wire { metadata, spec, status }: Wire) -> Self {
+        let ready = Condition::find(&status.conditions, "Ready");
+        let is_starting = |ready: &Condition| {
+            ready.status == "False" && FIRST_CHECKS.iter().any(|check| ready.message.contains(check))
+        };
         Self {
             meta: metadata,
-            is_ready: Condition::find(&status.conditions, "Ready").is_some_and(Condition::is_true),
+            is_ready: ready.is_some_and(Condition::is_true),
+            is_kubelet_starting: ready.is_some_and(is_starting),
             is_cordoned: spec.unschedulable,
             taints: spec.taints,
         }

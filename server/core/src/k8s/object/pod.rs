@@ -26,12 +26,15 @@ pub struct Pod {
     /// Whether it has a list of readiness gates, and whether Holdfast's is in it.
     pub lists_gates: bool,
     pub has_gate: bool,
+    pub gate_index: Option<u16>,
     pub phase: Phase,
     pub ip: Option<IpAddr>,
     pub started_at: Option<Timestamp>,
     /// Whether any of its containers has ever run.
     pub has_run: bool,
     pub containers_are_ready: bool,
+    /// When containers that were ready, and that all still run, stopped being ready.
+    pub lost_readiness_at: Option<Timestamp>,
     pub is_ready: bool,
     /// Ready, or kept from that by nothing but Holdfast's gate.
     pub is_ready_but_for_gate: bool,
@@ -161,8 +164,14 @@ struct ContainerStatus {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct ContainerState {
-    running: Option<IgnoredAny>,
+    running: Option<Running>,
     terminated: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Running {
+    started_at: Option<Timestamp>,
 }
 
 impl From<Wire> for Pod {
@@ -178,7 +187,14 @@ impl From<Wire> for Pod {
         // Some node agents report only Ready.
         let containers_are_ready = condition("ContainersReady").map_or(is_ready, Condition::is_true);
         let gates = || spec.readiness_gates.iter().flatten().map(|gate| gate.condition_type.as_str());
-        let has_gate = gates().any(|gate| gate == names::IN_SERVICE);
+        let gate_index = gates().position(|gate| gate == names::IN_SERVICE);
+        let has_gate = gate_index.is_some();
+        let all_ran_before = |time: &Timestamp| {
+            let start = |container: &ContainerStatus| container.state.running.as_ref()?.started_at;
+            let mut starts = status.container_statuses.iter().map(start).peekable();
+            starts.peek().is_some() && starts.all(|start| start.is_some_and(|start| start < *time))
+        };
+        let unready = condition("ContainersReady").filter(|ready| !ready.is_true());
         let is_open = |gate| gate == names::IN_SERVICE || condition(gate).is_some_and(Condition::is_true);
         Self {
             is_ready_but_for_gate: is_ready || (has_gate && containers_are_ready && gates().all(is_open)),
@@ -190,11 +206,13 @@ impl From<Wire> for Pod {
             claims: spec.volumes.into_iter().filter_map(claim).collect(),
             lists_gates: spec.readiness_gates.is_some(),
             has_gate,
+            gate_index: gate_index.and_then(|index| index.try_into().ok()),
             phase: status.phase,
             ip: status.pod_ip.parse().ok(),
             started_at: status.start_time,
             has_run: states.any(|state| state.running.is_some() || state.terminated.is_some()),
             containers_are_ready,
+            lost_readiness_at: unready.and_then(|it| it.last_transition_time).filter(all_ran_before),
             is_ready,
             readiness_changed_at: ready.and_then(|ready| ready.last_transition_time),
             in_service: condition(names::IN_SERVICE).map(Condition::is_true),

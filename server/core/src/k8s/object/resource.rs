@@ -32,6 +32,7 @@ pub enum Resource {
     ReplicationController,
     Job,
     CronJob,
+    Service,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -77,6 +78,7 @@ impl Resource {
             Self::Node => ("", V1, "Node", "nodes"),
             Self::Namespace => ("", V1, "Namespace", "namespaces"),
             Self::PersistentVolumeClaim => ("", V1, "PersistentVolumeClaim", "persistentvolumeclaims"),
+            Self::Service => ("", V1, "Service", "services"),
             Self::DaemonSet => ("apps", V1, "DaemonSet", "daemonsets"),
             Self::StatefulSet => ("apps", V1, "StatefulSet", "statefulsets"),
             Self::ControllerRevision => ("apps", V1, "ControllerRevision", "controllerrevisions"),

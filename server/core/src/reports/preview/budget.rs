@@ -29,21 +29,18 @@ impl Budgets {
         }
         let query = Query::all(Resource::PodDisruptionBudget).in_namespace(&pod.meta.namespace);
         let mut budgets = cx.facts.list::<DisruptionBudget>(query)?;
-        budgets.retain(|budget| budget.selector().is_some_and(|selector| selector.matches(&pod.meta.labels)));
+        budgets.retain(|budget| budget.covers(pod));
         let budget = match budgets[..] {
             [] => return Ok(None),
             [budget] => budget,
             [first, second, ..] => return Ok(Some(overlapping(pod, first, second))),
         };
         let room = room(budget, cx)?;
-        if !pod.is_ready && budget.lets_unready_pods_go(room) {
-            return Ok(None);
-        }
         let taken = self.0.entry(budget.meta.key(Resource::PodDisruptionBudget)).or_default();
-        if *taken >= room.disruptions_allowed {
+        if !budget.allows_evicting(pod, room, *taken) {
             return Ok(Some(full(pod, budget, room)));
         }
-        *taken += usize::from(is_admitted);
+        *taken += usize::from(is_admitted && budget.counts_evicting(pod, room));
         Ok(None)
     }
 }

@@ -3,24 +3,21 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use holdfast_core::code::Code;
 use holdfast_core::config::{Mode, PodScope};
-use holdfast_core::decision::Decision;
-use holdfast_core::effect::Target;
-use holdfast_core::facts::{Feed, Query};
-use holdfast_core::object::{Object, Resource};
-use holdfast_core::rules::{self, Rule, node_labels, prepull};
-use holdfast_core::subject::Subject;
+use holdfast_core::engine::{Code, Decision, Rule, Subject, decide_by};
+use holdfast_core::facts::{Query, WatchKind};
+use holdfast_core::k8s::object::{Object, Resource, Target};
+use holdfast_core::rules::{self, node_labels, prepull};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 use tracing::warn;
 
-use super::Leader;
+use super::replica::Leader;
 use crate::cluster::Change;
 use crate::retry::Backoff;
 
-const PATIENCE: Duration = Duration::from_secs(15);
+const READ_TIMEOUT: Duration = Duration::from_secs(15);
 /// Changes come in bursts, as when a node pool is scaled down.
 const GATHERING_TIME: Duration = Duration::from_secs(1);
 /// So at most one orphan is deleted a second.
@@ -29,7 +26,7 @@ const PAUSE_AFTER_WRITE: Duration = Duration::from_secs(1);
 pub(super) async fn vanished_nodes(leader: &Leader) {
     let jobs = Resource::JOBS.map(Query::all);
     let on_change = |change: &Change| match change {
-        Change { feed: Feed::Nodes, new: None, .. } => jobs.to_vec(),
+        Change { feed: WatchKind::Nodes, new: None, .. } => jobs.to_vec(),
         _ => Vec::new(),
     };
     on_changes(leader, prepull::RULE, &jobs, on_change).await;
@@ -37,11 +34,11 @@ pub(super) async fn vanished_nodes(leader: &Leader) {
 
 pub(super) async fn doomed_pods(leader: &Leader) {
     let guarded = match leader.config.node_labels.scope {
-        PodScope::Protected => Feed::ProtectedPods.query(),
+        PodScope::Protected => WatchKind::ProtectedPods.query(),
         PodScope::All => Query::all(Resource::Pod),
     };
     let on_change = |change: &Change| match change {
-        Change { feed: Feed::Nodes, old: Some(old), new: Some(new) }
+        Change { feed: WatchKind::Nodes, old: Some(old), new: Some(new) }
             if old.meta().labels != new.meta().labels =>
         {
             vec![Query::all(Resource::Pod).on_node(&new.meta().name)]
@@ -133,10 +130,8 @@ async fn sweep(leader: &Leader, rule: &Rule, query: &Query) -> bool {
 async fn examine(leader: &Leader, rule: &Rule, resource: Resource, object: &Object) -> bool {
     let writes = |decision: &Decision| !decision.effects.is_empty();
     let decision = leader.cluster.settle_twice(
-        Instant::now() + PATIENCE,
-        |facts| {
-            rules::decide_by(std::slice::from_ref(rule), Subject::Existing(object), leader.context(facts))
-        },
+        Instant::now() + READ_TIMEOUT,
+        |facts| decide_by(std::slice::from_ref(rule), Subject::Existing(object), leader.context(facts)),
         writes,
     );
     let decision = decision.await;

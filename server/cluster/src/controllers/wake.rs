@@ -1,11 +1,11 @@
-//! Which DaemonSets a change in the cache concerns.
+//! Which workloads a change in the cache concerns.
 
 use std::collections::BTreeSet;
 
-use holdfast_core::facts::{Cache, Feed};
-use holdfast_core::names::{PRE_DELETE, STATE};
-use holdfast_core::object::{Key, Node, Object, Pod, Resource};
-use holdfast_core::rules::pre_delete::unit_of;
+use holdfast_core::facts::{Cache, WatchKind};
+use holdfast_core::hooks::unit_of;
+use holdfast_core::k8s::names::{PRE_DELETE, STATE};
+use holdfast_core::k8s::object::{Key, Node, Object, Pod, Resource};
 
 use crate::cluster::Change;
 
@@ -15,35 +15,36 @@ pub(super) fn concerned(Change { feed, old, new }: &Change, cache: &Cache) -> BT
         return BTreeSet::new();
     };
     match feed {
-        Feed::HookedPods => versions().filter_map(Object::view).map(unit_of).collect(),
-        Feed::DaemonSets | Feed::KruiseDaemonSets => [meta.key(feed.resource())].into(),
-        Feed::Namespaces if versions().any(|namespace| namespace.meta().label(PRE_DELETE).is_some()) => {
+        WatchKind::HookedPods => versions().filter_map(Object::view).map(unit_of).collect(),
+        WatchKind::DaemonSets | WatchKind::KruiseDaemonSets => [meta.key(feed.resource())].into(),
+        WatchKind::Namespaces if versions().any(|namespace| namespace.meta().label(PRE_DELETE).is_some()) => {
             all(cache, Some(&meta.name))
         }
-        Feed::Nodes if !is_heartbeat(old.as_deref(), new.as_deref()) => {
+        WatchKind::Nodes if !is_heartbeat(old.as_deref(), new.as_deref()) => {
             let is_held_there =
                 |pod: &&Pod| pod.node.as_ref() == Some(&meta.name) && pod.meta.label(STATE).is_some();
             hooked_pods(cache, None).filter(is_held_there).map(unit_of).collect()
         }
-        Feed::Namespaces | Feed::Nodes | Feed::ProtectedPods => BTreeSet::new(),
+        WatchKind::Namespaces | WatchKind::Nodes | WatchKind::ProtectedPods => BTreeSet::new(),
     }
 }
 
 /// Every DaemonSet, and every hooked pod that has none, in one namespace or in all.
 pub(super) fn all(cache: &Cache, namespace: Option<&str>) -> BTreeSet<Key> {
-    let sets = [Feed::DaemonSets, Feed::KruiseDaemonSets].into_iter().flat_map(|feed| {
+    let sets = [WatchKind::DaemonSets, WatchKind::KruiseDaemonSets].into_iter().flat_map(|feed| {
         cache[feed].range(feed.resource(), namespace).map(move |set| set.meta().key(feed.resource()))
     });
     sets.chain(hooked_pods(cache, namespace).map(unit_of)).collect()
 }
 
 fn hooked_pods<'a>(cache: &'a Cache, namespace: Option<&str>) -> impl Iterator<Item = &'a Pod> {
-    cache[Feed::HookedPods].range(Resource::Pod, namespace).filter_map(|pod| pod.view())
+    cache[WatchKind::HookedPods].range(Resource::Pod, namespace).filter_map(|pod| pod.view())
 }
 
 fn is_heartbeat(old: Option<&Object>, new: Option<&Object>) -> bool {
     let nodes = old.and_then(Object::view::<Node>).zip(new.and_then(Object::view::<Node>));
     nodes.is_some_and(|(old, new)| {
-        (old.is_ready, &old.meta.labels, &old.taints) == (new.is_ready, &new.meta.labels, &new.taints)
+        (old.is_ready, old.is_kubelet_starting, &old.meta.labels, &old.taints)
+            == (new.is_ready, new.is_kubelet_starting, &new.meta.labels, &new.taints)
     })
 }

@@ -1,0 +1,69 @@
+//! The control loops, one in each file. They decide nothing: they choose when to ask the core, and carry out
+//! its answers.
+
+mod calls;
+mod gates;
+mod holds;
+mod lists;
+mod replica;
+mod skipped;
+mod sweeps;
+mod wake;
+
+use std::sync::Arc;
+
+use holdfast_core::config::Config;
+use holdfast_core::engine::Identity;
+use tokio::sync::watch;
+
+use self::calls::Calls;
+use self::replica::{Leader, Replica};
+use crate::Cluster;
+use crate::events::Recorder;
+use crate::leader::Term;
+
+pub struct Controllers {
+    replica: Replica,
+    /// These outlive a term, so that an outage of the API server cuts no call.
+    calls: Calls,
+}
+
+impl Controllers {
+    pub fn new(
+        cluster: &Cluster,
+        recorder: &Recorder,
+        identity: &Identity,
+        config: watch::Receiver<Arc<Config>>,
+    ) -> Self {
+        let (cluster, recorder, identity) = (cluster.with_own_limits(), recorder.clone(), identity.clone());
+        let replica = Replica { cluster, recorder, identity, config, term: Arc::default() };
+        Self { calls: Calls::new(replica.clone()), replica }
+    }
+
+    /// The loops of every replica. They run until this is dropped.
+    pub async fn run(&self) {
+        tokio::join!(gates::run(&self.replica), skipped::run(&self.replica));
+    }
+
+    /// The leader's loops. They run until this is dropped, which ends every write under way.
+    pub async fn lead(&self, term: Term) {
+        let _leading = self.replica.begin(term);
+        let mut config = self.replica.config.clone();
+        // All state is on the objects, so starting over is how a new config reaches every one of them.
+        loop {
+            let leader = Arc::new(Leader::new(&self.replica, Arc::clone(&config.borrow_and_update())));
+            let loops = async {
+                tokio::join!(
+                    holds::run(&leader, &self.calls),
+                    sweeps::vanished_nodes(&leader),
+                    sweeps::doomed_pods(&leader),
+                    sweeps::orphans(&leader)
+                )
+            };
+            tokio::select! {
+                _ = loops => return,
+                Ok(()) = config.changed() => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! What is wrong with the hooks and holds that are in the cluster.
+
+use super::hold::{self, Hold};
+use super::workload::Workload;
+use super::{gate, profile, validation};
+use crate::config::Mode;
+use crate::engine::{Code, Context, Decision, Finding};
+use crate::k8s::object::Pod;
+
+pub(super) fn workload<'a>(workload: &Workload<'a>, cx: Context<'a>, out: &mut Decision) {
+    let resolution = match profile::resolve(workload.meta, Some(workload.meta), cx) {
+        Ok(resolution) => resolution,
+        Err(unknown) => return out.report(validation::could_not_check(workload, &unknown)),
+    };
+    out.findings.extend(validation::problems(workload, &resolution));
+    let Some(hook) = resolution.hook else {
+        return;
+    };
+    let pods = workload.cached_pods(cx);
+    let gateless = pods.iter().filter(|pod| !pod.has_gate).count();
+    out.findings.extend(validation::gate_missing(workload, &hook, gateless));
+    out.findings.extend(gate::local_service(workload, &hook, |query| cx.facts.list(query).ok()));
+    let lack = match workload.pod_count.saturating_sub(pods.len()) {
+        _ if !workload.additions(&hook).is_empty() => "it is not injected".into(),
+        0 => return,
+        unmarked => format!("{unmarked} of its {} pods lack it", workload.pod_count),
+    };
+    let remedy = match cx.config.pre_delete.mode {
+        Mode::Enforce => "Holdfast's leader repairs this in seconds: check that it is running",
+        _ => "Hooks run only when both mode and preDelete.mode are enforce",
+    };
+    let message = format!("DaemonSet {} has opted in to a preDelete hook, but {lack}", workload.key());
+    out.report(Finding::warning(Code::HookMissing, message).remedy(remedy));
+}
+
+pub(super) fn pod(pod: &Pod, cx: Context<'_>, out: &mut Decision) {
+    match Hold::read(pod, cx.now) {
+        Err(error) => out.report(hold::unreadable(pod, &error)),
+        Ok(Some(hold)) if hold.is_overdue(cx.now) => out.report(hold::overdue(pod, &hold)),
+        Ok(_) => {}
+    }
+}

@@ -1,0 +1,85 @@
+//! What the leader carries from one plan of a workload to the next. Losing it costs only requests.
+
+use std::collections::BTreeMap;
+
+use compact_str::CompactString;
+use jiff::Timestamp;
+
+use crate::hooks::steps::CallId;
+use crate::k8s::object::Pod;
+use crate::text::Duration;
+
+/// How long a check may fail before hooks start without it.
+const LONGEST_FAILURE: Duration = Duration::from_secs(30);
+/// The pause between dry runs grows with the hold's age.
+const SHORTEST_PAUSE: Duration = Duration::from_secs(5);
+const LONGEST_PAUSE_IF_BLOCKED: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Memory {
+    /// How the last attempt of each HTTP hook ended.
+    pub calls: BTreeMap<CallId, Result<(), String>>,
+    /// The cache has been seen to show every hook that an earlier leader began, and no write has been lost since.
+    pub is_cache_current: bool,
+    pub(super) failing_since: Option<Timestamp>,
+    /// By the pod's UID. Other webhooks and policies can only be polled.
+    dry_runs: BTreeMap<String, DryRun>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct DryRun {
+    /// The version of the pod whose removal was refused, and why.
+    refusal: Option<(CompactString, String)>,
+    /// When to repeat it. `None` once the next plan may.
+    next: Option<Timestamp>,
+}
+
+impl Memory {
+    /// When a dry run is next due. The caller paces those of all workloads with [`Self::allow_dry_run`].
+    pub fn next_dry_run(&self) -> Option<Timestamp> {
+        self.dry_runs.values().filter_map(|dry_run| dry_run.next).min()
+    }
+
+    /// Lets the next plan repeat the dry run that is due first.
+    pub fn allow_dry_run(&mut self) {
+        let planned = self.dry_runs.values_mut().filter(|dry_run| dry_run.next.is_some());
+        planned.min_by_key(|dry_run| dry_run.next).into_iter().for_each(|first| first.next = None);
+    }
+
+    pub(super) fn has_failed_for_long(&self, now: Timestamp) -> bool {
+        self.failing_since.is_some_and(|since| since + LONGEST_FAILURE <= now)
+    }
+
+    /// Why the removal of this very version of `pod` was refused, unless it is time to ask again.
+    pub(super) fn refusal(&self, pod: &Pod) -> Option<&str> {
+        let dry_run = self.dry_runs.get(&pod.meta.uid).filter(|dry_run| dry_run.next.is_some())?;
+        let (version, why) = dry_run.refusal.as_ref()?;
+        (*version == pod.meta.resource_version).then_some(why)
+    }
+
+    /// Whether to repeat the dry run for a hook that began at `since`.
+    pub(super) fn is_dry_run_due(&mut self, pod: &Pod, since: Timestamp, now: Timestamp) -> bool {
+        let is_due = self.dry_runs.get(&pod.meta.uid).map(|dry_run| dry_run.next.is_none());
+        if is_due != Some(false) {
+            self.note_dry_run(pod, None, since, now);
+        }
+        is_due == Some(true)
+    }
+
+    pub(super) fn note_dry_run(
+        &mut self,
+        pod: &Pod,
+        refusal: Option<&str>,
+        since: Timestamp,
+        now: Timestamp,
+    ) {
+        let pause = Duration::between(since, now).max(SHORTEST_PAUSE);
+        let pause = if refusal.is_some() { pause.min(LONGEST_PAUSE_IF_BLOCKED) } else { pause };
+        let refusal = refusal.map(|why| (pod.meta.resource_version.clone(), why.into()));
+        self.dry_runs.insert(pod.meta.uid.clone(), DryRun { refusal, next: Some(now + pause) });
+    }
+
+    pub(super) fn forget_dry_runs_unless(&mut self, is_held: impl Fn(&str) -> bool) {
+        self.dry_runs.retain(|uid, _| is_held(uid));
+    }
+}

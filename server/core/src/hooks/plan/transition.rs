@@ -1,0 +1,205 @@
+//! The hold's state machine. [`next`] is all of it, but for the start of a hook, which depends on other pods.
+
+use super::pass::{Pass, Request};
+use crate::config::OnTimeout;
+use crate::engine::{Code, Finding, Refusal, Removal, Subject, decide_by};
+use crate::hooks::hold::{self, Hold, State, Via, WaitingFor};
+use crate::hooks::marks::{self, Marks};
+use crate::hooks::workload::{RemovalReason, is_marked_for_deletion};
+use crate::hooks::{steps, validation};
+use crate::k8s::caller::Caller;
+use crate::k8s::names::{HOOKED, STATE};
+use crate::k8s::object::Pod;
+use crate::rules::RULES;
+use crate::text::one_line;
+
+pub(super) enum Next<'a> {
+    /// Nothing to write.
+    Stay,
+    /// The hold is this from now on, which may be what it was.
+    Hold(Hold, Option<Finding>),
+    /// It waits for `start` to give it its turn.
+    Wait(Request<'a>),
+    /// No hold, and in service.
+    Release(Option<Finding>),
+    Delete(RemovalReason),
+}
+
+/// Whether the request behind a hold still stands.
+enum Wanted {
+    Yes(Option<RemovalReason>),
+    No(String),
+    CannotTell,
+}
+
+/// Plans the pod's next write, and returns what it is.
+pub(super) fn advance<'a>(pod: &'a Pod, pass: &mut Pass<'a, '_>) -> Next<'a> {
+    let next = next(pod, pass);
+    match &next {
+        Next::Stay | Next::Wait(_) => {}
+        Next::Hold(hold, event) => pass.hold(pod, hold, event.clone()),
+        Next::Release(event) => pass.write(pod, Marks::at_rest(Some(hooked(pod))), event.clone()),
+        Next::Delete(reason) => pass.delete(pod, *reason),
+    }
+    next
+}
+
+fn next<'a>(pod: &'a Pod, pass: &mut Pass<'a, '_>) -> Next<'a> {
+    use State::{DeleteRequested, PreparingDelete, ReadyToDelete};
+    let (hook, cx, is_marked) = (pass.hook, pass.cx, is_marked_for_deletion(pod));
+    let cancel = |why: &str| Next::Release(Some(Finding::progress(Code::HoldCancelled, why)));
+
+    let hold = match (Hold::read(pod, cx.now), hooked(pod)) {
+        // That is also how the hook of a marked pod ends. It stays out of service until its controller takes it.
+        (Ok(Some(Hold { state: ReadyToDelete, .. })), "false") if is_marked => return Next::Stay,
+        (_, "false") if pod.meta.label(STATE).is_some() => {
+            return cancel(&format!("{HOOKED} is \"false\", which skips the hook"));
+        }
+        (Err(error), "true") => return Next::Release(Some(hold::unreadable(pod, &error))),
+        (Ok(None), "true") if is_marked => {
+            let event = Finding::progress(Code::DeleteRequested, "Kruise has marked this pod for deletion");
+            return Next::Hold(
+                Hold::requested("kruise", Via::Kruise, hook.abandon_after, cx.now),
+                Some(event),
+            );
+        }
+        // The mark takes over a hold that someone else began.
+        (Ok(Some(hold)), "true") if is_marked && hold.via != Via::Kruise => {
+            let deadline = hold.deadline.filter(|_| hold.state == PreparingDelete);
+            return Next::Hold(Hold { via: Via::Kruise, deadline, ..hold }, None);
+        }
+        (Ok(Some(hold)), "true") => hold,
+        (Ok(None), _) if marks::open_new_gate(pod).is_some() => return Next::Stay,
+        _ => return Next::Release(None),
+    };
+
+    pass.recheck_by(hold.deadline);
+    pass.recheck_by(steps::end_of_grace(pod));
+    let (can_answer, is_due) = (steps::can_answer(pod, cx), hold.is_due(cx.now));
+    let is_stuck = is_stuck(pod, &hold, pass);
+    match (hold.state, wanted(pod, &hold, hold.state == ReadyToDelete || is_stuck, pass)) {
+        (_, Wanted::No(why)) => cancel(&why),
+
+        (PreparingDelete, Wanted::Yes(Some(reason))) if is_stuck => Next::Delete(reason),
+        (PreparingDelete, _) if can_answer => {
+            run_hook(pod, Hold { keeps_gate_open: hold.keeps_gate_open || is_stuck, ..hold }, pass)
+        }
+        (PreparingDelete, _) => cut_short(hold, pass),
+
+        (DeleteRequested, _) if !can_answer && is_marked => cut_short(hold, pass),
+        (DeleteRequested, _) if !can_answer => {
+            cancel("the pod cannot answer a hook, so its next removal is admitted")
+        }
+        (DeleteRequested | ReadyToDelete, _) if is_due => {
+            let message = format!("gave up waiting for {}; the pod is in service", hold.waiting_for);
+            Next::Release(Some(Finding::warning(Code::HoldAbandoned, message)))
+        }
+        (DeleteRequested, Wanted::Yes(reason)) if pod.in_service == Some(true) || !pod.has_gate => {
+            Next::Wait(Request { pod, hold, reason })
+        }
+
+        (ReadyToDelete, Wanted::Yes(Some(reason))) => Next::Delete(reason),
+        (DeleteRequested | ReadyToDelete, _) => Next::Hold(hold, None),
+    }
+}
+
+/// What the pod's label is to say. The override is not Holdfast's to change.
+fn hooked(pod: &Pod) -> &'static str {
+    if pod.meta.label(HOOKED) == Some("false") { "false" } else { "true" }
+}
+
+/// Whether its deadline has passed, and the write that would end it fails.
+pub(super) fn is_stuck(pod: &Pod, hold: &Hold, pass: &Pass<'_, '_>) -> bool {
+    let cx = pass.cx;
+    hold.is_due(cx.now)
+        && pass.hook.on_timeout == OnTimeout::Proceed
+        && cx.facts.failed_write(pod, cx.now).is_some()
+}
+
+fn wanted(pod: &Pod, hold: &Hold, may_delete: bool, pass: &mut Pass<'_, '_>) -> Wanted {
+    if hold.via == Via::Kruise {
+        let is_gone = !is_marked_for_deletion(pod);
+        return if is_gone {
+            Wanted::No("Kruise's mark is no longer on the pod".into())
+        } else {
+            Wanted::Yes(None)
+        };
+    }
+    if let Some(refusal) = refusal(pod, hold, pass) {
+        return Wanted::No(format!("its removal would be refused: {}", one_line(&refusal, 400)));
+    }
+    if hold.via != Via::Controller {
+        return Wanted::Yes(None);
+    }
+    if !pass.workload.is_observed {
+        return Wanted::CannotTell;
+    }
+    // The cache is enough to go on waiting, but not to delete or to cancel.
+    let reason = match pass.known(pass.workload.controller.removal_reason(pod, pass.cx)) {
+        Some(reason) if may_delete || reason.is_none() => pass.confirmed_reason(pod),
+        cached => cached,
+    };
+    match reason {
+        Some(Some(reason)) => Wanted::Yes(Some(reason)),
+        Some(None) => Wanted::No("the DaemonSet controller no longer wants this pod gone".into()),
+        // The hook runs on the controller's word, and then its own deletion is admitted.
+        None if !may_delete && pass.plan.memory.has_failed_for_long(pass.cx.now) => {
+            Wanted::Yes(Some(RemovalReason::Rollout))
+        }
+        None => Wanted::CannotTell,
+    }
+}
+
+/// What another guard, or once the hook runs another webhook or a budget, has against the removal now.
+fn refusal(pod: &Pod, hold: &Hold, pass: &mut Pass<'_, '_>) -> Option<String> {
+    let (cx, is_eviction) = (pass.cx, hold.via == Via::Eviction);
+    let removal = Removal { pod, caller: &Caller::named(&hold.requested_by), is_eviction };
+    let mut findings = decide_by(RULES, Subject::Removal(removal), cx).findings.into_iter();
+    if let Some(finding) = findings.find(|finding| finding.refuses() > Some(Refusal::CouldNotTell)) {
+        return Some(finding.line(None, None));
+    }
+    let is_due =
+        hold.state != State::DeleteRequested && pass.plan.memory.is_dry_run_due(pod, hold.since, cx.now);
+    let objection = is_due.then(|| cx.facts.objection(pod, is_eviction).ok()?)??;
+    // A webhook that is down for a moment has not said no.
+    (!objection.contains("failed calling webhook")).then(|| objection.into())
+}
+
+fn run_hook<'a>(pod: &Pod, hold: Hold, pass: &mut Pass<'_, '_>) -> Next<'a> {
+    let (hook, cx) = (pass.hook, pass.cx);
+    pass.plan
+        .notices
+        .extend(validation::undeclared_port(hook, &pod.ports).map(|found| (pod.target(), found)));
+    let Some(wait) = steps::pending(pod, &hold, hook, &pass.plan.memory.calls, cx) else {
+        return end_hook(hold, Finding::progress(Code::HookFinished, "the preDelete hook is done"), pass);
+    };
+    // It never goes back, so dependents that come and go cost no more writes.
+    let waiting_for = wait.step.max(hold.waiting_for);
+    let has_moved_on = waiting_for != hold.waiting_for;
+    let last_error = wait.error.or(hold.last_error.clone().filter(|_| !has_moved_on));
+    let hold = Hold { waiting_for, last_error, ..hold };
+    if hold.is_due(cx.now) {
+        if hook.on_timeout == OnTimeout::Proceed {
+            let message = format!(
+                "the hook reached its deadline waiting for {}; the removal goes ahead",
+                hold.awaited()
+            );
+            return end_hook(hold, Finding::warning(Code::HookTimedOut, message), pass);
+        }
+        pass.plan.notices.push((pod.target(), hold::overdue(pod, &hold)));
+    }
+    pass.recheck_by(wait.recheck);
+    pass.plan.calls.extend(wait.call);
+    let event = Finding::progress(Code::HookWaiting, format!("the hook waits for {waiting_for}"));
+    Next::Hold(hold, has_moved_on.then_some(event))
+}
+
+fn cut_short<'a>(hold: Hold, pass: &Pass<'_, '_>) -> Next<'a> {
+    let event = Finding::progress(Code::HookFinished, "the pod cannot answer, so its hook is over");
+    end_hook(Hold { is_cut_short: true, ..hold }, event, pass)
+}
+
+fn end_hook<'a>(hold: Hold, event: Finding, pass: &Pass<'_, '_>) -> Next<'a> {
+    let longest_wait = (hold.via != Via::Kruise).then_some(pass.hook.abandon_after);
+    Next::Hold(hold.enter(State::ReadyToDelete, WaitingFor::Caller, longest_wait, pass.cx.now), Some(event))
+}

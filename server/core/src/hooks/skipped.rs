@@ -1,0 +1,57 @@
+//! Pods that go with their hook not run.
+//!
+//! This is judged from the pod once it is terminating, since the webhook may never have been asked.
+
+use super::hold::{self, Hold, State};
+use super::steps;
+use super::workload::Workload;
+use crate::engine::{Code, Context, Finding};
+use crate::k8s::names::HOOKED;
+use crate::k8s::object::{Pod, Target};
+
+/// What to record on the workload of a pod that has just begun to terminate. Clean-up and overrides get nothing.
+pub fn skipped(pod: &Pod, cx: Context<'_>) -> Option<(Target, Finding)> {
+    if pod.meta.label(HOOKED) != Some("true")
+        || !pod.has_run
+        || pod.is_finished()
+        || pod.is_marked_for_clean_up
+    {
+        return None;
+    }
+    let outcome = match Hold::read(pod, cx.now) {
+        Ok(Some(Hold { state: State::ReadyToDelete, is_cut_short: false, .. })) => return None,
+        _ if hold::has_begun(pod) => "cut short",
+        _ => "not run",
+    };
+    // Live, since a workload, a namespace or a node goes only a moment before its pods do.
+    let cx = cx.live_if_quick();
+    let workload = Workload::of(pod, cx).ok()??;
+    workload.hook(cx).ok()?.hook?;
+    let namespace = cx.namespace(&pod.meta.namespace).ok()?;
+    let node = cx.node_of(pod).ok()??;
+    let is_duplicate = |other: &&Pod| {
+        other.node == pod.node
+            && other.is_active()
+            && other.meta.creation_timestamp < pod.meta.creation_timestamp
+    };
+    if namespace.is_none_or(|it| it.meta.is_terminating())
+        || workload.cached_pods(cx).iter().any(is_duplicate)
+    {
+        return None;
+    }
+    let cause = match cx.facts.failed_write(pod, cx.now) {
+        Some(failure) => format!("its hold could not be recorded: {}", failure.cause),
+        None if !node.is_ready => "its node was not Ready".into(),
+        None if !steps::can_answer(pod, cx) || !pod.containers_are_ready => "its containers were not ready".into(),
+        None => match Hold::read(pod, cx.now) {
+            Ok(Some(hold)) if hold.is_cut_short => "it could not answer the hook".into(),
+            Ok(Some(hold)) if hold.is_due(cx.now) => "its deadline had passed with no word from the leader".into(),
+            _ => "its removal was not held: the webhook call failed open, Holdfast could not read or write what \
+                  it needed, or the caller is exempt"
+                .into(),
+        },
+    };
+    let message = format!("pod {} went with its preDelete hook {outcome}, as {cause}", pod.key());
+    let finding = Finding::warning(Code::HookSkipped, message).related(pod.key());
+    Some((workload.target(), Finding { rule: super::RULE.name, ..finding }))
+}
