@@ -50,7 +50,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
         // It fails quietly: an Event takes a right that the cancelling itself does not.
         events::record_once(&cluster, "cli", &effect).await;
         output::print_line(format_args!("pod {key} is back in service"))?;
-        if let Ok(Some(Hold { via: Via::Contlister, .. })) = Hold::read(&pod, Timestamp::now()) {
+        if let Ok(Some(Hold { via: Via::Controller, .. })) = Hold::read(&pod, Timestamp::now()) {
             output::warn(
                 "its DaemonSet's controller will ask again, unless the change behind that is undone",
             );

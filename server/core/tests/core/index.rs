@@ -58,11 +58,19 @@ fn an_index_equals_a_naive_model_under_random_events_and_interrupted_relists() {
 }
 
 #[test]
-fn a_write_is_shown_early_only_on_top_of_the_version_that_it_replaced() {
+fn a_write_is_shown_at_once_and_the_events_that_led_up_to_it_do_not_take_it_back() {
     let (mut index, key) = (Index::default(), Key::pod("a", "p"));
-    index.apply(key.clone(), version(&key, 5));
-    index.advance(&key, "4", version(&key, 6));
-    assert_eq!(index.get(&key), Some(&version(&key, 5)));
-    index.advance(&key, "5", version(&key, 6));
-    assert_eq!(index.get(&key), Some(&version(&key, 6)));
+    index.apply(key.clone(), version(&key, 9));
+    index.show_write(&key, version(&key, 8));
+    assert_eq!(index.get(&key), Some(&version(&key, 9)));
+    index.show_write(&key, version(&key, 11));
+    for (event, expected) in [(10, 11), (11, 11), (12, 12)] {
+        index.apply(key.clone(), version(&key, event));
+        assert_eq!(index.get(&key), Some(&version(&key, expected)));
+    }
+    // etcd has been restored.
+    index.show_write(&key, version(&key, 13));
+    index.begin_relist();
+    index.apply(key.clone(), version(&key, 2));
+    assert_eq!(index.get(&key), Some(&version(&key, 2)));
 }

@@ -30,7 +30,7 @@ fn world(config: &str) -> World {
 }
 
 #[test]
-fn each_refusal_has_its_code_and_only_a_persons_delete_is_told_to_retry() {
+fn each_refusal_has_its_code_and_any_delete_but_a_controllers_is_told_to_retry() {
     let job = object("apps.kruise.io/v1beta1", "ImagePullJob", "job", json!({}));
     let dry_run = json!({"request": {"dryRun": true}});
     for (review, code, retry) in [
@@ -39,7 +39,10 @@ fn each_refusal_has_its_code_and_only_a_persons_delete_is_told_to_retry() {
         (evict(&protected(), "operator"), 429, None),
         (delete(&hooked(), "operator"), 429, Some(3)),
         (merged(delete(&hooked(), "operator"), dry_run), 429, None),
-        (delete(&hooked(), "system:serviceaccount:tools:bot"), 429, None),
+        (delete(&hooked(), "system:serviceaccount:tools:bot"), 429, Some(3)),
+        (delete(&hooked(), "system:admin"), 429, Some(3)),
+        (delete(&hooked(), "system:serviceaccount:kube-system:job-controller"), 429, None),
+        (delete(&hooked(), "system:serviceaccount:kruise-system:kruise-manager"), 429, None),
         (evict(&hooked(), "operator"), 429, None),
     ] {
         let answer = world("").answer(Route::Validate, &review);

@@ -1,17 +1,18 @@
 //! Everyone who acts on the model: people, the DaemonSet controller, kubelets, two replicas and the clock.
 
-use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use fastrand::Rng;
-use holdfast_core::duration::Duration;
-use holdfast_core::facts::Snapshot;
-use holdfast_core::object::{Key, Resource};
-use holdfast_core::review::Route;
-use holdfast_core::rules::pre_delete::{self, Call, CallId};
+use holdfast_core::admission::Route;
+use holdfast_core::engine::{Decision, Effect, Write};
+use holdfast_core::facts::{Answer, Answers, Cache, Facts, Need, Snapshot, Unknown, WatchKind, consult};
+use holdfast_core::hooks::{self, Call, Memory};
+use holdfast_core::k8s::object::{Key, Resource};
+use holdfast_core::text::Duration;
 use serde_json::Value;
 
-use super::cluster::{BROKEN, Cluster, NODES, Pod, Tally};
-use crate::world::{CONTROLLER, World, delete, evict, parse};
+use super::cluster::{Applied, BROKEN, Cluster, NODES, Pod, Tally};
+use crate::world::{CONTROLLER, World, delete, evict, parse, read};
 
 pub(super) struct Simulation {
     random: Rng,
@@ -19,15 +20,24 @@ pub(super) struct Simulation {
     world: World,
     /// The store as it is, and the state of the store that it was made from.
     fresh: ((u64, usize, u32, u32), Snapshot),
-    /// What each replica's watches have seen. The first replica leads.
-    caches: [Snapshot; 2],
+    /// The first one leads.
+    replicas: [Replica; 2],
     /// The leader's memory, which a restart wipes.
     calls: Vec<Call>,
-    answered: BTreeSet<CallId>,
+    memory: Memory,
+    has_faults: bool,
+}
+
+#[derive(Default)]
+struct Replica {
+    /// What its watches have seen.
+    seen: Snapshot,
+    /// The same, with its own writes.
+    cache: Cache,
 }
 
 impl Simulation {
-    pub(super) fn new(seed: u64) -> Self {
+    pub(super) fn new(seed: u64, has_faults: bool) -> Self {
         let mut random = Rng::with_seed(seed);
         let (max_unavailable, is_surge) = (random.usize(1..4), random.u8(..4) == 0);
         let revisions = [(0, 1)].into();
@@ -44,9 +54,11 @@ impl Simulation {
             cluster.add_pod(node, false);
             cluster.run_kubelet(node);
         }
-        let caches = [cluster.snapshot(), cluster.snapshot()];
-        let (calls, answered, fresh) = Default::default();
-        Self { random, cluster, world: World::new("", &[]), fresh, caches, calls, answered }
+        let (calls, memory, fresh, replicas) = Default::default();
+        let mut new =
+            Self { random, cluster, world: World::new("", &[]), fresh, replicas, calls, memory, has_faults };
+        (0..2).for_each(|replica| new.catch_up(replica));
+        new
     }
 
     pub(super) fn tally(&self) -> Tally {
@@ -60,8 +72,8 @@ impl Simulation {
                 let version = self.random.u8(..=BROKEN);
                 self.roll_out(version);
             }
-            (3..6, Some(pod)) => self.ask(&pod, delete, "operator"),
-            (6..9, Some(pod)) => self.ask(&pod, evict, "system:serviceaccount:tools:autoscaler"),
+            (3..6, Some(pod)) => _ = self.ask(&pod, delete, "operator"),
+            (6..9, Some(pod)) => _ = self.ask(&pod, evict, "system:serviceaccount:tools:autoscaler"),
             // A forged review, or one from a controller whose own cache is stale, deletes nothing by itself.
             (9..12, Some(pod)) => _ = self.review(&delete(&self.cluster.manifest(&pod), CONTROLLER)),
             (12..14, _) => self.restart_leader(),
@@ -76,12 +88,14 @@ impl Simulation {
                 let seconds = self.random.u64(1..6);
                 self.pass_time(seconds);
             }
+            (76..79, _) if self.has_faults => self.change_faults(),
             _ => self.lead(true),
         }
     }
 
     /// With a sound version and no more faults or requests, the rollout finishes and every hold ends.
     pub(super) fn calm_down(&mut self) {
+        (self.cluster.frozen_nodes, self.cluster.fails_reads) = (0, false);
         self.roll_out(self.cluster.version % BROKEN);
         for _ in 0..200 {
             let is_settled =
@@ -89,14 +103,98 @@ impl Simulation {
             if self.cluster.pods.len() == NODES && self.cluster.pods.iter().all(is_settled) {
                 return;
             }
-            self.run_controller();
-            self.run_kubelets(true);
-            self.answer_a_call();
-            (0..2).for_each(|replica| self.catch_up(replica));
-            self.lead(false);
-            self.pass_time(3);
+            self.round();
         }
         panic!("it never came to rest: {:#?}", self.cluster);
+    }
+
+    /// The faults stay. Callers who keep asking get their pods, and no pod stays out of service past its deadline.
+    pub(super) fn outlast_faults(&mut self) {
+        self.change_faults();
+        let asked: Vec<_> =
+            self.cluster.pods.iter().filter(|_| self.random.bool()).map(|pod| pod.name.clone()).collect();
+        for round in 0.. {
+            let left: Vec<_> =
+                self.cluster.pods.iter().filter(|pod| asked.contains(&pod.name)).cloned().collect();
+            if left.is_empty() && round > 20 {
+                return;
+            }
+            assert!(round < 100, "{left:#?} were kept: {:#?}", self.cluster);
+            for pod in &left {
+                let has_run_out =
+                    pod.deadline().is_some_and(|it| it + Duration::from_secs(30) <= self.world.now);
+                let is_gone = self.ask(pod, [delete, evict][pod.node % 2], "operator");
+                assert!(
+                    is_gone || !has_run_out,
+                    "{} was kept past its deadline: {:#?}",
+                    pod.name,
+                    self.cluster
+                );
+            }
+            let now = self.world.now;
+            self.round();
+            // The write that fails is followed by the one that opens the gate.
+            self.lead(false);
+            for pod in self.cluster.pods.iter().filter(|pod| pod.in_service == Some(false)) {
+                assert!(
+                    pod.deadline() > Some(now),
+                    "{} is left out of service: {:#?}",
+                    pod.name,
+                    self.cluster
+                );
+            }
+        }
+    }
+
+    fn round(&mut self) {
+        self.run_controller();
+        self.run_kubelets(true);
+        self.answer_a_call();
+        (0..2).for_each(|replica| self.catch_up(replica));
+        self.lead(false);
+        self.pass_time(3);
+    }
+
+    fn change_faults(&mut self) {
+        (self.cluster.frozen_nodes, self.cluster.fails_reads) =
+            (self.random.usize(..=NODES), self.random.bool());
+    }
+
+    fn settle<T>(&self, replica: usize, rule: impl Fn(Facts<'_>) -> T) -> T {
+        let (Replica { seen, cache }, mut answers) = (&self.replicas[replica], Answers::new());
+        loop {
+            let (result, needs) = consult(cache, &answers, &rule);
+            if needs.is_empty() {
+                return result;
+            }
+            for need in needs {
+                let answer = match &need {
+                    _ if self.cluster.fails_reads => Answer::Unknown(Unknown::failed("500")),
+                    Need::Watched(_) if replica == 0 => seen.answer(&need),
+                    _ => self.fresh.1.answer(&need),
+                };
+                answers.insert(need, answer);
+            }
+        }
+    }
+
+    /// False if the write was refused.
+    fn apply(&mut self, replica: usize, effect: &Effect, crashes: bool) -> bool {
+        let (cache, target) = (&mut self.replicas[replica].cache, &effect.target);
+        match self.cluster.apply(effect, crashes) {
+            Applied::Refused => {
+                cache.failed_writes.note_failure(&target.uid, "frozen", true, self.world.now);
+                return false;
+            }
+            Applied::Edited(pod) => {
+                if matches!(&effect.write, Write::EditPod(edit) if !edit.annotations.is_empty()) {
+                    cache.failed_writes.note_success(&target.uid);
+                }
+                cache[WatchKind::HookedPods].show_write(&target.key, Arc::new(read(&pod).1));
+            }
+            Applied::Otherwise => {}
+        }
+        true
     }
 
     fn refresh(&mut self) {
@@ -109,7 +207,10 @@ impl Simulation {
 
     fn catch_up(&mut self, replica: usize) {
         self.refresh();
-        self.caches[replica] = self.fresh.1.clone();
+        let (seen, mut cache) = (self.fresh.1.clone(), self.fresh.1.cache().clone());
+        cache.failed_writes = std::mem::take(&mut self.replicas[replica].cache.failed_writes);
+        self.replicas[replica] = Replica { seen, cache };
+        self.cluster.has_unseen_loss &= replica != 0;
     }
 
     fn pass_time(&mut self, seconds: u64) {
@@ -126,34 +227,37 @@ impl Simulation {
     /// Whether one of the replicas admits it.
     fn review(&mut self, review: &Value) -> bool {
         self.refresh();
-        let (review, cache) = (parse(review), self.caches[self.random.usize(..2)].cache());
-        let decision = self
-            .fresh
-            .1
-            .settle_behind(cache, |facts| review.decide(Route::Validate, self.world.context(facts)));
-        decision.effects.iter().for_each(|effect| self.cluster.apply(effect, false));
-        decision.refusal().is_none()
+        let (review, replica) = (parse(review), self.random.usize(..2));
+        let decide = |this: &Self| -> Decision {
+            this.settle(replica, |facts| review.decide(Route::Validate, this.world.context(facts)))
+        };
+        let decision = decide(self);
+        let is_written = decision.effects.iter().all(|effect| self.apply(replica, effect, false));
+        if is_written { decision } else { decide(self) }.refusal().is_none()
     }
 
-    fn ask(&mut self, pod: &Pod, how: fn(&Value, &str) -> Value, user: &str) {
-        if self.review(&how(&self.cluster.manifest(pod), user)) {
+    fn ask(&mut self, pod: &Pod, how: fn(&Value, &str) -> Value, user: &str) -> bool {
+        let is_admitted = self.review(&how(&self.cluster.manifest(pod), user));
+        if is_admitted {
             if user == CONTROLLER {
                 self.cluster.check_takeover(pod);
             }
             self.cluster.remove(&pod.name);
         }
+        is_admitted
     }
 
     fn lead(&mut self, may_crash: bool) {
         self.refresh();
         let unit = Key::new(Resource::DaemonSet, "apps", "agent");
-        let plan = self.fresh.1.settle_behind(self.caches[0].cache(), |facts| {
-            pre_delete::plan(&unit, &self.answered, self.world.context(facts))
-        });
-        self.calls = plan.calls;
-        for effect in &plan.effects {
+        let plan = self.settle(0, |facts| hooks::plan(&unit, &self.memory, self.world.context(facts)));
+        (self.calls, self.memory) = (plan.calls, plan.memory);
+        self.memory.allow_dry_run();
+        let pods = self.replicas[0].cache[WatchKind::HookedPods].range(Resource::Pod, None);
+        let gates: Vec<_> = pods.filter_map(|pod| hooks::open_new_gate(pod.view()?)).collect();
+        for effect in plan.effects.iter().chain(&gates) {
             let crashes = may_crash && self.random.u8(..15) == 0;
-            self.cluster.apply(effect, crashes);
+            self.apply(0, effect, crashes);
             if crashes {
                 return self.restart_leader();
             }
@@ -161,15 +265,14 @@ impl Simulation {
     }
 
     fn restart_leader(&mut self) {
-        self.caches.swap(0, 1);
-        self.calls.clear();
-        self.answered.clear();
+        self.replicas.swap(0, 1);
+        (self.calls, self.memory) = Default::default();
     }
 
     fn answer_a_call(&mut self) {
         if let Some(call) = self.random.choice(&self.calls) {
             self.cluster.flushed.insert(call.id.pod.name.to_string());
-            self.answered.insert(call.id.clone());
+            self.memory.calls.insert(call.id.clone(), Ok(()));
         }
     }
 
@@ -207,6 +310,6 @@ impl Simulation {
             }
             false => room.checked_sub(1).map(|left| room = left).is_some(),
         });
-        old.iter().for_each(|pod| self.ask(pod, delete, CONTROLLER));
+        old.iter().for_each(|pod| _ = self.ask(pod, delete, CONTROLLER));
     }
 }

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use holdfast_core::effect::{Effect, Write};
+use holdfast_core::engine::{Effect, Write};
 use holdfast_core::facts::Snapshot;
-use holdfast_core::names::{HOLD, HOOKED, IN_SERVICE, OVERRIDES, PRE_DELETE, STATE};
+use holdfast_core::k8s::names::{HOLD, HOOKED, IN_SERVICE, OVERRIDES, PRE_DELETE, STATE};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::world::{self, merged, node, object, owned_by};
@@ -29,11 +30,27 @@ pub(super) struct Pod {
     marks: BTreeMap<&'static str, String>,
     resource_version: u64,
     hook_began: Option<i64>,
+    waits_since: i64,
+    was_refused: bool,
+}
+
+pub(super) enum Applied {
+    Edited(Value),
+    Refused,
+    Otherwise,
 }
 
 impl Pod {
     pub(super) fn state(&self) -> Option<&str> {
         self.marks.get(STATE).map(String::as_str)
+    }
+
+    pub(super) fn deadline(&self) -> Option<Timestamp> {
+        serde_json::from_str::<Value>(self.marks.get(HOLD)?).ok()?["deadline"].as_str()?.parse().ok()
+    }
+
+    fn has_timed_out(&self, seconds: i64) -> bool {
+        self.has_begun() && self.hook_began.is_some_and(|began| seconds - began >= TIMEOUT)
     }
 
     fn has_begun(&self) -> bool {
@@ -50,6 +67,7 @@ pub(super) struct Tally {
     pub(super) removed: usize,
     pub(super) timed_out: usize,
     pub(super) cancelled: usize,
+    pub(super) not_recorded: usize,
 }
 
 #[derive(Debug, Default)]
@@ -67,6 +85,11 @@ pub(super) struct Cluster {
     pub(super) flushed: BTreeSet<String>,
     pub(super) tally: Tally,
     pub(super) writes: u64,
+    /// A policy refuses writes to the labels and annotations of the pods on this many nodes.
+    pub(super) frozen_nodes: usize,
+    pub(super) fails_reads: bool,
+    /// A serving pod has gone with no hook since the leader's watch last caught up, so no cache could count it.
+    pub(super) has_unseen_loss: bool,
 }
 
 impl Cluster {
@@ -84,6 +107,8 @@ impl Cluster {
             marks: [(HOOKED, "true".into())].into(),
             resource_version: self.writes,
             hook_began: None,
+            waits_since: 0,
+            was_refused: false,
         });
     }
 
@@ -111,27 +136,38 @@ impl Cluster {
 
     pub(super) fn remove(&mut self, name: &str) {
         let pod = self.pods.remove(self.pods.iter().position(|pod| pod.name == name).expect("a pod"));
+        let is_done = pod.state() == Some("ReadyToDelete") || pod.has_timed_out(self.seconds);
+        // No leader has acted on the request for 30 s past `abandonAfter`.
+        let is_forgotten = pod.deadline().is_some() && self.seconds - pod.waits_since >= 60;
+        let may_skip = !pod.has_begun() && (pod.was_refused || is_forgotten);
         assert!(
-            !pod.is_running || pod.state() == Some("ReadyToDelete") || self.is_duplicate(&pod),
-            "{name} went before its hook: {self:#?}"
+            !pod.is_running || is_done || may_skip || self.is_duplicate(&pod),
+            "{pod:?} went before its hook: {self:#?}"
         );
+        self.has_unseen_loss |= may_skip;
+        self.tally.not_recorded += usize::from(may_skip && pod.was_refused);
         self.tally.removed += usize::from(pod.is_running);
     }
 
     /// Applies a write if its precondition holds. With `crashes`, the gate's request is lost.
-    pub(super) fn apply(&mut self, Effect { target, write, .. }: &Effect, crashes: bool) {
+    pub(super) fn apply(&mut self, Effect { target, write, .. }: &Effect, crashes: bool) -> Applied {
         let is_target = |pod: &Pod| {
             pod.name == target.key.name && pod.resource_version.to_string() == target.resource_version
         };
-        let Some(index) = self.pods.iter().position(is_target) else { return };
+        let Some(index) = self.pods.iter().position(is_target) else { return Applied::Otherwise };
         let before = self.pods[index].clone();
         let Write::EditPod(edit) = write else {
             assert!(
                 before.version != self.version,
                 "deleted a pod that its controller would keep: {self:#?}"
             );
-            return self.remove(&before.name);
+            self.remove(&before.name);
+            return Applied::Otherwise;
         };
+        if before.node < self.frozen_nodes && !(edit.labels.is_empty() && edit.annotations.is_empty()) {
+            self.pods[index].was_refused = true;
+            return Applied::Refused;
+        }
         self.writes += 1;
         let pod = &mut self.pods[index];
         pod.resource_version = self.writes;
@@ -145,11 +181,15 @@ impl Cluster {
             pod.in_service = edit.in_service.or(pod.in_service);
         }
         self.check_transition(&before, index);
+        Applied::Edited(self.manifest(&self.pods[index]))
     }
 
     /// Someone else's hook has closed this pod's gate, which must not let the controller take it out of turn.
     pub(super) fn check_takeover(&self, pod: &Pod) {
-        if pod.has_begun() && !pod.is_for_controller() && !pod.is_ready {
+        // Past its deadline a hold keeps no pod, and its gate is the leader's to open.
+        let is_due = pod.has_timed_out(self.seconds)
+            && (pod.state() != Some("ReadyToDelete") || self.seconds - pod.waits_since >= 30);
+        if pod.has_begun() && !pod.is_for_controller() && !pod.is_ready && !is_due {
             self.check_budget(pod);
         }
     }
@@ -159,7 +199,7 @@ impl Cluster {
         let is_served =
             |node| self.pods.iter().any(|pod| pod.node == node && pod.is_ready && !pod.has_begun());
         let most = if self.is_surge { NODES } else { self.max_unavailable };
-        if pod.is_running && !self.is_duplicate(pod) {
+        if pod.is_running && !self.is_duplicate(pod) && !self.has_unseen_loss && !self.fails_reads {
             assert!((0..NODES).filter(|node| !is_served(*node)).count() <= most, "over budget: {self:#?}");
             assert!(!self.is_surge || is_served(pod.node), "no replacement yet: {self:#?}");
         }
@@ -169,18 +209,23 @@ impl Cluster {
         let after = self.pods[index].clone();
         match (before.state(), after.state()) {
             (from, to) if from == to => {}
-            (None, Some("DeleteRequested")) => {}
+            (None, Some("DeleteRequested")) => self.pods[index].waits_since = self.seconds,
             (Some(_), None) => self.tally.cancelled += 1,
             (Some("DeleteRequested"), Some("PreparingDelete")) => {
                 self.pods[index].hook_began = Some(self.seconds);
                 self.flushed.remove(&after.name);
-                let begun = self.pods.iter().filter(|pod| pod.has_begun()).count();
-                assert!(begun <= self.max_unavailable, "too many hooks at once: {self:#?}");
+                let is_stuck = |pod: &Pod| pod.was_refused && pod.has_timed_out(self.seconds);
+                let begun = self.pods.iter().filter(|pod| pod.has_begun() && !is_stuck(pod)).count();
+                assert!(
+                    begun <= self.max_unavailable || self.fails_reads,
+                    "too many hooks at once: {self:#?}"
+                );
                 if after.is_for_controller() {
                     self.check_budget(&after);
                 }
             }
             (Some("PreparingDelete"), Some("ReadyToDelete")) => {
+                self.pods[index].waits_since = self.seconds;
                 let took = self.seconds - before.hook_began.expect("a start");
                 let is_done = took >= DELAY && self.flushed.contains(&after.name);
                 assert!(is_done || took >= TIMEOUT, "{} was let go early: {self:#?}", after.name);
