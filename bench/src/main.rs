@@ -39,6 +39,8 @@ enum Section {
     Memory,
     /// Request latency, rollouts and start-up behind a real API server
     Cluster,
+    /// Bursts, and hooks that wait, among thousands of pods behind a real API server
+    Load,
     /// Parsing and deciding alone, and how they grow with the input
     Micro,
 }
@@ -57,6 +59,7 @@ fn main() -> anyhow::Result<()> {
             Section::Scale => scale::run()?,
             Section::Memory => memory::run()?,
             Section::Cluster => cluster::run(),
+            Section::Load => cluster::run_load(),
             Section::Micro => micro::run()?,
         }
     }

@@ -1,7 +1,11 @@
-# An ingress that leaves its load balancer before it gets SIGTERM.
+# An ingress that rolls with no request lost.
 #
-# With `externalTrafficPolicy: Local`, a node fails the load balancer's health check once it has no Ready
-# pod. The hook makes the pod unready, and keeps it serving until the load balancer has noticed.
+# With `externalTrafficPolicy: Local`, a node's traffic goes only to its own pods, so each node needs a Ready
+# pod at all times. `maxSurge` starts the new pod first. The hook then takes the old one out of the Service,
+# and lets it finish its connections before it gets SIGTERM.
+#
+# A pod that is deleted or evicted has no replacement yet. Holdfast leaves it in service, and its `preStop`
+# sleep keeps it serving until the load balancer has moved away from the node.
 #
 #   kubectl apply -f ingress.yaml
 #   kubectl rollout restart daemonset/ingress
@@ -13,7 +17,7 @@ metadata:
   labels:
     holdfast.dev/pre-delete: default
   annotations:
-    # Make the delay longer than the health check's interval times its unhealthy threshold.
+    # Make the delay longer than your longest request.
     holdfast.dev/pre-delete-overrides: |
       markPodNotReady: true
       delay: 20s
@@ -21,6 +25,11 @@ spec:
   selector:
     matchLabels:
       app: ingress
+  # Two pods share a node for a while, so they cannot use a hostPort.
+  updateStrategy:
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
   template:
     metadata:
       labels:
@@ -35,6 +44,11 @@ spec:
           readinessProbe:
             httpGet:
               port: http
+          lifecycle:
+            preStop:
+              # Make it longer than the health check's interval times its unhealthy threshold.
+              sleep:
+                seconds: 15
 ---
 apiVersion: v1
 kind: Service

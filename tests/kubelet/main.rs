@@ -5,6 +5,7 @@
 
 mod availability;
 mod helm;
+mod ingress;
 mod workloads;
 
 mod handshake;
@@ -16,8 +17,8 @@ use holdfast_tests::Tool;
 /// `run` calls this while there is still a network to install them from.
 #[test]
 fn the_tools_are_installed() {
-    use Tool::{ApiServer, ControllerManager, Etcd, Helm3, Helm4, Kubectl, Kubelet, Scheduler};
-    for tool in [Etcd, ApiServer, ControllerManager, Scheduler, Kubelet, Kubectl, Helm3, Helm4] {
+    use Tool::{ApiServer, ControllerManager, Etcd, Helm3, Helm4, KubeProxy, Kubectl, Kubelet, Scheduler};
+    for tool in [Etcd, ApiServer, ControllerManager, Scheduler, Kubelet, KubeProxy, Kubectl, Helm3, Helm4] {
         assert!(tool.path().is_file(), "{tool:?} is not in its package");
     }
 }

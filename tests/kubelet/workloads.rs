@@ -19,9 +19,12 @@ fn a_container_leaves_its_service_and_answers_its_hook_before_sigterm() {
     let volume = json!({"name": "journal", "hostPath": {"path": sandbox.path("journal"), "type": "DirectoryOrCreate"}});
     let hook = json!({"delay": "1s", "http": {"port": "http", "path": "/cgi-bin/drain", "method": "POST"}});
     let agents = hooked(DAEMON_SET, "agent", hook)
-        .with(json!({"spec": {"template": {"spec": {"containers": [app.0], "volumes": [volume]}}}}));
-    let service = json!({"spec": {"selector": {"app": "agent"}, "ports": [{"port": 8080}]}});
+        .with(json!({"spec": {"template": {"spec": {"containers": [app.0], "volumes": [volume]}}}}))
+        .with(json!({"spec": {"template": {"metadata": {"labels": {"tier": "agents"}}}}}));
+    let service = json!({"spec": {"selector": {"tier": "agents"}, "ports": [{"port": 8080}]}});
     s.create(&Object::new(Kind::new("v1", "Service"), "agent").with(service));
+    // The Service's last ready endpoint would stay in it.
+    s.run(&pod("standby").labelled("tier", "agents"));
     let agent = s.run_hooked(&agents);
     wait_for_endpoint(&s, &agent, true);
 
@@ -72,6 +75,24 @@ fn a_protected_pod_survives_a_kubelet_restart_because_its_node_keeps_the_label()
     s.run(&pod("later"));
     s.wait_until(&db, "is Ready", Object::is_ready);
     s.assert_undisturbed(&db);
+}
+
+#[test]
+fn a_pod_keeps_its_hook_through_a_kubelet_restart() {
+    let s = Site::installed(json!({}));
+    // A kubelet that starts reports the pod unready until it has probed it often enough.
+    let probe = json!({"exec": {"command": ["/busybox", "true"]}, "periodSeconds": 2, "successThreshold": 5});
+    let app = container().with(json!({"readinessProbe": probe}));
+    let set = hooked(DAEMON_SET, "agent", endless())
+        .with(json!({"spec": {"template": {"spec": {"containers": [app.0]}}}}));
+    let agent = s.run_hooked(&set);
+
+    NODE.restart_kubelet();
+
+    s.wait_until(&agent, "is reported unready", |pod| pod.condition("ContainersReady") == Some(false));
+    s.try_delete(&agent).refused(429).saying("[PodHeld]");
+    s.wait_until(&agent, "runs its hook", |pod| pod.label(STATE) == Some("PreparingDelete"));
+    s.assert_undisturbed(&agent);
 }
 
 #[test]

@@ -18,6 +18,7 @@ mod prepull;
 mod protect;
 mod registration;
 mod trust;
+mod upgrade;
 mod values;
 mod vanished_nodes;
 mod workflows;

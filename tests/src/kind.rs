@@ -10,6 +10,7 @@ pub const POD: Kind = Kind::new("v1", "Pod");
 pub const NODE: Kind = Kind::new("v1", "Node");
 pub const NAMESPACE: Kind = Kind::new("v1", "Namespace");
 pub const EVENT: Kind = Kind::new("v1", "Event");
+pub const SERVICE: Kind = Kind::new("v1", "Service");
 pub const SECRET: Kind = Kind::new("v1", "Secret");
 pub const CONFIG_MAP: Kind = Kind::new("v1", "ConfigMap");
 pub const DAEMON_SET: Kind = Kind::new("apps/v1", "DaemonSet");

@@ -14,6 +14,7 @@ mod command;
 mod endpoint;
 mod forward_proxy;
 pub mod kind;
+mod loads;
 mod manifests;
 mod object;
 mod proxy;

@@ -38,23 +38,6 @@ impl Scenario {
         (1..=count).map(|number| self.add_node(&format!("node-{number}"), &[])).collect()
     }
 
-    /// Adds `node-0` and so on, with the label `disk=ssd` and no kubelet, and returns their paths. Every tenth has
-    /// a protected pod of its own name that needs that label.
-    pub fn add_fleet(&self, count: usize) -> Vec<String> {
-        let node = |number| Object::new(NODE, &format!("node-{number}")).labelled("disk", "ssd");
-        let nodes: Vec<_> = (0..count).map(node).collect();
-        std::thread::scope(|scope| {
-            for group in nodes.chunks(10) {
-                scope.spawn(|| {
-                    group.iter().for_each(|node| _ = self.create(node));
-                    let pod = self.pod(group[0].name(), &group[0]).labelled("holdfast.dev/protect", "true");
-                    self.create(&pod.with(json!({"spec": {"nodeSelector": {"disk": "ssd"}}})));
-                });
-            }
-        });
-        nodes.iter().map(|node| self.path(node)).collect()
-    }
-
     /// Adds a node that KubeEdge takes for one of its own.
     #[track_caller]
     pub fn add_edge_node(&self, suffix: &str) -> Object {

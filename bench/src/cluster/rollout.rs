@@ -1,72 +1,45 @@
 //! A rolling update of a hooked DaemonSet, in ten batches.
 
-use holdfast_core::names::PRE_DELETE;
-use holdfast_tests::kind::DAEMON_SET;
-use holdfast_tests::{Scenario, Value, json};
+use holdfast_tests::{Scenario, json};
 
-use super::seconds;
-use crate::report::{Limit, Table, Targets};
+use super::{api_server_cpu, seconds};
+use crate::report::{Limit, Table, Targets, median};
 
 const BATCHES: usize = 10;
-const HOOK_SECONDS: usize = 2;
-
-/// The chart's values, with the hook that the rollouts use.
-pub(super) fn values() -> Value {
-    let hook = json!({"markPodNotReady": true, "delay": format!("{HOOK_SECONDS}s")});
-    json!({"config": {"preDelete": {"profiles": {"brief": hook}}}})
-}
+const HOOK_SECONDS: usize = 1;
+const ROUNDS: usize = 3;
 
 pub(super) fn measure(bare: &Scenario, guarded: &Scenario, targets: &mut Targets) -> Table<5> {
-    let mut table = Table::new([
-        "Rollout",
-        "Without Holdfast, s",
-        "With, s",
-        "Of that in hooks, s",
-        "Holdfast's writes per pod",
-    ]);
-    let in_hooks = (BATCHES * HOOK_SECONDS) as f64;
-    let [(_, few_writes), (took, many_writes)] = [20, 200].map(|pods| {
-        let ((without, _), (with, writes)) = (roll(&bare.sibling(), pods), roll(&guarded.sibling(), pods));
-        let [without_cell, with_cell, hooks_cell, writes_cell] =
-            [without, with, in_hooks, writes].map(|figure| format!("{figure:.1}"));
-        table.row([format!("{pods} pods"), without_cell, with_cell, hooks_cell, writes_cell]);
-        (with, writes)
+    let mut table =
+        Table::new(["Rollout", "Without Holdfast, s", "With, s", "API server's CPU without, s", "With, s"]);
+    let [_, [_, took, cpu_without, cpu_with]] = [30, 300].map(|pods| {
+        let ((without, cpu_without), (with, cpu_with)) =
+            (roll(&bare.sibling(), pods), roll(&guarded.sibling(), pods));
+        let figures = [without, with, cpu_without, cpu_with];
+        let [a, b, c, d] = figures.map(|figure| format!("{figure:.1}"));
+        table.row([format!("{pods} pods"), a, b, c, d]);
+        figures
     });
-    let per_batch = (took - in_hooks) / BATCHES as f64;
+    let per_batch = took / BATCHES as f64 - HOOK_SECONDS as f64;
+    targets.check("Time per batch of 30 pods, beyond the hooks' own", per_batch, " s", Limit::Under(1.0));
+    let ratio = cpu_with / cpu_without;
     targets.check(
-        "Time per batch of 200 pods' rollout, beyond the hooks' own",
-        per_batch,
-        " s",
-        Limit::Under(1.0),
+        "API server's CPU for a hooked rollout over an unhooked one",
+        ratio,
+        "×",
+        Limit::AtMost(1.7),
     );
-    targets.check_flat("Growth of writes per pod from 20 pods to 200", few_writes, many_writes);
     table
 }
 
-/// The seconds that it took, and Holdfast's writes per pod, Events included.
+/// The medians of the seconds that it takes, and of the API server's CPU.
 fn roll(s: &Scenario, pods: usize) -> (f64, f64) {
-    s.add_nodes(pods);
-    let strategy = json!({"spec": {"updateStrategy": {"rollingUpdate": {"maxUnavailable": pods / BATCHES}}}});
-    let set = s.create(&s.workload(DAEMON_SET, "agent").labelled(PRE_DELETE, "brief").with(strategy));
-    let wait_for = |generation: usize| {
-        s.wait_until(&set, "is rolled out", |set| {
-            let status = &set["status"];
-            status["observedGeneration"] == generation
-                && status["updatedNumberScheduled"] == pods
-                && status["numberAvailable"] == pods
-        });
-    };
-    wait_for(1);
-    let writes_before = writes(s);
-    let took = seconds(|| {
-        s.patch(&set, json!({"spec": {"template": {"metadata": {"annotations": {"restarted": "once"}}}}}));
-        wait_for(2);
+    let hook = json!({"delay": format!("{HOOK_SECONDS}s")});
+    let (set, _) = s.run_hooked(pods, hook, json!({"maxUnavailable": pods / BATCHES}));
+    let rounds = [(); ROUNDS].map(|()| {
+        let mut took = 0.0;
+        let cpu = api_server_cpu(s, || took = seconds(|| s.roll_out(&set, pods)));
+        (took, cpu)
     });
-    (took, (writes(s) - writes_before) as f64 / pods as f64)
-}
-
-/// Unlike the harness's own count, this works where Holdfast is not installed.
-fn writes(s: &Scenario) -> usize {
-    let account = format!("system:serviceaccount:{}:", s.holdfast().namespace());
-    s.writes().iter().filter(|write| write.user.starts_with(&account) && !write.dry_run).count()
+    (median(rounds.map(|(took, _)| took)), median(rounds.map(|(_, cpu)| cpu)))
 }

@@ -19,7 +19,7 @@ fn holdfast_answers_through_every_outage_and_recovers_with_no_restart() {
     it_waits_for_an_api_server_that_is_down_at_start_up(&s);
     a_slow_look_up_blocks_no_other_request_and_is_answered_in_time(&s, &node);
     a_failed_look_up_is_never_called_missing(&s, &node, &pod);
-    a_hold_outlasts_refused_writes(&s.sibling());
+    a_hold_outlasts_failed_writes(&s.sibling());
     it_answers_from_its_cache_while_the_api_server_is_away(&s, &node);
 }
 
@@ -75,14 +75,14 @@ fn a_failed_look_up_is_never_called_missing(s: &Scenario, node: &Object, pod: &O
     }
 }
 
-fn a_hold_outlasts_refused_writes(s: &Scenario) {
+fn a_hold_outlasts_failed_writes(s: &Scenario) {
     const STATE: &str = "holdfast.dev/state";
     let node = s.add_node("node", &[]);
     let set = s.create(&hooked(s, "agent", json!({"labelsHandler": {"busy": "true"}})));
     let pod = s.label(&s.wait_for_pods(&set, 1)[0], "busy", "true");
     let refuse_writes = |code| inject(s, &Calls::to(&s.path(&pod)).method("PATCH"), &Fault::Status(code));
 
-    for code in [403, 429, 500] {
+    for code in [429, 500] {
         let _refused = refuse_writes(code);
         s.try_delete(&pod).refused(429).warning("[WriteFailed]");
     }
@@ -99,6 +99,12 @@ fn a_hold_outlasts_refused_writes(s: &Scenario) {
     drop(refused);
     s.wait_until(&pod, "has ended its hook", |pod| pod.label(STATE) == Some("ReadyToDelete"));
     s.delete(&pod);
+
+    // A lack of rights is no passing fault.
+    s.wait_until_gone(&pod);
+    let pod = s.wait_for_pods(&set, 1).remove(0);
+    let _forbidden = inject(s, &Calls::to(&s.path(&pod)).method("PATCH"), &Fault::Status(403));
+    s.try_delete(&pod).admitted().warning("[HoldNotRecorded]");
     s.delete(&node);
 }
 

@@ -5,7 +5,7 @@ use holdfast_tests::kind::DISRUPTION_BUDGET;
 use super::history::{assert_hooked_then_removed, fewest_served};
 use super::*;
 
-fn budget(s: &Scenario, selector: Value, min_available: usize, healthy: usize) -> Object {
+pub(super) fn budget(s: &Scenario, selector: Value, min_available: usize, healthy: usize) -> Object {
     let spec = json!({"minAvailable": min_available, "selector": selector});
     let budget = s.create(&Object::new(DISRUPTION_BUDGET, "budget").with(json!({"spec": spec})));
     s.wait_until(&budget, "has counted its pods", |budget| budget["status"]["currentHealthy"] == healthy)

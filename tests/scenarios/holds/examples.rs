@@ -1,6 +1,6 @@
 //! The manifests in `examples/pre-delete/` do what their comments say.
 
-use super::history::assert_hooked_then_removed;
+use super::history::{assert_hooked_then_removed, fewest_served};
 use super::*;
 
 /// Applies an example, kept to the scenario's nodes and on a free port, and returns its DaemonSet.
@@ -16,7 +16,7 @@ fn apply(s: &Scenario, manifests: &str) -> Object {
 }
 
 #[test]
-fn the_ingress_leaves_its_load_balancer_before_it_is_stopped() {
+fn the_ingress_leaves_its_service_once_its_replacement_serves() {
     let s = Scenario::shared();
     s.add_nodes(1);
     let set = apply(&s, include_str!("../../../examples/pre-delete/ingress.yaml"));
@@ -28,7 +28,9 @@ fn the_ingress_leaves_its_load_balancer_before_it_is_stopped() {
 
     let moments = recorder.moments();
     assert_hooked_then_removed(&moments, &pods);
-    let first = |test: fn(&Object) -> bool| &moments.iter().find(|moment| test(&moment.pod)).unwrap().pod;
+    assert_eq!(fewest_served(&moments, &set), 1);
+    let old = || moments.iter().map(|moment| &moment.pod).filter(|pod| pod.uid() == pods[0].uid());
+    let first = |test: fn(&Object) -> bool| old().find(|pod| test(pod)).unwrap();
     let (unready, done) = (first(|pod| !pod.is_ready()), first(|pod| pod.label(STATE) == Some(READY)));
     assert_eq!(unready.label(STATE), Some(PREPARING));
     assert!(time(done, "since") >= time(unready, "since") + Duration::from_secs(20));

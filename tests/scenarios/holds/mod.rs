@@ -3,11 +3,14 @@
 mod bad_input;
 mod disruption;
 mod examples;
+mod failures;
 mod fields;
+mod gate;
 mod history;
 mod kruise;
 mod marks;
 mod operations;
+mod refusals;
 mod removals;
 mod rollouts;
 

@@ -132,10 +132,26 @@ fn holds_follow_the_config() {
     assert_undone_by(&excluded, |_| configure(json!({"exclude": {"namespaces": [excluded.namespace()]}})));
 
     assert_undone_by(&s.sibling(), |_| configure(json!({"preDelete": {"mode": "warn"}})));
+    a_hook_is_previewed(&s.sibling());
 
     configure(json!({"preDelete": {"mode": "enforce"}}));
     // A disabled rule has fewer rights, which must still be enough to undo its work.
     assert_undone_by(&s.sibling(), |_| configure(json!({"preDelete": {"mode": "disabled"}})));
+}
+
+fn a_hook_is_previewed(s: &Scenario) {
+    const PREVIEW: &str = r#"would be held for this hook: {"markPodNotReady":true,"delay":"7s""#;
+    let set = hooked(s, DAEMON_SET, json!({"delay": "7s"}));
+    let says = |reply: holdfast_tests::Reply| {
+        assert!(
+            reply.admitted().warnings().iter().any(|it| it.replace('\\', "").contains(PREVIEW)),
+            "{reply}"
+        );
+    };
+    says(s.dry_run().try_create(&set));
+    let pods = start(s, &set, &s.add_nodes(2));
+    says(s.try_delete(&pods[0]));
+    says(s.try_evict(&pods[1]));
 }
 
 fn the_override_works_with_holdfast_down_and_failing_closed(s: &Scenario) {

@@ -51,13 +51,29 @@ fn kubectl_delete_waits_for_the_default_profile_and_exits_0() {
 }
 
 #[test]
-fn only_a_persons_delete_is_told_when_to_retry() {
+fn kubectl_delete_waits_for_the_administrator_of_k3s_and_for_a_service_account() {
+    let s = Scenario::shared();
+    let pods = start(&s, &hooked(&s, DAEMON_SET, json!({"delay": "1s"})), &s.add_nodes(2));
+    let recorder = s.record_pods();
+
+    for (pod, user) in pods.iter().zip(["system:admin", "system:serviceaccount:tools:robot"]) {
+        s.acting_as(user, &["system:masters"]).kubectl(&format!("delete {pod}")).succeeds();
+    }
+
+    assert_hooked_then_removed(&recorder.moments(), &pods);
+}
+
+#[test]
+fn any_delete_but_a_controllers_is_told_when_to_retry() {
     let s = Scenario::shared();
     let pod = start_one(&s, &manual(&s, DAEMON_SET, json!({})));
     let robot = s.acting_as("system:serviceaccount:tools:robot", &["system:masters"]);
     let retries = |reply: Reply| reply.refused(429).object()["details"]["retryAfterSeconds"].is_number();
 
-    assert!(!retries(robot.try_delete(&pod)));
+    assert!(retries(robot.try_delete(&pod)));
+    for controller in [CONTROLLER, "system:serviceaccount:kube-system:job-controller"] {
+        assert!(!retries(s.acting_as(controller, &[]).try_delete(&pod)));
+    }
     assert!(!retries(s.try_evict(&pod)));
     assert!(retries(s.try_delete(&pod)));
     s.try_delete(&pod).saying(&format!("holdfast delete {pod}"));

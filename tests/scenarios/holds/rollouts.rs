@@ -93,11 +93,46 @@ fn with_max_surge_a_hook_starts_only_once_the_replacement_serves() {
     let moments = recorder.moments();
     assert_hooked_then_removed(&moments, &old);
     assert_eq!(fewest_served(&moments, &set), 6);
-    // The controller stops counting a node as surging once its new pod is available.
+    // The controller stops counting a node as surging once its new pod is available: see the next test.
     let is_starting = |pod: &&Object| pod.text("/spec/containers/0/image") == NEXT_IMAGE && !pod.is_ready();
     let surge = moments.iter().map(|moment: &Moment| pods_at(moment, &set).filter(is_starting).count()).max();
     assert!(surge <= Some(2), "{surge:?} pods were starting at once");
     assert!(recorder.most_at_once(has_begun) <= 2);
+}
+
+/// So a hooked pod that lingers takes no more room than one with a long `preStop` does.
+#[test]
+fn without_a_hook_max_surge_does_not_count_old_pods_that_are_still_terminating() {
+    let s = Scenario::shared();
+    let set = rolling(s.workload(DAEMON_SET, "agent"), json!({"maxUnavailable": 0, "maxSurge": 2}));
+    for pod in start(&s, &set, &s.add_nodes(6)) {
+        s.patch(&pod, json!({"metadata": {"finalizers": ["example.test/slow"]}}));
+    }
+
+    set_image(&s, &set, NEXT_IMAGE);
+
+    eventually("every node has two pods", || require(s.pods_of(&set).len() == 12, s.pods_of(&set).len()));
+}
+
+#[test]
+fn with_max_surge_a_pod_on_a_node_that_takes_no_replacement_runs_its_hook_and_goes() {
+    let s = Scenario::shared();
+    let set = rolling(hooked(&s, DAEMON_SET, json!({})), json!({"maxUnavailable": 0, "maxSurge": 1}));
+    let nodes = s.add_nodes(3);
+    let old = start(&s, &set, &nodes);
+    s.patch(
+        &nodes[0],
+        json!({"spec": {"taints": [{"key": "example.test/leaving", "effect": "NoSchedule"}]}}),
+    );
+    s.wait_until(&set, "wants two pods", |set| set["status"]["desiredNumberScheduled"] == 2);
+    let recorder = s.record_pods();
+
+    set_image(&s, &set, NEXT_IMAGE);
+
+    s.wait_for_pods(&set, 2);
+    let moments = recorder.moments();
+    assert_hooked_then_removed(&moments, &old);
+    assert_eq!(fewest_served(&moments, &set), 2);
 }
 
 #[test]

@@ -20,10 +20,21 @@ fn a_failed_lookup_admits_the_change_and_says_so(s: &Scenario) {
     let pod = s.run(&needing_ssd(protected(s, "db", &node)));
     let failing = s.holdfast().replica(0).proxy().inject(Calls::to("spec.nodeName"), Fault::Status(500));
 
+    let unchecked = || s.holdfast().metric("holdfast_admitted_unchecked_total", &[("subject", "Node")]);
+
+    // A pod that is known to be protected needs no look-up.
+    eventually("the pod is known", || try_relabel(&s.dry_run(), &node, json!({"disk": null})).having(403));
+    s.label(&pod, "holdfast.dev/protect", None);
+    eventually("the pod is forgotten", || {
+        try_relabel(&s.dry_run(), &node, json!({"disk": null})).having(200)
+    });
+    let hits = failing.hits();
+    assert_eq!(unchecked(), 0.0);
     try_relabel(s, &node, json!({"disk": null})).admitted().warning("[LookupFailed]");
+    assert_eq!(unchecked(), 1.0);
 
     // The second is the reconciler's, which has to try again.
-    failing.wait_for_hits(2);
+    failing.wait_for_hits(hits + 2);
     failing.lift();
     s.wait_for_event(&pod, "PodDoomed");
 }

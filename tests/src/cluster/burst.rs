@@ -26,11 +26,23 @@ impl Cluster {
     /// Sends a merge patch to every path as the administrator, without waiting for any answer in between.
     #[track_caller]
     pub fn patch_at_once(&self, paths: &[String], patch: &Value) -> Vec<Reply> {
+        self.send_at_once(
+            "PATCH",
+            &paths.iter().map(|path| (path.clone(), patch.clone())).collect::<Vec<_>>(),
+        )
+    }
+
+    /// The same for any requests, each a path and a body.
+    #[track_caller]
+    pub fn send_at_once(&self, method: &str, requests: &[(String, Value)]) -> Vec<Reply> {
         let burst = async {
-            let count = paths.len().div_ceil(STREAMS_PER_CONNECTION);
+            let count = requests.len().div_ceil(STREAMS_PER_CONNECTION);
             let connections = try_join_all((0..count).map(|_| self.connect())).await?;
-            let calls = paths.iter().zip(connections.iter().cycle());
-            try_join_all(calls.map(|(path, connection)| self.patch(connection.clone(), path, patch))).await
+            let calls = requests.iter().zip(connections.iter().cycle());
+            try_join_all(
+                calls.map(|((path, body), connection)| self.send(connection.clone(), method, path, body)),
+            )
+            .await
         };
         block_on(async { timeout(PATIENCE, burst).await? }).expect("an answer to every request")
     }
@@ -51,15 +63,26 @@ impl Cluster {
         Ok(sender)
     }
 
-    async fn patch(&self, mut connection: SendRequest<String>, path: &str, patch: &Value) -> Result<Reply> {
-        let request = Request::patch(self.url() + path)
+    async fn send(
+        &self,
+        mut connection: SendRequest<String>,
+        method: &str,
+        path: &str,
+        body: &Value,
+    ) -> Result<Reply> {
+        let request = Request::builder()
+            .method(method)
+            .uri(self.url() + path)
             .header("authorization", format!("Bearer {}", self.admin_token))
-            .header("content-type", "application/merge-patch+json")
-            .body(patch.to_string())?;
+            .header(
+                "content-type",
+                if method == "PATCH" { "application/merge-patch+json" } else { "application/json" },
+            )
+            .body(body.to_string())?;
         let (head, body) = connection.send_request(request).await?.into_parts();
         let body = String::from_utf8_lossy(&body.collect().await?.to_bytes()).into_owned();
         Ok(Reply {
-            request: format!("PATCH {path}"),
+            request: format!("{method} {path}"),
             code: head.status.as_u16(),
             headers: head.headers,
             body,

@@ -5,6 +5,7 @@ mod burst;
 mod components;
 mod crds;
 mod credentials;
+mod kube_proxy;
 mod kubelet;
 mod oidc;
 mod real_node;
@@ -100,6 +101,10 @@ impl Cluster {
     #[track_caller]
     pub fn oidc(&self) -> &OidcProvider {
         self.oidc.as_ref().expect("a cluster that was started with `oidc()`")
+    }
+
+    pub fn api_server_pid(&self) -> u32 {
+        self.api_server.lock().as_ref().expect("a running API server").id()
     }
 
     /// Kills the API server. What it stored is kept.

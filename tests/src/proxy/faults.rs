@@ -118,6 +118,7 @@ struct Rule {
 pub(super) struct Faults {
     rules: watch::Sender<Vec<Arc<Rule>>>,
     seen: Mutex<Vec<Call>>,
+    pub(super) bytes: std::sync::atomic::AtomicUsize,
 }
 
 impl Faults {

@@ -5,6 +5,7 @@ mod relay;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use hyper::server::conn::http1;
@@ -59,6 +60,11 @@ impl Proxy {
     /// How many such calls have arrived so far.
     pub fn count(&self, calls: &Calls) -> usize {
         self.times(calls).len()
+    }
+
+    /// The size of all answers and watch events so far.
+    pub fn bytes(&self) -> usize {
+        self.faults.bytes.load(Relaxed)
     }
 
     /// When each of them arrived.

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -78,6 +79,7 @@ impl Exchange {
 
     /// Delays, stalls or corrupts a whole answer or one event.
     async fn tamper(&self, text: Vec<u8>) -> Vec<u8> {
+        self.faults.bytes.fetch_add(text.len(), Relaxed);
         if let Some(delay) =
             self.strike(|fault| if let Fault::Delay(delay) = fault { Some(*delay) } else { None })
         {

@@ -29,9 +29,8 @@ pub(super) fn decide_eviction(
     cx: Context<'_>,
     judge: impl Fn(Subject<'_>) -> Decision,
 ) -> Decision {
-    let mut decision = Decision::default();
     if always_passes(caller, cx) {
-        return decision;
+        return Decision::default();
     }
     // The API server gives its own answer for a pod that is gone or is not the one meant.
     let decide = |pod: Option<&Pod>| match pod.filter(|pod| uid.is_none_or(|uid| uid == pod.meta.uid)) {
@@ -43,8 +42,8 @@ pub(super) fn decide_eviction(
     let source = if decide(cached).refusal().is_some() { cx.live_if_quick() } else { cx.live() };
     match source.facts.get::<Pod>(key) {
         Ok(pod) => decide(pod),
-        Err(_) if cached.is_some() => decide(cached),
         Err(unknown) => {
+            let mut decision = decide(cached);
             decision.report(Finding::could_not_check(format_args!("pod {key}"), &unknown));
             decision.attribute("eviction", Mode::Warn);
             decision

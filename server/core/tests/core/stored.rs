@@ -55,3 +55,16 @@ fn an_effective_hook_is_read_whole() {
         world.snapshot.settle(|facts| standing(set.view().unwrap(), world.context(facts))).unwrap().hook;
     assert_eq!(serde_json::to_string(&hook).unwrap(), EFFECTIVE_V1);
 }
+
+#[test]
+fn a_way_or_a_step_that_a_later_version_knows_is_not_damage() {
+    let later = HOLD_V1.replace("delete", "drain").replace("http", "replacement");
+    for (state, json, step) in [
+        ("PreparingDelete", later.clone(), WaitingFor::Delay),
+        ("DeleteRequested", later.replace("deadline", "other"), WaitingFor::Turn),
+    ] {
+        let read = hold(Some(state), Some(&json)).unwrap().unwrap();
+        assert_eq!((read.via, read.waiting_for), (Via::Other, step));
+        assert_eq!(read.deadline, Some("2030-01-01T12:04:00.25Z".parse().unwrap()));
+    }
+}

@@ -233,7 +233,10 @@ impl Simulation {
         };
         let decision = decide(self);
         let is_written = decision.effects.iter().all(|effect| self.apply(replica, effect, false));
-        if is_written { decision } else { decide(self) }.refusal().is_none()
+        let decision = if is_written { decision } else { decide(self) };
+        self.cluster.is_unchecked = decision.is_admitted_unchecked();
+        assert!(self.cluster.fails_reads || !self.cluster.is_unchecked, "{decision:#?}");
+        decision.refusal().is_none()
     }
 
     fn ask(&mut self, pod: &Pod, how: fn(&Value, &str) -> Value, user: &str) -> bool {

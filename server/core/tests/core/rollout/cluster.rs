@@ -88,6 +88,8 @@ pub(super) struct Cluster {
     /// A policy refuses writes to the labels and annotations of the pods on this many nodes.
     pub(super) frozen_nodes: usize,
     pub(super) fails_reads: bool,
+    /// The last review was admitted with a warning that its pod could not be read.
+    pub(super) is_unchecked: bool,
     /// A serving pod has gone with no hook since the leader's watch last caught up, so no cache could count it.
     pub(super) has_unseen_loss: bool,
 }
@@ -139,7 +141,7 @@ impl Cluster {
         let is_done = pod.state() == Some("ReadyToDelete") || pod.has_timed_out(self.seconds);
         // No leader has acted on the request for 30 s past `abandonAfter`.
         let is_forgotten = pod.deadline().is_some() && self.seconds - pod.waits_since >= 60;
-        let may_skip = !pod.has_begun() && (pod.was_refused || is_forgotten);
+        let may_skip = !pod.has_begun() && (pod.was_refused || is_forgotten || self.is_unchecked);
         assert!(
             !pod.is_running || is_done || may_skip || self.is_duplicate(&pod),
             "{pod:?} went before its hook: {self:#?}"

@@ -1,0 +1,137 @@
+//! A hold that waits costs next to nothing, and keeps no other from starting.
+
+use std::time::Duration;
+
+use holdfast_tests::kind::{DAEMON_SET, DISRUPTION_BUDGET, POD};
+use holdfast_tests::{Calls, Kind, Object, Scenario, Value, eventually, holds_for, json, require};
+
+use super::{count, start};
+
+const FROZEN: &str = "example.test/frozen";
+
+fn endless() -> Value {
+    json!({"delay": "30m", "timeout": "1h", "abandonAfter": "1h"})
+}
+
+/// Has a policy refuse the dry run of any eviction, unless the pod is this one.
+fn refuse_dry_runs(s: &Scenario, pod: &Object) {
+    let named = |kind| Object::new(Kind::new("admissionregistration.k8s.io/v1", kind), "frozen");
+    let rule =
+        json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["DELETE"]});
+    s.create(&named("ValidatingAdmissionPolicy").with(json!({"spec": {
+        "matchConstraints": {"resourceRules": [rule], "objectSelector": {"matchLabels": {FROZEN: "true"}}},
+        "validations": [{"expression": "!request.dryRun"}],
+    }})));
+    let binding = json!({"spec": {"policyName": "frozen", "validationActions": ["Deny"]}});
+    s.create(&named("ValidatingAdmissionPolicyBinding").with(binding));
+    eventually("the policy is in force", || s.dry_run().try_delete(pod).having(422));
+}
+
+/// Gives the pod a budget of its own that has no room.
+fn budget(s: &Scenario, pod: &Object) -> Object {
+    s.label(pod, "pod", pod.name());
+    let spec = json!({"minAvailable": 1, "selector": {"matchLabels": {"pod": pod.name()}}});
+    s.create(&Object::new(DISRUPTION_BUDGET, pod.name()).with(json!({"spec": spec})))
+}
+
+fn wait_for_steps(s: &Scenario, steps: &[&str], count: usize) {
+    eventually(&format!("{count} pods wait for {steps:?}"), || {
+        let waits = |pod: &&Object| {
+            let hold = pod.annotation("holdfast.dev/hold").unwrap_or_default();
+            steps.iter().any(|step| hold.contains(&format!(r#""waitingFor":"{step}""#)))
+        };
+        let waiting = s.list(POD, "holdfast.dev/state").iter().filter(waits).count();
+        require(waiting == count, waiting)
+    });
+}
+
+/// Waits out the writes and Events that follow a burst of holds.
+fn wait_until_quiet(s: &Scenario) {
+    eventually("Holdfast has nothing left to record", || {
+        let writes = || count(s, &Calls::to("/events")) + count(s, &Calls::to("/pods/").method("PATCH"));
+        let before = writes();
+        holds_for(Duration::from_secs(2), "time passes", || Ok(()));
+        require(writes() == before, "it writes")
+    });
+}
+
+#[test]
+fn the_last_of_70_blocked_pods_starts_as_soon_as_it_is_free() {
+    let (_machine, s) = start(Scenario::private());
+    let dry_runs = || count(&s, &Calls::to("/eviction")) + count(&s, &Calls::to("/pods/").method("DELETE"));
+    for step in ["disruptionBudget", "dryRun"] {
+        let s = s.sibling();
+        let pods = s.run_hooked(70, endless(), json!({})).1;
+        if step == "dryRun" {
+            pods.iter().for_each(|pod| _ = s.label(pod, FROZEN, "true"));
+            refuse_dry_runs(&s, &pods[0]);
+            pods.iter().for_each(|pod| _ = s.try_delete(pod).refused(429));
+        } else {
+            for pod in &pods {
+                s.wait_until(&budget(&s, pod), "has counted", |it| it["status"]["currentHealthy"] == 1);
+                s.try_evict(pod).refused(429);
+            }
+        }
+        wait_for_steps(&s, &[step], 70);
+        wait_until_quiet(&s);
+        let before = dry_runs();
+
+        match step {
+            "dryRun" => _ = s.label(&pods[69], FROZEN, None),
+            _ => s.delete(&Object::new(DISRUPTION_BUDGET, pods[69].name())),
+        }
+
+        s.wait_until(&pods[69], "has started", |pod| {
+            pod.label("holdfast.dev/state") == Some("PreparingDelete")
+        });
+        // Its own, and at most one of those that are repeated every 3 s.
+        assert!(dry_runs() - before <= 2, "it waited behind {} dry runs", dry_runs() - before);
+    }
+}
+
+#[test]
+fn seventy_daemon_sets_with_a_blocked_pod_each_cost_under_two_requests_a_second() {
+    let (_machine, s) = start(Scenario::private());
+    s.add_nodes(1);
+    let sets: Vec<_> =
+        (0..70).map(|number| s.create(&s.hooked(&format!("agent-{number}"), endless()))).collect();
+    let pods: Vec<_> = sets.iter().map(|set| s.wait_for_pods(set, 1).remove(0)).collect();
+    let (by_budget, by_policy) = pods.split_at(35);
+    by_policy.iter().for_each(|pod| _ = s.label(pod, FROZEN, "true"));
+    refuse_dry_runs(&s, &by_policy[0]);
+    by_policy.iter().for_each(|pod| _ = s.try_delete(pod).refused(429));
+    for pod in by_budget {
+        budget(&s, pod);
+        s.try_evict(pod).refused(429);
+    }
+    wait_for_steps(&s, &["disruptionBudget", "dryRun"], 70);
+    wait_until_quiet(&s);
+    assert_eq!(s.list(DAEMON_SET, "").len(), 70);
+
+    // Everything counts, the Lease and the watches too. A slow machine can only lower the rate.
+    let (before, began) = (count(&s, &Calls::all()), std::time::Instant::now());
+    holds_for(Duration::from_secs(60), "time passes", || Ok(()));
+
+    let rate = (count(&s, &Calls::all()) - before) as f64 / began.elapsed().as_secs_f64();
+    println!("{rate:.2} requests a second");
+    assert!(rate < 2.0, "{rate}");
+}
+
+#[test]
+fn three_hundred_hooks_start_and_wait_for_their_dependents_with_no_read() {
+    let (_machine, s) = start(Scenario::private());
+    let (pods, clients) = s.run_hooked_with_dependents(300);
+
+    s.evict_at_once(&pods).iter().for_each(|reply| _ = reply.refused(429));
+
+    wait_for_steps(&s, &["dependents"], 300);
+    wait_until_quiet(&s);
+    let reads = || count(&s, &Calls::to("/pods?").containing("client").reads());
+    let before = reads();
+    holds_for(Duration::from_secs(6), "no dependents are listed", || {
+        require(reads() == before, reads() - before)
+    });
+    s.delete(&clients);
+    wait_for_steps(&s, &["caller"], 300);
+    assert_eq!(reads(), before);
+}
