@@ -24,7 +24,7 @@ fn refuse_dry_runs(s: &Scenario, pod: &Object) {
     }})));
     let binding = json!({"spec": {"policyName": "frozen", "validationActions": ["Deny"]}});
     s.create(&named("ValidatingAdmissionPolicyBinding").with(binding));
-    eventually("the policy is in force", || s.dry_run().try_delete(pod).having(422));
+    eventually("the policy is in force", || s.dry_run().try_delete(pod).having(422)).refused(422);
 }
 
 /// Gives the pod a budget of its own that has no room.

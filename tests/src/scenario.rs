@@ -10,7 +10,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use crate::kind::{CLUSTER_ROLE, CLUSTER_ROLE_BINDING, NAMESPACE};
 use crate::sandbox::unique;
 use crate::wait::block_on;
-use crate::{Cluster, Holdfast, Object, Recorder, User, Write, cluster, eventually, release, require};
+use crate::{Cluster, Holdfast, Object, User, Write, cluster, eventually, release, require};
 
 static SHARED: LazyLock<(Arc<Cluster>, Arc<Holdfast>)> = LazyLock::new(|| Setup::default().boot());
 /// Each takes over half a gigabyte.
@@ -108,11 +108,6 @@ impl Scenario {
             });
         }
         self.acting_as(&name, &[])
-    }
-
-    /// Starts to record every change to the namespace's pods.
-    pub fn record_pods(&self) -> Recorder {
-        Recorder::start(&self.admin)
     }
 
     /// Every write so far to what is in the namespace or is named after it, oldest first.

@@ -8,7 +8,7 @@ use crate::api::{Api, escaped};
 use crate::cluster::kubeconfig;
 use crate::kind::{EVENT, POD};
 use crate::wait::block_on;
-use crate::{Cluster, Command, Kind, Object, Outcome, Reply, Tool, eventually, require};
+use crate::{Cluster, Command, Kind, Object, Outcome, Recorder, Reply, Tool, eventually, require};
 
 /// An identity with a default namespace. A `try_` method returns the answer; the others expect success.
 #[derive(Clone)]
@@ -213,6 +213,11 @@ impl User {
     pub fn assert_alive(&self, object: &Object) {
         let stored = self.get(object);
         assert!(stored.uid() == object.uid() && !stored.is_terminating(), "{object} was removed: {stored:?}");
+    }
+
+    /// Starts to record every change to the namespace's pods.
+    pub fn record_pods(&self) -> Recorder {
+        Recorder::start(self)
     }
 
     /// The path of a kubeconfig for this user.

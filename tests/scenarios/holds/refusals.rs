@@ -41,7 +41,7 @@ fn a_hook_whose_end_cannot_be_recorded_keeps_no_pod_and_none_out_of_service_past
     let held: Vec<_> = pods.iter().map(|pod| wait_for_step(&s, pod, "handlers")).collect();
     refuse_pod_updates(&s, &pods[0]);
 
-    eventually("the deletion is admitted", || s.try_delete(&pods[0]).having(200));
+    eventually("the deletion is admitted", || s.try_delete(&pods[0]).having(200)).admitted();
 
     assert!(Timestamp::now() >= time(&held[0], "deadline"), "it went before its deadline");
     s.wait_until(&pods[1], "is Ready again", Object::is_ready);

@@ -23,11 +23,13 @@ fn a_failed_lookup_admits_the_change_and_says_so(s: &Scenario) {
     let unchecked = || s.holdfast().metric("holdfast_admitted_unchecked_total", &[("subject", "Node")]);
 
     // A pod that is known to be protected needs no look-up.
-    eventually("the pod is known", || try_relabel(&s.dry_run(), &node, json!({"disk": null})).having(403));
+    eventually("the pod is known", || try_relabel(&s.dry_run(), &node, json!({"disk": null})).having(403))
+        .saying(DOOMED);
     s.label(&pod, "holdfast.dev/protect", None);
     eventually("the pod is forgotten", || {
         try_relabel(&s.dry_run(), &node, json!({"disk": null})).having(200)
-    });
+    })
+    .admitted();
     let hits = failing.hits();
     assert_eq!(unchecked(), 0.0);
     try_relabel(s, &node, json!({"disk": null})).admitted().warning("[LookupFailed]");

@@ -56,7 +56,8 @@ pub(super) fn last_effective(meta: &Meta) -> Option<Hook> {
 pub(super) fn would_be_held(pods: fmt::Arguments<'_>, hook: &Hook) -> Finding {
     let hook = serde_json::to_string(hook).unwrap_or_default();
     let message = format!("{pods} would be held for this hook: {}", crate::text::one_line(&hook, 1024));
-    Finding::warning(Code::PodHeld, message).remedy("Hooks run only when both mode and preDelete.mode are enforce")
+    Finding::warning(Code::PodHeld, message)
+        .remedy("Hooks run only when both mode and preDelete.mode are enforce")
 }
 
 fn unknown_profile(meta: &Meta, name: &str, config: &PreDelete) -> Finding {

@@ -103,7 +103,7 @@ impl<'a> From<&'a DaemonSet> for Workload<'a> {
             resource: set.resource,
             meta: &set.meta,
             selector: &set.selector,
-            pod_labels: &set.pod_labels,
+            pod_labels: set.pod_template.labels(),
             ports: &set.ports,
             pod_count: set.scheduled,
             is_observed: set.is_observed,

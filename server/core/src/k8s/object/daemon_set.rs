@@ -22,7 +22,6 @@ pub struct DaemonSet {
     pub selector: Selector,
     /// The template's. The controller overwrites a pod's own affinity with its node's name.
     pub placement: Placement,
-    pub pod_labels: Labels,
     pub ports: Ports,
     pub strategy: Strategy,
     pub min_ready: Duration,
@@ -104,7 +103,6 @@ impl DaemonSet {
             meta: metadata,
             selector: spec.selector,
             placement: Placement::new(pod.node_selector, pod.affinity),
-            pod_labels: spec.template.metadata.labels,
             ports: Ports::of(pod.containers, pod.init_containers),
             strategy: spec.update_strategy.resolve(status.desired_number_scheduled),
             min_ready: Duration::from_secs(spec.min_ready_seconds.try_into().unwrap_or(0)),
@@ -151,12 +149,6 @@ struct Spec {
 struct Template {
     metadata: TemplateMeta,
     spec: PodSpec,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct TemplateMeta {
-    labels: Labels,
 }
 
 #[derive(Default, Deserialize)]

@@ -5,13 +5,18 @@ use serde::{Deserialize, Deserializer};
 use super::{Annotations, Meta, Resource};
 use crate::k8s::labels::Labels;
 
-/// A template's labels and annotations. They are kept only if one of them is Holdfast's.
+/// A template's labels and annotations.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct TemplateMeta(Option<Box<Meta>>);
+pub(crate) struct TemplateMeta(Box<Meta>);
 
 impl TemplateMeta {
+    /// `None` unless one of them is Holdfast's.
     pub(crate) fn get(&self) -> Option<&Meta> {
-        self.0.as_deref()
+        self.0.has_holdfast_keys().then_some(&self.0)
+    }
+
+    pub(crate) fn labels(&self) -> &Labels {
+        &self.0.labels
     }
 }
 
@@ -24,8 +29,7 @@ impl<'de> Deserialize<'de> for TemplateMeta {
             annotations: Option<Annotations>,
         }
         let Metadata { labels, annotations } = Metadata::deserialize(from)?;
-        let meta = Meta { labels, annotations, ..Meta::default() };
-        Ok(Self(meta.has_holdfast_keys().then(|| Box::new(meta))))
+        Ok(Self(Box::new(Meta { labels, annotations, ..Meta::default() })))
     }
 }
 
