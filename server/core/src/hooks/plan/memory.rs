@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use compact_str::CompactString;
 use jiff::Timestamp;
 
+use crate::config::Hook;
 use crate::hooks::steps::CallId;
 use crate::k8s::object::Pod;
 use crate::text::Duration;
@@ -46,8 +47,10 @@ impl Memory {
         planned.min_by_key(|dry_run| dry_run.next).into_iter().for_each(|first| first.next = None);
     }
 
-    pub(super) fn has_failed_for_long(&self, now: Timestamp) -> bool {
-        self.failing_since.is_some_and(|since| since + LONGEST_FAILURE <= now)
+    pub(super) fn has_failed_for_long(&self, hook: &Hook, now: Timestamp) -> bool {
+        // Otherwise each request could be abandoned first, again and again.
+        let half_its_wait = Duration::from_secs(std::time::Duration::from(hook.abandon_after).as_secs() / 2);
+        self.failing_since.is_some_and(|since| since + LONGEST_FAILURE.min(half_its_wait) < now)
     }
 
     /// Why the removal of this very version of `pod` was refused, unless it is time to ask again.

@@ -144,7 +144,7 @@ fn dry_run<'a>(
 
 impl<'a> Starts<'a, '_, '_> {
     fn consider(&mut self, request: &Request<'a>) {
-        let skips_failed_checks = self.pass.plan.memory.has_failed_for_long(self.pass.cx.now);
+        let skips_failed_checks = self.pass.plan.memory.has_failed_for_long(self.pass.hook, self.pass.cx.now);
         let mut is_checked = true;
         for check in CHECKS {
             let verdict = check(request, self);

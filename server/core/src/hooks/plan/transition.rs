@@ -143,7 +143,7 @@ fn wanted(pod: &Pod, hold: &Hold, may_delete: bool, pass: &mut Pass<'_, '_>) -> 
         Some(Some(reason)) => Wanted::Yes(Some(reason)),
         Some(None) => Wanted::No("the DaemonSet controller no longer wants this pod gone".into()),
         // The hook runs on the controller's word, and then its own deletion is admitted.
-        None if !may_delete && pass.plan.memory.has_failed_for_long(pass.cx.now) => {
+        None if !may_delete && pass.plan.memory.has_failed_for_long(pass.hook, pass.cx.now) => {
             Wanted::Yes(Some(RemovalReason::Rollout))
         }
         None => Wanted::CannotTell,
