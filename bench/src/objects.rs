@@ -1,7 +1,7 @@
 //! Objects with the bulk that an API server gives them: defaults, status and managed fields.
 
 use holdfast_core::config::Config;
-use holdfast_core::names::{EFFECTIVE, HOOKED, IN_SERVICE, PRE_DELETE};
+use holdfast_core::k8s::names::{EFFECTIVE, HOOKED, IN_SERVICE, PRE_DELETE};
 use serde_json::{Map, Value, json};
 
 pub const NAMESPACE: &str = "default";

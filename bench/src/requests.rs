@@ -5,8 +5,8 @@ use std::{fmt, fs};
 
 use anyhow::{Context, bail, ensure};
 use bytes::Bytes;
-use holdfast_core::names::PROTECT;
-use holdfast_core::review::Verdict;
+use holdfast_core::admission::Verdict;
+use holdfast_core::k8s::names::PROTECT;
 use holdfast_tests::Object;
 use serde_json::{Value, json};
 

@@ -23,7 +23,7 @@ enum Disruption {
 }
 
 fn main() {
-    let duration: holdfast_core::duration::Duration = setting("HOLDFAST_SOAK_DURATION", "15m");
+    let duration: holdfast_core::text::Duration = setting("HOLDFAST_SOAK_DURATION", "15m");
     let seed: u64 = setting("HOLDFAST_SOAK_SEED", "1");
     // Failing open, a review that gets no answer would pass for a wrong verdict.
     let closed = json!({"failurePolicy": "Fail"});

@@ -3,12 +3,12 @@
 use std::sync::LazyLock;
 
 use holdfast_bench::{objects, requests};
+use holdfast_core::admission::{Review, Route, Verdict};
 use holdfast_core::config::Config;
-use holdfast_core::context::{Context, Identity};
-use holdfast_core::decision::Decision;
+use holdfast_core::engine::Decision;
+use holdfast_core::engine::{Context, Identity};
 use holdfast_core::facts::Snapshot;
-use holdfast_core::object::{Object, Resource};
-use holdfast_core::review::{Review, Route, Verdict};
+use holdfast_core::k8s::object::{Object, Resource};
 
 static CLUSTER: LazyLock<(Snapshot, Config, Identity)> = LazyLock::new(|| {
     let mut snapshot = Snapshot::default();
@@ -67,7 +67,7 @@ mod review {
 #[divan::bench_group(min_time = 1)]
 mod growth {
     use divan::{Bencher, black_box};
-    use holdfast_core::object::{Node, Pod};
+    use holdfast_core::k8s::object::{Node, Pod};
     use serde_json::{Value, json};
 
     use super::{Snapshot, Verdict, decided, objects, parsed, requests};

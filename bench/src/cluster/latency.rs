@@ -1,7 +1,7 @@
 //! What a user feels: the requests that kubectl sends, with and without Holdfast.
 
 use holdfast_bench::{objects, requests};
-use holdfast_core::names::PRE_DELETE;
+use holdfast_core::k8s::names::PRE_DELETE;
 use holdfast_tests::kind::DAEMON_SET;
 use holdfast_tests::{Object, Reply, Scenario, User, json};
 

@@ -8,7 +8,7 @@ use anyhow::{Context, ensure};
 use bytes::Bytes;
 use futures::future::try_join_all;
 use holdfast_bench::requests::Case;
-use holdfast_core::review::Verdict;
+use holdfast_core::admission::Verdict;
 use http::{HeaderValue, Request, Uri, header};
 use http_body_util::{BodyExt, Full};
 use hyper::client::conn::http1::{self, SendRequest};

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use holdfast_bench::requests::{self, Case};
-use holdfast_core::review::Verdict;
+use holdfast_core::admission::Verdict;
 
 use self::load::{Run, Webhook};
 use crate::report::{Limit, Table, Targets, median};

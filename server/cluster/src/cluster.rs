@@ -23,7 +23,7 @@ const QUICK_SHARE: u32 = 8;
 const REQUESTS_AT_ONCE: usize = 64;
 const CHANGES_QUEUED: usize = 1024;
 
-/// What a watch has changed in the cache.
+/// What a watch has changed in the cache. With neither version, it has listed again.
 #[derive(Clone, Debug)]
 pub(crate) struct Change {
     pub(crate) feed: WatchKind,

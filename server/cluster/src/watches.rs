@@ -55,6 +55,7 @@ impl Cluster {
             WatchEvent::ListEnded => {
                 let gone = self.cache.write()[kind].finish_relist();
                 gone.into_iter().for_each(|old| self.announce(kind, Some(old), None));
+                self.announce(kind, None, None);
             }
             WatchEvent::Applied(object) => self.put(kind, object),
             WatchEvent::Deleted(object) => {

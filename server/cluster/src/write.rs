@@ -158,8 +158,7 @@ fn requests(write: &Write) -> Vec<Request<'_>> {
         Write::Patch(edits) => vec![Request::Patch(edits)],
         Write::EditPod(edit) => {
             let gate = edit.in_service.map(Request::Gate);
-            let marks =
-                (!edit.labels.is_empty() || !edit.annotations.is_empty()).then_some(Request::Marks(edit));
+            let marks = (!edit.is_only_the_gate()).then_some(Request::Marks(edit));
             match (marks, edit.in_service) {
                 (Some(marks), Some(in_service)) if !edit.gate_goes_first() => {
                     vec![marks, Request::GateAfterMarks(in_service)]

@@ -7,7 +7,6 @@ use anyhow::{Context, bail};
 use holdfast_core::engine::{Code, Subject};
 use holdfast_core::facts::{Query, WatchKind};
 use holdfast_core::k8s::object::{Key, Malformed, Object, Resource};
-use holdfast_core::rules;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
@@ -130,7 +129,9 @@ impl Report {
         };
         let page: Vec<_> = page.iter().filter(|object| counts(object)).collect();
         let decisions: Vec<_> = session
-            .settle(|cx| page.iter().map(|object| rules::decide(Subject::Existing(object), cx)).collect())
+            .settle(|cx| {
+                page.iter().map(|object| holdfast_core::decide(Subject::Existing(object), cx)).collect()
+            })
             .await;
         for (object, decision) in page.iter().zip(decisions) {
             let key = object.meta().key(resource);

@@ -6,7 +6,7 @@ use std::{env, fs};
 
 use clap::{Arg, Command, CommandFactory};
 use holdfast::cli::Cli;
-use holdfast_core::code::Code;
+use holdfast_core::engine::Code;
 use strum::{EnumMessage, IntoEnumIterator};
 
 /// What stands above this line in a page is kept by hand.

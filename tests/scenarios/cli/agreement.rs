@@ -1,6 +1,6 @@
 //! The same request goes to the webhook, as a dry run, and to the command line, with the cluster and with a dump of it.
 
-use holdfast_core::code::Code;
+use holdfast_core::engine::Code;
 use holdfast_tests::kind::{
     DAEMON_SET, IMAGE_PRE_PULL_JOB, IMAGE_PULL_JOB, KRUISE_DAEMON_SET, KRUISE_JOBS, KUBEEDGE_JOBS, WORKFLOW,
     WORKFLOW_TASK_SET,

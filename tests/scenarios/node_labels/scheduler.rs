@@ -1,7 +1,7 @@
 //! Holdfast's matcher against the real scheduler.
 
 use fastrand::Rng;
-use holdfast_core::object::{self as core, Resource};
+use holdfast_core::k8s::object::{self as core, Resource};
 use holdfast_tests::kind::POD;
 use holdfast_tests::{Object, Scenario, Value, eventually, json, require};
 

@@ -27,6 +27,8 @@ const READ_TIMEOUT: Duration = Duration::from_secs(12);
 /// A pass that has written for this long leaves the rest to the next, so that adopting thousands of
 /// pods holds up no deadline.
 const WRITING_TIME: Duration = Duration::from_secs(2);
+/// The shortest pause after a pass that failed, however much work it has left.
+const AFTER_FAILURE: Duration = Duration::from_millis(500);
 /// Between two repeated dry runs, for all holds together.
 const DRY_RUN_PACE: Duration = Duration::from_secs(3);
 /// For a list that cannot be watched.
@@ -85,6 +87,8 @@ impl Queue {
         if retry.is_none() {
             self.failing.remove(&unit);
         }
+        let recheck =
+            recheck.map(|time| if has_failed { time.max(Instant::now() + AFTER_FAILURE) } else { time });
         for time in retry.into_iter().chain(recheck) {
             self.schedule([unit.clone()], time);
         }

@@ -27,6 +27,10 @@ pub(super) async fn run(replica: &Replica) {
             Ok(Change { feed: WatchKind::HookedPods, old: Some(old), new: Some(new) }) => {
                 (new.meta().is_terminating() && !old.meta().is_terminating()).then_some(new)
             }
+            // It went while the watch was down. Only the leader's cache is sure to show how far its hook had come.
+            Ok(Change { feed: WatchKind::HookedPods, old: Some(old), new: None }) => {
+                (replica.is_leading() && !old.meta().is_terminating()).then_some(old)
+            }
             Ok(_) => None,
             Err(error) => {
                 warn!(%error, "changes were missed, so a skipped hook may not be reported");

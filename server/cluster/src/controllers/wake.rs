@@ -3,19 +3,30 @@
 use std::collections::BTreeSet;
 
 use holdfast_core::facts::{Cache, WatchKind};
+use holdfast_core::hooks::hold::{Hold, WaitingFor};
 use holdfast_core::hooks::unit_of;
 use holdfast_core::k8s::names::{PRE_DELETE, STATE};
 use holdfast_core::k8s::object::{Key, Node, Object, Pod, Resource};
+use jiff::Timestamp;
 
 use crate::cluster::Change;
 
 pub(super) fn concerned(Change { feed, old, new }: &Change, cache: &Cache) -> BTreeSet<Key> {
     let versions = || old.iter().chain(new).map(AsRef::as_ref);
     let Some(meta) = versions().next().map(Object::meta) else {
-        return BTreeSet::new();
+        // The new list may have taken the place of the events for the leader's own writes.
+        return all(cache, None);
     };
     match feed {
-        WatchKind::HookedPods => versions().filter_map(Object::view).map(unit_of).collect(),
+        WatchKind::HookedPods => {
+            // One PodDisruptionBudget can cover several workloads, and its status knows nothing of hooks.
+            let has_ended = old.iter().any(|old| old.meta().label(STATE).is_some())
+                && new.iter().all(|new| new.meta().label(STATE).is_none());
+            let waits_for_budget = |pod: &&Pod| matches!(Hold::read(pod, Timestamp::now()), Ok(Some(hold)) if hold.waiting_for == WaitingFor::DisruptionBudget);
+            let beside =
+                has_ended.then(|| hooked_pods(cache, Some(&meta.namespace)).filter(waits_for_budget));
+            versions().filter_map(Object::view).chain(beside.into_iter().flatten()).map(unit_of).collect()
+        }
         WatchKind::DaemonSets | WatchKind::KruiseDaemonSets => [meta.key(feed.resource())].into(),
         WatchKind::Namespaces if versions().any(|namespace| namespace.meta().label(PRE_DELETE).is_some()) => {
             all(cache, Some(&meta.name))

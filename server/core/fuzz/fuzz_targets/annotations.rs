@@ -1,10 +1,9 @@
 //! Any text in any of Holdfast's annotations is read, or reported in one line.
 #![no_main]
 
-use holdfast_core::names::*;
-use holdfast_core::object::{Object, Resource};
-use holdfast_core::rules;
-use holdfast_core::subject::Subject;
+use holdfast_core::engine::Subject;
+use holdfast_core::k8s::names::*;
+use holdfast_core::k8s::object::{Object, Resource};
 use holdfast_fuzz::{assert_one_line, settle};
 use serde_json::json;
 
@@ -15,7 +14,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         json!({"metadata": {"name": "a", "namespace": "a", "labels": labels, "annotations": annotations}});
     for resource in [Resource::Pod, Resource::DaemonSet] {
         let object = Object::from_json(resource, &json.to_string());
-        let decision = settle(|cx| rules::decide(Subject::Existing(&object), cx));
+        let decision = settle(|cx| holdfast_core::decide(Subject::Existing(&object), cx));
         decision.findings.iter().for_each(|finding| assert_one_line(finding));
     }
 });

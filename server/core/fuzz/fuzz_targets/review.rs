@@ -1,7 +1,7 @@
 //! Any body is turned away in one line, or gets an answer that is JSON and has its uid.
 #![no_main]
 
-use holdfast_core::review::{Review, Route};
+use holdfast_core::admission::{Review, Route};
 use holdfast_fuzz::{assert_one_line, settle};
 
 libfuzzer_sys::fuzz_target!(|body: &[u8]| {

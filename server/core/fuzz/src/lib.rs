@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use holdfast_core::config::Config;
-use holdfast_core::context::{Context, Identity};
+use holdfast_core::engine::{Context, Identity};
 use holdfast_core::facts::Snapshot;
 use jiff::Timestamp;
 

@@ -57,6 +57,10 @@ pub struct PodEdit {
 }
 
 impl PodEdit {
+    pub fn is_only_the_gate(&self) -> bool {
+        self.labels.is_empty() && self.annotations.is_empty()
+    }
+
     /// The gate takes a request of its own, and follows the marks, from which the leader would restore it.
     /// It goes first only if the label goes: a crash in between must not leave a pod closed and unwatched.
     pub fn gate_goes_first(&self) -> bool {

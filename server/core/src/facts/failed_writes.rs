@@ -39,4 +39,11 @@ impl FailedWrites {
     pub(super) fn get(&self, uid: &str, now: Timestamp) -> Option<&FailedWrite> {
         self.0.get(uid).filter(|failure| now < failure.last + COUNTS_FOR)
     }
+
+    /// One that has gone on for `length`. It counts for longer, as a caller that backs off comes too late for `get`.
+    pub(super) fn lasting(&self, uid: &str, length: Duration, now: Timestamp) -> Option<&FailedWrite> {
+        self.0
+            .get(uid)
+            .filter(|failure| failure.since + length <= failure.last && now < failure.last + KEPT_FOR)
+    }
 }

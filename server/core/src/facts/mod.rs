@@ -28,6 +28,7 @@ pub use self::manifest::{complete_manifest, read_manifest};
 pub use self::need::{Answer, Answers, Need, Query, Unknown};
 pub use self::snapshot::Snapshot;
 use crate::k8s::object::{Key, Malformed, Object, Pod, View};
+use crate::text::Duration;
 
 /// Found (`Ok(Some)`), missing (`Ok(None)`) or unknown (`Err`).
 pub type Lookup<'a, V> = Result<Option<&'a V>, Unknown>;
@@ -150,6 +151,16 @@ impl<'a> Facts<'a> {
     /// How this replica's writes to `pod` have been failing, if they have.
     pub(crate) fn failed_write(self, pod: &Pod, now: Timestamp) -> Option<&'a FailedWrite> {
         self.cache.failed_writes.get(&pod.meta.uid, now)
+    }
+
+    /// The same, if they have been failing for at least `length`, though not just now.
+    pub(crate) fn lasting_failed_write(
+        self,
+        pod: &Pod,
+        length: Duration,
+        now: Timestamp,
+    ) -> Option<&'a FailedWrite> {
+        self.cache.failed_writes.lasting(&pod.meta.uid, length, now)
     }
 
     fn views<V: View>(self, query: Query, need: fn(Query) -> Need) -> Result<Vec<&'a V>, Unknown> {

@@ -64,8 +64,10 @@ pub(super) fn probe(pod: &Pod) -> Effect {
 /// The finding, if the pod's marks cannot be written and so it must not be held. A write that fails, and is
 /// not refused, gets as long as the hook would have had.
 pub(super) fn not_recorded(pod: &Pod, hook: &Hook, cx: Context<'_>) -> Option<Finding> {
-    let failure = cx.facts.failed_write(pod, cx.now).filter(|_| hook.on_timeout == OnTimeout::Proceed)?;
-    (failure.is_refusal || failure.since + hook.timeout <= cx.now).then(|| {
+    let recent = cx.facts.failed_write(pod, cx.now);
+    let recent = recent.filter(|failure| failure.is_refusal || failure.since + hook.timeout <= cx.now);
+    let failure = recent.or_else(|| cx.facts.lasting_failed_write(pod, hook.timeout, cx.now))?;
+    (hook.on_timeout == OnTimeout::Proceed).then(|| {
         let message = format!(
             "pod {} may go with its preDelete hook not run, as its hold cannot be recorded: {}",
             pod.key(),

@@ -9,7 +9,7 @@ use crate::engine::{Code, Context, Finding};
 use crate::k8s::names::HOOKED;
 use crate::k8s::object::{Pod, Target};
 
-/// What to record on the workload of a pod that has just begun to terminate. Clean-up and overrides get nothing.
+/// What to record on the workload of a pod that is going or has gone. Clean-up and overrides get nothing.
 pub fn skipped(pod: &Pod, cx: Context<'_>) -> Option<(Target, Finding)> {
     if pod.meta.label(HOOKED) != Some("true")
         || !pod.has_run
@@ -23,6 +23,11 @@ pub fn skipped(pod: &Pod, cx: Context<'_>) -> Option<(Target, Finding)> {
         _ if hold::has_begun(pod) => "cut short",
         _ => "not run",
     };
+    // A pod also leaves the cache when it loses its label.
+    let is_same = |live: &Pod| live.meta.uid == pod.meta.uid;
+    if !pod.meta.is_terminating() && cx.facts.live().get(&pod.key()).ok()?.is_some_and(is_same) {
+        return None;
+    }
     // Live, since a workload, a namespace or a node goes only a moment before its pods do.
     let cx = cx.live_if_quick();
     let workload = Workload::of(pod, cx).ok()??;

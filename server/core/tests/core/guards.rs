@@ -1,6 +1,6 @@
 use holdfast_core::ALL;
 use holdfast_core::engine::{Rule, decide_by};
-use holdfast_core::names::{PROTECT, PROTECT_UNTIL};
+use holdfast_core::k8s::names::{PROTECT, PROTECT_UNTIL};
 use serde_json::{Value, json};
 
 use crate::world::{

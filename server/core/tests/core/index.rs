@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use holdfast_core::facts::Index;
-use holdfast_core::object::{Key, Object, Resource};
+use holdfast_core::k8s::object::{Key, Object, Resource};
 use serde_json::json;
 
 fn version(key: &Key, version: u32) -> Arc<Object> {

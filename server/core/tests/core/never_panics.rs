@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
-use holdfast_core::object::Resource;
-use holdfast_core::review::{Review, Route};
-use holdfast_core::rules::{self, pre_delete};
-use holdfast_core::subject::Subject;
+use holdfast_core::admission::{Review, Route};
+use holdfast_core::engine::Subject;
+use holdfast_core::k8s::object::Resource;
+use holdfast_core::rules::pre_delete;
 use serde_json::{Value, json};
 
 use crate::world::{CONTROLLER, World, create, delete, evict, node, object, owned_by, pod, read, update};
@@ -135,10 +135,10 @@ fn no_input_makes_the_core_panic_or_breaks_a_line() {
         findings.extend(
             world
                 .snapshot
-                .settle(|facts| rules::decide(Subject::Existing(&object), world.context(facts)))
+                .settle(|facts| holdfast_core::decide(Subject::Existing(&object), world.context(facts)))
                 .findings,
         );
-        let unit = holdfast_core::object::Key::new(Resource::DaemonSet, "apps", "agent");
+        let unit = holdfast_core::k8s::object::Key::new(Resource::DaemonSet, "apps", "agent");
         let plan =
             world.snapshot.settle(|facts| pre_delete::plan(&unit, &BTreeSet::new(), world.context(facts)));
         findings.extend(plan.effects.into_iter().filter_map(|effect| effect.event));

@@ -1,5 +1,5 @@
 use base64::Engine;
-use holdfast_core::review::{Review, Route};
+use holdfast_core::admission::{Review, Route};
 use serde_json::{Value, json};
 
 use crate::world::{World, create, delete, evict, merged, node, object, owned_by, parse, pod};

@@ -1,11 +1,11 @@
 //! A cluster made of JSON values, and reviews to put to it.
 
+use holdfast_core::admission::{Review, Route};
 use holdfast_core::config::Config;
-use holdfast_core::context::{Context, Identity};
-use holdfast_core::decision::Decision;
+use holdfast_core::engine::Decision;
+use holdfast_core::engine::{Context, Identity};
 use holdfast_core::facts::{Answer, Answers, Facts, Snapshot, Unknown, consult};
-use holdfast_core::object::{Object, Resource};
-use holdfast_core::review::{Review, Route};
+use holdfast_core::k8s::object::{Object, Resource};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -78,7 +78,7 @@ pub(crate) fn parse(review: &Value) -> Review {
 
 /// `Code` for a warning and `Code!` for a refusal, in order.
 pub(crate) fn codes(decision: &Decision) -> String {
-    let marked = |finding: &holdfast_core::finding::Finding| {
+    let marked = |finding: &holdfast_core::engine::Finding| {
         format!("{}{}", finding.code, if finding.refuses().is_some() { "!" } else { "" })
     };
     decision.findings.iter().map(marked).collect::<Vec<_>>().join(" ")

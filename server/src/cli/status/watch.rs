@@ -8,8 +8,8 @@ use anyhow::Context as _;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use holdfast_cluster::client::{ApiClient, WatchEvent};
 use holdfast_core::facts::Query;
-use holdfast_core::object::{Key, Object, Pod, Resource};
-use holdfast_core::status::{Entry, Roll};
+use holdfast_core::k8s::object::{Key, Object, Pod, Resource};
+use holdfast_core::reports::status::{Entry, HeldPodList};
 use jiff::Timestamp;
 use strum::IntoEnumIterator;
 
@@ -24,16 +24,16 @@ const RELEASED: &str = "Released";
 const RECHECK: Duration = Duration::from_secs(5);
 
 enum Update {
-    Listed(Roll, Vec<Arc<Object>>),
-    Applied(Roll, Object),
-    Deleted(Roll, Object),
+    Listed(HeldPodList, Vec<Arc<Object>>),
+    Applied(HeldPodList, Object),
+    Deleted(HeldPodList, Object),
 }
 
-/// The pods on each roll, and the entry that was last printed for each.
+/// The pods on each list, and the entry that was last printed for each.
 #[derive(Default)]
 struct Board {
-    pods: BTreeMap<(Roll, Key), Arc<Object>>,
-    shown: BTreeMap<(Roll, Key), Entry>,
+    pods: BTreeMap<(HeldPodList, Key), Arc<Object>>,
+    shown: BTreeMap<(HeldPodList, Key), Entry>,
 }
 
 pub(super) async fn run(
@@ -44,8 +44,8 @@ pub(super) async fn run(
 ) -> anyhow::Result<Exit> {
     let mut watches = stream::SelectAll::new();
     let (mut board, mut changed) = (Board::default(), Vec::new());
-    for roll in Roll::iter() {
-        let mut updates = updates(api, roll, scope.narrow(roll.query())).boxed();
+    for list in HeldPodList::iter() {
+        let mut updates = updates(api, list, scope.narrow(list.query())).boxed();
         if let Some(listed) = updates.try_next().await? {
             changed.extend(board.update(session, listed).await);
         }
@@ -75,48 +75,48 @@ impl Board {
     /// Returns the entries that have changed.
     async fn update(&mut self, session: &Session, update: Update) -> Vec<Entry> {
         let key = |pod: &Object| pod.meta().key(Resource::Pod);
-        let (roll, mut touched, present) = match update {
-            Update::Applied(roll, pod) => (roll, vec![key(&pod)], vec![Arc::new(pod)]),
-            Update::Deleted(roll, pod) => (roll, vec![key(&pod)], Vec::new()),
-            Update::Listed(roll, pods) => (roll, self.keys(roll).cloned().collect(), pods),
+        let (list, mut touched, present) = match update {
+            Update::Applied(list, pod) => (list, vec![key(&pod)], vec![Arc::new(pod)]),
+            Update::Deleted(list, pod) => (list, vec![key(&pod)], Vec::new()),
+            Update::Listed(list, pods) => (list, self.keys(list).cloned().collect(), pods),
         };
         for key in &touched {
-            self.pods.remove(&(roll, key.clone()));
+            self.pods.remove(&(list, key.clone()));
         }
         for pod in present.into_iter().filter(|pod| pod.view().is_some_and(Pod::is_active)) {
             touched.push(key(&pod));
-            self.pods.insert((roll, key(&pod)), pod);
+            self.pods.insert((list, key(&pod)), pod);
         }
         touched.sort();
         touched.dedup();
-        self.judge(session, roll, touched).await
+        self.judge(session, list, touched).await
     }
 
     async fn recheck(&mut self, session: &Session) -> Vec<Entry> {
         let mut changed = Vec::new();
-        for roll in Roll::iter() {
-            let until = |key: &Key| self.shown.get(&(roll, key.clone()))?.until;
+        for list in HeldPodList::iter() {
+            let until = |key: &Key| self.shown.get(&(list, key.clone()))?.until;
             let is_due =
-                |key: &&Key| roll.follows_workflows() || until(key).is_some_and(|at| at <= Timestamp::now());
-            let due = self.keys(roll).filter(is_due).cloned().collect();
-            changed.extend(self.judge(session, roll, due).await);
+                |key: &&Key| list.follows_workflows() || until(key).is_some_and(|at| at <= Timestamp::now());
+            let due = self.keys(list).filter(is_due).cloned().collect();
+            changed.extend(self.judge(session, list, due).await);
         }
         changed
     }
 
-    fn keys(&self, roll: Roll) -> impl Iterator<Item = &Key> {
-        self.pods.keys().filter(move |(own, _)| *own == roll).map(|(_, key)| key)
+    fn keys(&self, list: HeldPodList) -> impl Iterator<Item = &Key> {
+        self.pods.keys().filter(move |(own, _)| *own == list).map(|(_, key)| key)
     }
 
-    async fn judge(&mut self, session: &Session, roll: Roll, keys: Vec<Key>) -> Vec<Entry> {
+    async fn judge(&mut self, session: &Session, list: HeldPodList, keys: Vec<Key>) -> Vec<Entry> {
         let pods: Vec<_> =
-            keys.iter().filter_map(|key| self.pods.get(&(roll, key.clone()))).cloned().collect();
-        let current = entries(session, roll, &pods).await.into_iter();
+            keys.iter().filter_map(|key| self.pods.get(&(list, key.clone()))).cloned().collect();
+        let current = entries(session, list, &pods).await.into_iter();
         let mut current: BTreeMap<_, _> =
             current.map(|each| (Key::pod(&each.namespace, &each.pod), each)).collect();
         let changes = keys.into_iter().filter_map(|key| match current.remove(&key) {
-            Some(new) => (self.shown.insert((roll, key), new.clone()).as_ref() != Some(&new)).then_some(new),
-            None => self.shown.remove(&(roll, key)).map(|Entry { namespace, pod, node, .. }| Entry {
+            Some(new) => (self.shown.insert((list, key), new.clone()).as_ref() != Some(&new)).then_some(new),
+            None => self.shown.remove(&(list, key)).map(|Entry { namespace, pod, node, .. }| Entry {
                 namespace,
                 pod,
                 node,
@@ -129,16 +129,20 @@ impl Board {
 }
 
 /// A watch that breaks is mended by a new list. Only a list that fails, or a lack of rights, ends it.
-fn updates(api: &ApiClient, roll: Roll, query: Query) -> impl Stream<Item = anyhow::Result<Update>> + use<> {
+fn updates(
+    api: &ApiClient,
+    list: HeldPodList,
+    query: Query,
+) -> impl Stream<Item = anyhow::Result<Update>> + use<> {
     stream::try_unfold((api.watcher(query.clone()), query), move |(mut watcher, query)| async move {
         let mut listed = None;
         let update = loop {
             match watcher.next().await {
                 Ok(WatchEvent::ListStarted) => listed = Some(Vec::new()),
                 Ok(WatchEvent::Listed(pod)) => listed.get_or_insert_default().push(Arc::new(pod)),
-                Ok(WatchEvent::ListEnded) => break Update::Listed(roll, listed.unwrap_or_default()),
-                Ok(WatchEvent::Applied(pod)) => break Update::Applied(roll, pod),
-                Ok(WatchEvent::Deleted(pod)) => break Update::Deleted(roll, pod),
+                Ok(WatchEvent::ListEnded) => break Update::Listed(list, listed.unwrap_or_default()),
+                Ok(WatchEvent::Applied(pod)) => break Update::Applied(list, pod),
+                Ok(WatchEvent::Deleted(pod)) => break Update::Deleted(list, pod),
                 Ok(WatchEvent::UpToDate) => {}
                 Err(error) if listed.is_some() => return Err(error).context(cannot_list(&query)),
                 Err(error) if error.code() == Some(403) => return Err(error).context("cannot watch pods"),

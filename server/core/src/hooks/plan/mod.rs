@@ -11,6 +11,7 @@ pub use self::memory::Memory;
 use self::pass::Pass;
 pub use self::pass::Plan;
 use self::transition::Next;
+use super::hold::Hold;
 use super::marks::{self, Marks};
 use super::workload::{Workload, is_marked_for_deletion};
 use super::{RULE, validation};
@@ -34,6 +35,13 @@ pub fn plan(unit: &Key, memory: &Memory, cx: Context<'_>) -> Plan {
     if let Err(unknown) = plan_unit(unit, &pods, cx, &mut plan) {
         plan.failure = Some(unknown);
     }
+    // Writes that hang must not take the places of those that put a pod back in service.
+    let is_failing = |effect: &Effect| {
+        let pod = cx.facts.cached(&effect.target.key);
+        matches!(&effect.write, Write::EditPod(edit) if !edit.is_only_the_gate())
+            && pod.is_some_and(|pod| cx.facts.failed_write(pod, cx.now).is_some())
+    };
+    plan.effects.sort_by_cached_key(is_failing);
     let events = plan.effects.iter_mut().filter_map(|effect| effect.event.as_mut());
     for finding in events.chain(plan.notices.iter_mut().map(|(_, finding)| finding)) {
         (finding.rule, finding.mode) = (RULE.name, Mode::Enforce);
@@ -49,8 +57,17 @@ fn plan_unit<'a>(unit: &Key, pods: &[&'a Pod], cx: Context<'a>, plan: &mut Plan)
     let workload = if unit.resource == Resource::Pod { None } else { Workload::get(unit, cx)? };
     let Some(workload) = workload.filter(|workload| !workload.meta.is_terminating()) else {
         // The garbage collector is about to remove these pods, or to orphan them, which brings them back here.
-        let orphans = pods.iter().filter(|_| unit.resource == Resource::Pod);
-        plan.effects.extend(orphans.filter_map(|pod| withdraw(pod, None)));
+        // But a finalizer can hold that up.
+        for pod in pods {
+            let deadline = Hold::read(pod, cx.now).ok().flatten().and_then(|hold| hold.deadline);
+            if unit.resource == Resource::Pod {
+                plan.effects.extend(withdraw(pod, None));
+            } else if deadline.is_some_and(|deadline| deadline <= cx.now) && pod.is_active() {
+                plan.effects.extend(Marks::at_rest(pod.meta.label(HOOKED)).put_on(pod));
+            } else {
+                plan.recheck_by(deadline, cx.now);
+            }
+        }
         return Ok(());
     };
     // In a cluster full of workloads that never opted in, those cost no request.
@@ -94,9 +111,11 @@ fn adopt(pass: &mut Pass<'_, '_>) {
     let unmarked = workload.selector.without(HOOKED);
     let unmarked = Query::all(Resource::Pod).in_namespace(&workload.meta.namespace).matching(&unmarked);
     // They are in no cache. The controller's count says when there are any to look for.
+    // A DaemonSet counts nodes, so during a surge its count leaves the replacements out.
+    let is_surging = workload.surges && pass.pods.iter().any(|pod| pod.meta.label(STATE).is_some());
     let unmarked = match workload.pod_count {
         0 => pass.cx.facts.list::<Pod>(unmarked),
-        count if pass.pods.len() < count => pass.cx.facts.watched(unmarked),
+        count if pass.pods.len() < count || is_surging => pass.cx.facts.watched(unmarked),
         _ => return,
     };
     let marked: BTreeSet<_> = pass.pods.iter().map(|pod| &pod.meta.uid).collect();

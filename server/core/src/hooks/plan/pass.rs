@@ -29,6 +29,12 @@ pub struct Plan {
     pub memory: Memory,
 }
 
+impl Plan {
+    pub(super) fn recheck_by(&mut self, time: Option<Timestamp>, now: Timestamp) {
+        self.recheck = self.recheck.into_iter().chain(time.filter(|time| now < *time)).min();
+    }
+}
+
 /// One pass over a workload that has a hook.
 pub(super) struct Pass<'a, 'p> {
     pub(super) workload: &'p Workload<'a>,
@@ -53,8 +59,7 @@ impl Pass<'_, '_> {
     }
 
     pub(super) fn recheck_by(&mut self, time: Option<Timestamp>) {
-        let ahead = time.filter(|time| self.cx.now < *time);
-        self.plan.recheck = self.plan.recheck.into_iter().chain(ahead).min();
+        self.plan.recheck_by(time, self.cx.now);
     }
 
     /// The controller's reason by live reads, which is what a deletion rests on. `None` if that cannot be told.

@@ -65,7 +65,8 @@ pub(super) fn hooks<'a>(mut waiting: Vec<Request<'a>>, pass: &mut Pass<'a, '_>) 
     waiting.sort_by_key(|Request { pod, hold, .. }| (hold.waiting_for, hold.since, &pod.meta.name));
     for request in &waiting {
         if starts.dry_runs == MOST_DRY_RUNS {
-            return starts.pass.plan.recheck = Some(cx.now);
+            let has_got_on = !starts.pass.plan.effects.is_empty();
+            return starts.pass.plan.recheck = Some(if has_got_on { cx.now } else { cx.now + SOON });
         }
         starts.consider(request);
     }
