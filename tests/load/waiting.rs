@@ -36,12 +36,13 @@ fn budget(s: &Scenario, pod: &Object) -> Object {
 
 fn wait_for_steps(s: &Scenario, steps: &[&str], count: usize) {
     eventually(&format!("{count} pods wait for {steps:?}"), || {
-        let waits = |pod: &&Object| {
+        let waits = |pod: &Object| {
             let hold = pod.annotation("holdfast.dev/hold").unwrap_or_default();
             steps.iter().any(|step| hold.contains(&format!(r#""waitingFor":"{step}""#)))
         };
-        let waiting = s.list(POD, "holdfast.dev/state").iter().filter(waits).count();
-        require(waiting == count, waiting)
+        let (waiting, others): (Vec<_>, Vec<_>) =
+            s.list(POD, "holdfast.dev/hooked").into_iter().partition(waits);
+        require(waiting.len() == count, format_args!("{}, and not {:?}", waiting.len(), others.first()))
     });
 }
 

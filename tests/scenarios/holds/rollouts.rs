@@ -124,7 +124,11 @@ fn with_max_surge_a_pod_on_a_node_that_takes_no_replacement_runs_its_hook_and_go
         &nodes[0],
         json!({"spec": {"taints": [{"key": "example.test/leaving", "effect": "NoSchedule"}]}}),
     );
-    s.wait_until(&set, "wants two pods", |set| set["status"]["desiredNumberScheduled"] == 2);
+    // Such a taint does not wake the controller.
+    eventually("the controller has seen the taint", || {
+        let woken = s.annotate(&set, "example.test/woken", Timestamp::now().to_string().as_str());
+        require(woken["status"]["desiredNumberScheduled"] == 2, &woken["status"])
+    });
     let recorder = s.record_pods();
 
     set_image(&s, &set, NEXT_IMAGE);

@@ -113,9 +113,11 @@ fn adopt(pass: &mut Pass<'_, '_>) {
     // They are in no cache. The controller's count says when there are any to look for.
     // A DaemonSet counts nodes, so during a surge its count leaves the replacements out.
     let is_surging = workload.surges && pass.pods.iter().any(|pod| pod.meta.label(STATE).is_some());
-    let unmarked = match workload.pod_count {
-        0 => pass.cx.facts.list::<Pod>(unmarked),
-        count if pass.pods.len() < count || is_surging => pass.cx.facts.watched(unmarked),
+    let is_short = pass.pods.len() < workload.pod_count || is_surging;
+    // Mostly it is only the cache that lags, which is not worth a watch.
+    let unmarked = match (std::mem::replace(&mut pass.plan.memory.was_short_of_pods, is_short), is_short) {
+        (true, true) => pass.cx.facts.watched(unmarked),
+        _ if is_short || workload.pod_count == 0 => pass.cx.facts.list::<Pod>(unmarked),
         _ => return,
     };
     let marked: BTreeSet<_> = pass.pods.iter().map(|pod| &pod.meta.uid).collect();
