@@ -110,11 +110,20 @@ fn seventy_daemon_sets_with_a_blocked_pod_each_cost_under_two_requests_a_second(
     assert_eq!(s.list(DAEMON_SET, "").len(), 70);
 
     // Everything counts, the Lease and the watches too. A slow machine can only lower the rate.
-    let (before, began) = (count(&s, &Calls::all()), std::time::Instant::now());
+    let counts = || {
+        let kinds =
+            [Calls::all(), Calls::to("/leases"), Calls::all().watches(), Calls::all().method("DELETE")];
+        kinds.map(|calls| count(&s, &calls))
+    };
+    let (before, began) = (counts(), std::time::Instant::now());
     holds_for(Duration::from_secs(60), "time passes", || Ok(()));
 
-    let rate = (count(&s, &Calls::all()) - before) as f64 / began.elapsed().as_secs_f64();
-    println!("{rate:.2} requests a second");
+    let (after, seconds) = (counts(), began.elapsed().as_secs_f64());
+    let [rate, leases, watches, dry_runs] =
+        std::array::from_fn(|kind| (after[kind] - before[kind]) as f64 / seconds);
+    println!(
+        "{rate:.2} requests a second: {leases:.2} for the Lease, {watches:.2} watches, {dry_runs:.2} dry runs"
+    );
     assert!(rate < 2.0, "{rate}");
 }
 

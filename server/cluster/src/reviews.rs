@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use backon::Retryable;
 use holdfast_core::engine::{Decision, Effect, Finding};
 use holdfast_core::facts::Facts;
 use holdfast_core::k8s::object::Target;
@@ -13,6 +14,7 @@ use tracing::{Instrument, warn};
 
 use crate::client::Error;
 use crate::events::Recorder;
+use crate::retry::PAUSES;
 use crate::{Cluster, Outcome};
 
 /// Past this many, a write is dropped. The caller was refused, so its next try brings the write back.
@@ -21,6 +23,7 @@ const WRITES_QUEUED: usize = 4096;
 const WRITES_AT_ONCE: usize = 8;
 /// How often a review is judged afresh because its pod changed before the hold could be recorded.
 const TRIES: usize = 3;
+const RETRIES: usize = 5;
 
 #[derive(Clone)]
 pub struct Reviews {
@@ -81,16 +84,23 @@ impl Reviews {
         }
         let this = self.clone();
         let write = async move {
-            let _turn = this.writing.acquire().await;
-            let outcome = this.cluster.apply(&effect).await;
+            // A busy API server turns requests away, and the caller may be slow to ask again.
+            let attempts = (|| this.write(&effect)).retry(PAUSES.with_max_times(RETRIES));
+            let outcome = attempts.when(|error| error.code() == Some(429)).await;
             this.queued.lock().remove(&effect.target);
-            match &outcome {
-                Ok(Outcome::Done) => this.recorder.done(&effect),
-                Ok(Outcome::Gone | Outcome::Stale) => {}
-                Err(error) => warn!(object = %effect.target.key, %error, "a write failed"),
-            }
             (effect, outcome)
         };
         Some(tokio::spawn(write.in_current_span()))
+    }
+
+    async fn write(&self, effect: &Effect) -> Result<Outcome, Error> {
+        let _turn = self.writing.acquire().await;
+        let outcome = self.cluster.apply(effect).await;
+        match &outcome {
+            Ok(Outcome::Done) => self.recorder.done(effect),
+            Ok(Outcome::Gone | Outcome::Stale) => {}
+            Err(error) => warn!(object = %effect.target.key, %error, "a write failed"),
+        }
+        outcome
     }
 }
