@@ -46,6 +46,7 @@ config:
     notReady: warn
   preDelete:
     mode: enforce
+    kinds: [DaemonSet]
     scope: labelled
     maxTimeout: 1h
     profiles:
@@ -164,7 +165,7 @@ webhook:
     # @schema {"minimum": 1, "maximum": 30}
     timeoutSeconds: 3
   daemonSets:
-    # For a DaemonSet that has opted in.
+    # For a workload that has opted in.
     # @schema {"enum": ["Fail", "Ignore"]}
     failurePolicy: Ignore
     # How long the API server waits.
@@ -172,7 +173,8 @@ webhook:
     timeoutSeconds: 3
   daemonSetPods:
     # For a new pod of any DaemonSet. With `Fail`, pods on the host network or of class `system-node-critical` are
-    # not reviewed and get no readiness gate, since Holdfast may need them in order to start.
+    # not reviewed and get no readiness gate, since Holdfast may need them in order to start. New pods of other kinds
+    # always pass while Holdfast is down.
     # @schema {"enum": ["Fail", "Ignore"]}
     failurePolicy: Ignore
     # How long the API server waits.

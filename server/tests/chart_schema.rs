@@ -18,6 +18,9 @@ const VALUES: &str = "charts/holdfast/values.yaml";
 const REQUIRED_SECTIONS: [&str; 8] =
     ["exclude", "exempt", "nodeLabels", "orphans", "preDelete", "prepull", "protect", "workflows"];
 
+/// Keys in those sections that release 0.1.0 lacks. The templates know their defaults.
+const NEWER_KEYS: [&str; 1] = ["kinds"];
+
 /// The text of `values.yaml`, which has to have every section of the config.
 static VALUES_TEXT: LazyLock<String> = LazyLock::new(|| {
     let mut text = read(VALUES);
@@ -163,8 +166,11 @@ fn config_schema() -> Value {
     // The binary would use the default for a key that is set to null, while the templates would see nothing.
     let require_scalars_and_lists = |schema: &mut Value| {
         let fields = schema["properties"].as_object().unwrap().iter();
-        let needed =
-            fields.filter(|(_, field)| !(field["default"].is_null() || field["default"].is_object()));
+        let needed = fields.filter(|(key, field)| {
+            !(field["default"].is_null()
+                || field["default"].is_object()
+                || NEWER_KEYS.contains(&key.as_str()))
+        });
         schema["required"] = needed.map(|(key, _)| key.as_str()).collect();
     };
     let fields = schema["properties"].as_object_mut().unwrap().values_mut();

@@ -13,6 +13,8 @@ use crate::wait::block_on;
 use crate::{Cluster, Holdfast, Object, User, Write, cluster, eventually, release, require};
 
 static SHARED: LazyLock<(Arc<Cluster>, Arc<Holdfast>)> = LazyLock::new(|| Setup::default().boot());
+static SHARED_WITH_ALL_KINDS: LazyLock<(Arc<Cluster>, Arc<Holdfast>)> =
+    LazyLock::new(|| Setup::default().all_kinds().boot());
 /// Each takes over half a gigabyte.
 static PRIVATE_CLUSTERS: Semaphore = Semaphore::const_new(4);
 /// An API server that starts takes all the CPU that it can get.
@@ -39,6 +41,12 @@ impl Scenario {
     /// scenario's own namespace and nodes.
     pub fn shared() -> Self {
         let (cluster, holdfast) = &*SHARED;
+        Self::on(cluster, Arc::clone(holdfast), None)
+    }
+
+    /// The same, where `preDelete.kinds` has every kind.
+    pub fn shared_with_all_kinds() -> Self {
+        let (cluster, holdfast) = &*SHARED_WITH_ALL_KINDS;
         Self::on(cluster, Arc::clone(holdfast), None)
     }
 
@@ -154,6 +162,11 @@ impl Setup {
     pub fn values(mut self, values: Value) -> Self {
         self.release.values = values;
         self
+    }
+
+    /// Deployments and StatefulSets can have hooks too.
+    pub fn all_kinds(self) -> Self {
+        self.values(json!({"config": {"preDelete": {"kinds": ["DaemonSet", "Deployment", "StatefulSet"]}}}))
     }
 
     /// Two by default.

@@ -39,6 +39,18 @@ in rules/ is rendered: the template `holdfast.rule.NAME`, which takes a dict (ro
 {{- index (list "disabled" "audit" "warn" "enforce") $lowest -}}
 {{- end }}
 
+{{/* `preDelete.kinds`, as JSON. */}}
+{{- define "holdfast.kinds" -}}
+{{- dig "kinds" (list "DaemonSet") .Values.config.preDelete | toJson -}}
+{{- end }}
+
+{{/* The resources of those kinds, DaemonSets aside, as JSON. */}}
+{{- define "holdfast.otherWorkloads" -}}
+{{- $resources := list -}}
+{{- range without (include "holdfast.kinds" . | fromJsonArray) "DaemonSet" }}{{ $resources = append $resources (printf "%ss" (lower .)) }}{{ end -}}
+{{- $resources | uniq | sortAlpha | toJson -}}
+{{- end }}
+
 {{/* `config`, as JSON. After `helm upgrade --reuse-values`, the values lack what is newer than the last release. */}}
 {{- define "holdfast.config" -}}
 {{- $config := .Files.Get "files/default-config.json" | fromJson -}}

@@ -75,6 +75,18 @@ renewed. So a leaf's first two thirds have to fit into the CA's last third.
   {{- else if or (lt (atoi $port) 1) (gt (atoi $port) 65535) -}}
     {{- fail (printf "%s.http.port: %q is neither 1 to 65535 nor a port's name" $path $port) -}}
   {{- end -}}
+  {{- range $name, $value := .headers -}}
+    {{- if not (regexMatch "^[-!#$%&'*+.^_`|~A-Za-z0-9]+$" $name) -}}
+      {{- fail (printf "%s.http.headers: %q is not a header's name" $path $name) -}}
+    {{- else if regexMatch "^(holdfast-.*|connection|content-length|expect|host|te|trailer|transfer-encoding|upgrade|user-agent)$" (lower $name) -}}
+      {{- fail (printf "%s.http.headers: %q is Holdfast's to set" $path $name) -}}
+    {{- else if regexMatch "[[:cntrl:]]" (include "holdfast.text" $value) -}}
+      {{- fail (printf "%s.http.headers: %q has a line break or another control character in its value" $path $name) -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+{{- with $hook.order -}}
+  {{- if ne (len .) (len (uniq .)) }}{{ fail (printf "%s.order: names a step twice" $path) }}{{ end -}}
 {{- end -}}
 {{- include "holdfast.validate.selector" (list (print $path ".dependents") $hook.dependents) -}}
 {{- include "holdfast.validate.labels" (list (print $path ".labelsHandler") $hook.labelsHandler) -}}

@@ -26,6 +26,10 @@ rules:
   - apiGroups: [apps, apps.kruise.io]
     resources: [daemonsets]
     verbs: [get, list, patch]
+  # Whatever preDelete.kinds says now, since it may have said more.
+  - apiGroups: [apps]
+    resources: [deployments, replicasets, statefulsets]
+    verbs: [get, list, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -2,8 +2,14 @@
 Release 0.1.0 refuses a key that it does not know, and its replicas and command line read this file during an upgrade.
 So a newer key is left out while it has its default.
 */}}
-{{- $config := .Values.config }}
-{{- $newer := omit (.Files.Get "files/default-config.json" | fromJson)
+{{- $config := deepCopy .Values.config }}
+{{- $defaults := .Files.Get "files/default-config.json" | fromJson }}
+{{- range $section, $keys := dict "preDelete" (list "kinds") }}
+  {{- range $keys }}
+    {{- if deepEqual (dig $section . nil $config) (dig $section . nil $defaults) }}{{ $_ := unset (get $config $section) . }}{{ end }}
+  {{- end }}
+{{- end }}
+{{- $newer := omit $defaults
       "exclude" "exempt" "prepull" "preDelete" "protect" "workflows" "nodeLabels" "orphans" }}
 {{- range $key, $default := $newer }}
   {{- if deepEqual (get $config $key) $default }}{{ $config = omit $config $key }}{{ end }}

@@ -21,6 +21,12 @@ rules:
   - apiGroups: [apps, apps.kruise.io]
     resources: [daemonsets]
     verbs: [patch]
+  {{- with include "holdfast.otherWorkloads" . | fromJsonArray }}
+  # The same for the other kinds in preDelete.kinds.
+  - apiGroups: [apps]
+    resources: {{ toJson . }}
+    verbs: [get, list, watch, patch]
+  {{- end }}
   # Events on the objects concerned.
   - apiGroups: [events.k8s.io]
     resources: [events]

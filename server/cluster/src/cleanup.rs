@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use holdfast_core::facts::Query;
-use holdfast_core::hooks::erase;
-use holdfast_core::k8s::object::{DaemonSet, Key, Object, Pod, Resource};
+use holdfast_core::hooks::{erase, unit_of};
+use holdfast_core::k8s::names::HOOKED;
+use holdfast_core::k8s::object::{Key, Object, Pod, Resource};
 use holdfast_core::k8s::selector::Selector;
 use k8s_openapi::api::admissionregistration::v1::{
     MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
@@ -41,6 +42,10 @@ pub enum Error {
 pub struct Cleaned {
     pub pods: usize,
     pub daemon_sets: usize,
+    /// Deployments and StatefulSets.
+    pub other_workloads: usize,
+    /// The caller may not list those kinds.
+    pub may_have_missed_some: bool,
 }
 
 /// Cleans up after the installation `name` in `namespace`. It can be run again after any failure.
@@ -52,9 +57,17 @@ pub async fn run(cluster: &Cluster, namespace: &str, name: &str) -> Result<Clean
     // Pods first, so that their gates open as early as can be.
     let mut failures = Vec::new();
     let mut cleaned =
-        Cleaned { pods: erase_all(cluster, Resource::Pod, &mut failures).await?, daemon_sets: 0 };
+        Cleaned { pods: erase_all(cluster, Resource::Pod, &mut failures).await?, ..Cleaned::default() };
     for resource in Resource::DAEMON_SETS {
         cleaned.daemon_sets += erase_all(cluster, resource, &mut failures).await?;
+    }
+    for resource in [Resource::Deployment, Resource::StatefulSet, Resource::ReplicaSet] {
+        match erase_all(cluster, resource, &mut failures).await {
+            // The rights of the first release's clean-up are enough where only DaemonSets had hooks.
+            Err(Error::Api(_, error)) if error.code() == Some(403) => cleaned.may_have_missed_some = true,
+            count if resource == Resource::ReplicaSet => _ = count?,
+            count => cleaned.other_workloads += count?,
+        }
     }
     if !failures.is_empty() {
         return Err(Error::Incomplete(failures.len(), Box::new(failures.swap_remove(0))));
@@ -141,16 +154,24 @@ async fn erase_all(cluster: &Cluster, resource: Resource, failures: &mut Vec<Err
 async fn erase_one(cluster: &Cluster, resource: Resource, mut object: Object) -> Result<bool, Error> {
     let key = object.meta().key(resource);
     let failed = |error| Error::Api(format!("clean {} {key}", resource.endpoint().kind), error);
-    if erase(&object, None).is_none() {
+    if erase(&object, None).is_none() && object.meta().label(HOOKED).is_none() {
         return Ok(false);
     }
-    let owner = match object.view::<Pod>().and_then(Pod::daemon_set) {
-        Some(owner) => cluster.api.get(&owner).await.map_err(failed)?,
+    let owner = match object.view().map(unit_of).filter(|owner| *owner != key) {
+        Some(owner) => match cluster.api.get(&owner).await {
+            Err(error) if error.code() == Some(403) && !Resource::DAEMON_SETS.contains(&owner.resource) => {
+                None
+            }
+            found => found.map_err(failed)?,
+        },
         None => None,
     };
+    if erase(&object, owner.as_ref()).is_none() {
+        return Ok(false);
+    }
     let mut backoff = Backoff::default();
     for _ in 0..TRIES {
-        let Some(effect) = erase(&object, owner.as_ref().and_then(Object::view::<DaemonSet>)) else {
+        let Some(effect) = erase(&object, owner.as_ref()) else {
             return Ok(true);
         };
         if cluster.apply(&effect).await.map_err(failed)? != Outcome::Stale {

@@ -96,6 +96,10 @@ impl Metrics {
         self.last_contact.get_or_create(&[("feed", kind.into())]).set(0);
     }
 
+    pub(crate) fn expect_no_contact(&self, kind: WatchKind) {
+        self.last_contact.remove(&[("feed", kind.into())]);
+    }
+
     pub(crate) fn note_contact(&self, kind: WatchKind) {
         self.last_contact.get_or_create(&[("feed", kind.into())]).set(Timestamp::now().as_second());
     }

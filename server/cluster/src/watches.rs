@@ -2,24 +2,48 @@
 
 use std::sync::Arc;
 
-use holdfast_core::facts::WatchKind;
+use holdfast_core::config::Config;
+use holdfast_core::facts::{Index, WatchKind};
 use holdfast_core::k8s::object::{Malformed, Object};
 use strum::IntoEnumIterator;
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 use tracing::warn;
 
 use crate::client::{Error, WatchEvent};
 use crate::cluster::{Change, Cluster};
 
 impl Cluster {
-    /// Starts a task for each watch, and returns once all have been listed.
+    /// Starts a task for each watch that no config turns off, and returns once all have been listed.
     pub async fn watch_all(&self) {
-        let listed = WatchKind::iter().map(|kind| {
+        let listed = WatchKind::iter().filter(|kind| !WatchKind::BY_CONFIG.contains(kind)).map(|kind| {
             let (tell, listed) = oneshot::channel();
             tokio::spawn(self.clone().follow(kind, tell));
             listed
         });
         futures::future::join_all(listed).await;
+    }
+
+    /// Keeps the index of a kind filled whenever `preDelete.kinds` has it. It runs until it is dropped.
+    pub(crate) async fn watch_while_covered(
+        &self,
+        kind: WatchKind,
+        mut config: watch::Receiver<Arc<Config>>,
+    ) {
+        let is_covered = |config: &Arc<Config>| config.pre_delete.covers(kind.resource());
+        while config.wait_for(is_covered).await.is_ok() {
+            let turned_off = async {
+                // With no config file, it never changes.
+                if config.wait_for(|config| !is_covered(config)).await.is_err() {
+                    std::future::pending().await
+                }
+            };
+            tokio::select! {
+                () = self.clone().follow(kind, oneshot::channel().0) => {}
+                () = turned_off => {}
+            }
+            self.cache.write()[kind] = Index::default();
+            self.metrics.expect_no_contact(kind);
+        }
     }
 
     /// Keeps one index filled until it is dropped.

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use holdfast_core::engine::{Effect, PodEdit, Write};
+use holdfast_core::engine::{ControllerChange, Effect, PodEdit, Write};
 use holdfast_core::facts::WatchKind;
 use holdfast_core::k8s::names::IN_SERVICE;
-use holdfast_core::k8s::object::Target;
+use holdfast_core::k8s::object::{Owner, Resource, Target};
 use holdfast_core::k8s::patch;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{PodCondition, PodStatus};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
 use kube::api::{ObjectMeta, Patch};
 use serde::Serialize;
 use tokio::time::timeout;
@@ -86,8 +86,10 @@ impl Cluster {
             Request::Marks(edit) => {
                 let (labels, annotations) =
                     (edit.labels.iter().cloned().collect(), edit.annotations.iter().cloned().collect());
-                let patch = BTreeMap::from([("metadata", Marks { resource_version, labels, annotations })]);
-                self.api.patch(key, None, &Patch::Merge(patch)).await?
+                let owner_references = edit.controller.as_ref().map(owners);
+                let marks = Marks { resource_version, labels, annotations, owner_references };
+                // Strategic, so that owners are merged by their UIDs.
+                self.api.patch(key, None, &Patch::Strategic(BTreeMap::from([("metadata", marks)]))).await?
             }
             Request::Gate(in_service) | Request::GateAfterMarks(in_service) => {
                 let mut metadata = ObjectMeta::default();
@@ -120,6 +122,30 @@ struct Marks<'a> {
     resource_version: &'a str,
     labels: BTreeMap<&'a str, Option<String>>,
     annotations: BTreeMap<&'a str, Option<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    owner_references: Option<[OwnerPatch; 2]>,
+}
+
+#[derive(Debug, Serialize)]
+struct OwnerPatch {
+    #[serde(flatten)]
+    reference: OwnerReference,
+    #[serde(rename = "$patch", skip_serializing_if = "Option::is_none")]
+    directive: Option<&'static str>,
+}
+
+fn owners(ControllerChange { from, to }: &ControllerChange) -> [OwnerPatch; 2] {
+    [(from, false), (to, true)].map(|(Owner { resource, name, uid }, is_controller)| OwnerPatch {
+        reference: OwnerReference {
+            api_version: "apps/v1".into(),
+            kind: resource.map(|resource| resource.endpoint().kind).unwrap_or_default().into(),
+            name: name.to_string(),
+            uid: uid.clone(),
+            controller: Some(is_controller),
+            block_owner_deletion: None,
+        },
+        directive: (!is_controller && *resource != Some(Resource::ReplicaSet)).then_some("delete"),
+    })
 }
 
 /// A `Pod` without its spec, whose code would otherwise be linked in for nothing.

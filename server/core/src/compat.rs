@@ -53,14 +53,14 @@ pub(crate) mod in_rules {
 
         use jiff::Timestamp;
 
-        use crate::engine::Context;
+        use crate::engine::{Context, Effect};
         use crate::facts::{Unknown, WatchKind};
         use crate::hooks::{self, Memory, Workload};
         pub use crate::hooks::{
             Call, CallId, CannotCancel, HookResolution as Standing, NextTry as Turn, Plan, RULE, cancel,
-            erase, skip, unit_of,
+            skip, unit_of,
         };
-        use crate::k8s::object::{DaemonSet, Key, Pod};
+        use crate::k8s::object::{DaemonSet, Key, Object, Pod};
 
         pub fn plan(unit: &Key, answered: &BTreeSet<CallId>, cx: Context<'_>) -> Plan {
             let mut memory = Memory::default();
@@ -71,6 +71,10 @@ pub(crate) mod in_rules {
             let gates = gates.filter(|gate| plan.effects.iter().all(|effect| effect.target != gate.target));
             plan.effects.extend(gates.collect::<Vec<_>>());
             plan
+        }
+
+        pub fn erase(object: &Object, set: Option<&DaemonSet>) -> Option<Effect> {
+            hooks::erase(object, set.map(|set| Object::DaemonSet(Box::new(set.clone()))).as_ref())
         }
 
         pub fn standing(set: &DaemonSet, cx: Context<'_>) -> Result<Standing, Unknown> {

@@ -51,9 +51,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
         events::record_once(&cluster, "cli", &effect).await;
         output::print_line(format_args!("pod {key} is back in service"))?;
         if let Ok(Some(Hold { via: Via::Controller, .. })) = Hold::read(&pod, Timestamp::now()) {
-            output::warn(
-                "its DaemonSet's controller will ask again, unless the change behind that is undone",
-            );
+            output::warn("its controller will ask again, unless the change behind that is undone");
         }
         return Ok(Exit::Yes);
     }

@@ -3,10 +3,10 @@
 use super::history::{assert_hooked_then_removed, fewest_served};
 use super::*;
 
-/// Applies an example, kept to the scenario's nodes and on a free port, and returns its DaemonSet.
+/// Applies an example, kept to the scenario's nodes and on a free port, and returns its workload.
 fn apply(s: &Scenario, manifests: &str) -> Object {
     let objects = serde_saphyr::from_multiple(manifests).expect("YAML").into_iter().map(Object);
-    let (sets, others): (Vec<_>, Vec<_>) = objects.partition(|object| object.kind() == DAEMON_SET);
+    let (sets, others): (Vec<_>, Vec<_>) = objects.partition(|object| object.kind().api_version == "apps/v1");
     let here = json!({"spec": {"template": {"spec": {"nodeSelector": s.node_selector()}}}});
     let set = on_free_port(s, sets[0].clone().with(here));
     for object in others.iter().chain([&set]) {
@@ -52,4 +52,49 @@ fn the_log_shipper_flushes_before_it_is_stopped() {
     s.wait_until_gone(&pods[0]);
     assert_eq!(endpoint.requests()[0], "POST /cgi-bin/flush");
     assert_hooked_then_removed(&recorder.moments(), &pods);
+}
+
+#[test]
+fn the_queue_worker_finishes_its_job_and_takes_work_again_if_it_stays() {
+    let s = Scenario::shared_with_all_kinds();
+    s.add_nodes(1);
+    let workers = apply(&s, include_str!("../../../examples/pre-delete/queue-worker.yaml"));
+    let pods = s.wait_for_pods(&workers, 3);
+    let endpoints: Vec<_> = pods.iter().map(|pod| Endpoint::answering(pod, 503)).collect();
+
+    scale(&s, &workers, 2);
+    let leaving = wait_for_hooks(&s, &workers, 1).remove(0);
+    let endpoint = &endpoints[pods.iter().position(|pod| pod.uid() == leaving.uid()).unwrap()];
+    endpoint.wait_for_more_requests(1);
+    scale(&s, &workers, 3);
+
+    eventually("it is told to resume", || {
+        let requests = endpoint.requests();
+        require(requests.last().unwrap() == "POST /cgi-bin/resume", format_args!("{requests:?}"))
+    });
+    assert_eq!(endpoint.requests()[0], "POST /cgi-bin/drain");
+    wait_until_in_service(&s, &leaving);
+}
+
+#[test]
+fn the_ring_decommissions_on_a_scale_down_only() {
+    let s = Scenario::shared_with_all_kinds();
+    s.add_nodes(1);
+    let ring = apply(&s, include_str!("../../../examples/pre-delete/ring.yaml"));
+    s.delete(&s.wait_for_pods(&ring, 3)[2]);
+    let last = s.wait_for_pods(&ring, 3).remove(2);
+    let endpoint = Endpoint::answering(&last, 200);
+
+    scale(&s, &ring, 2);
+
+    s.wait_until_gone(&last);
+    assert_eq!(endpoint.requests(), ["POST /cgi-bin/decommission"]);
+}
+
+#[test]
+fn the_single_replica_survives_a_drain() {
+    let s = Scenario::shared_with_all_kinds();
+    s.add_nodes(1);
+    let single = apply(&s, include_str!("../../../examples/pre-delete/single-replica.yaml"));
+    super::replacing::drain_only_pod(&s, &single);
 }

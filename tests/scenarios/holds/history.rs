@@ -37,3 +37,27 @@ pub(super) fn fewest_served(moments: &[Moment], set: &Object) -> usize {
     };
     moments.iter().map(served).min().expect("a change to a pod")
 }
+
+/// The fewest of a workload's pods that, at any one moment, were Ready and not preparing.
+pub(super) fn fewest_serving(moments: &[Moment], workload: &Object) -> usize {
+    let serving = |moment| pods_at(moment, workload).filter(|pod| pod.is_ready() && !has_begun(pod)).count();
+    moments.iter().map(serving).min().expect("a change to a pod")
+}
+
+/// The name of each pod whose hook started, as often and in the order that it did.
+pub(super) fn hooks_started(moments: &[Moment]) -> Vec<&str> {
+    let mut seen = BTreeSet::new();
+    let preparing =
+        moments.iter().map(|moment| &moment.pod).filter(|pod| pod.label(STATE) == Some(PREPARING));
+    preparing.filter(|pod| seen.insert((pod.uid(), time(pod, "since")))).map(|pod| pod.name()).collect()
+}
+
+/// Asserts that each pod was removed, and only once its hook was done.
+#[track_caller]
+pub(super) fn assert_removed_after_hooks(moments: &[Moment], pods: &[Object]) {
+    for pod in pods {
+        let states = states(moments, pod);
+        assert!(states.ends_with(&[PREPARING, READY]), "{pod} went through {states:?}");
+        assert!(moments.iter().any(|moment| moment.deleted && moment.pod.uid() == pod.uid()), "{pod} stayed");
+    }
+}

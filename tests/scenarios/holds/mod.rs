@@ -1,22 +1,27 @@
-//! preDelete hooks: every way that a DaemonSet's pod is removed waits for one.
+//! preDelete hooks: every way that a workload's pod is removed waits for one.
 
 mod bad_input;
+mod deployments;
 mod disruption;
 mod examples;
 mod failures;
 mod fields;
 mod gate;
 mod history;
+mod kinds;
 mod kruise;
 mod marks;
 mod operations;
 mod refusals;
 mod removals;
+mod replacing;
+mod requests;
 mod rollouts;
+mod stateful_sets;
 
 use std::time::Duration;
 
-use holdfast_tests::kind::{DAEMON_SET, KRUISE_DAEMON_SET};
+use holdfast_tests::kind::{DAEMON_SET, DEPLOYMENT, KRUISE_DAEMON_SET, STATEFUL_SET};
 use holdfast_tests::{Endpoint, Kind, Object, Scenario, Value, eventually, holds_for, json, require};
 use jiff::Timestamp;
 
@@ -40,10 +45,15 @@ const BUSY: &str = "example.test/busy";
 /// How long a scenario looks on, to see that something does not happen.
 const A_WHILE: Duration = Duration::from_millis(1500);
 
-/// A DaemonSet with the default profile, less its delay, and with these fields.
+/// A workload with the default profile, less its delay, and with these fields.
 fn hooked(s: &Scenario, kind: Kind, fields: Value) -> Object {
     let overrides = Object(json!({"delay": "0s"})).with(fields);
-    let name = if kind == DAEMON_SET { "agent" } else { "kruise-agent" };
+    let name = match kind {
+        DAEMON_SET => "agent",
+        DEPLOYMENT => "web",
+        STATEFUL_SET => "ring",
+        _ => "kruise-agent",
+    };
     s.workload(kind, name).labelled(OPT_IN, "default").annotated(OVERRIDES, &overrides.0.to_string())
 }
 
@@ -74,7 +84,20 @@ fn start(s: &Scenario, set: &Object, nodes: &[Object]) -> Vec<Object> {
     pods
 }
 
-/// The same on one new node.
+/// Creates a Deployment or a StatefulSet on a new node, and returns its Ready pods by name.
+#[track_caller]
+fn start_replicas(s: &Scenario, workload: &Object, count: usize) -> Vec<Object> {
+    s.add_node(workload.name(), &[]);
+    s.create(&workload.clone().with(json!({"spec": {"replicas": count}})));
+    s.wait_for_pods(workload, count)
+}
+
+#[track_caller]
+fn scale(s: &Scenario, workload: &Object, count: usize) {
+    s.patch(workload, json!({"spec": {"replicas": count}}));
+}
+
+/// A DaemonSet's one pod, on a new node.
 #[track_caller]
 fn start_one(s: &Scenario, set: &Object) -> Object {
     start(s, set, &s.add_nodes(1)).remove(0)
@@ -111,7 +134,7 @@ fn is_in_service(pod: &Object) -> bool {
 
 /// Deletes a hooked pod once, which starts its hold.
 #[track_caller]
-fn ask(s: &Scenario, pod: &Object) {
+fn ask(s: &holdfast_tests::User, pod: &Object) {
     s.try_delete(pod).refused(429).saying("[PodHeld]");
 }
 
@@ -134,7 +157,7 @@ fn stays_at_step(s: &Scenario, pod: &Object, step: &str) {
     });
 }
 
-/// Waits until exactly `count` of a DaemonSet's pods are running their hooks.
+/// Waits until exactly `count` of a workload's pods are running their hooks.
 #[track_caller]
 fn wait_for_hooks(s: &Scenario, set: &Object, count: usize) -> Vec<Object> {
     eventually(&format!("{count} pods of {set} are preparing"), || {
@@ -177,7 +200,7 @@ fn freeze(s: &Scenario, (group, resource, operation): (&str, &str, &str), unless
     )
 }
 
-/// Moves a DaemonSet's first port to a number that nothing else on this machine uses.
+/// Moves a workload's first port to a number that nothing else on this machine uses.
 fn on_free_port(s: &Scenario, mut set: Object) -> Object {
     set.0["spec"]["template"]["spec"]["containers"][0]["ports"][0]["containerPort"] =
         s.cluster().sandbox().reserve_port().port().into();

@@ -1,5 +1,7 @@
 {{- define "holdfast.rule.preDelete" -}}
 {{- $webhook := .root.Values.webhook -}}
+{{- $kinds := include "holdfast.kinds" .root | fromJsonArray -}}
+{{- $others := include "holdfast.otherWorkloads" .root | fromJsonArray -}}
 guardsEvictions: true
 
 validating:
@@ -11,8 +13,8 @@ validating:
     {{- include "holdfast.podDeletion" .root | nindent 4 }}
       {{- if not .enforced }}
       # No pod is labelled, so the preview has to go by the owner.
-      - name: of-a-daemonset
-        expression: {{ include "holdfast.isOfADaemonSet" "oldObject" | quote }}
+      - name: of-a-workload
+        expression: {{ include "holdfast.isOwnedBy" (list "oldObject" $kinds) | quote }}
       {{- end }}
       {{- if eq $webhook.hookedPods.failurePolicy "Fail" }}
       # Where all controllers share one user, the request itself shows clean-up: the namespace controller deletes
@@ -25,23 +27,48 @@ validating:
       {{- end }}
 
 mutating:
+  {{- if has "DaemonSet" $kinds }}
   - {{- include "holdfast.entry" (list . "/mutate" "daemonsets" $webhook.daemonSets) | nindent 4 }}
     {{- if ne .config.scope "all" }}
     objectSelector:
       matchExpressions:
         - {key: holdfast.dev/pre-delete, operator: Exists}
     {{- end }}
-    {{- include "holdfast.daemonSetWrite" .root | nindent 4 }}
+    {{- include "holdfast.workloadWrite" (list .root "apps, apps.kruise.io" (list "daemonsets")) | nindent 4 }}
 
   {{- if ne .config.scope "all" }}
   {{- $optedIn := dict "matchExpressions" (list
         (dict "key" "holdfast.dev/pre-delete" "operator" "Exists")
         (dict "key" "holdfast.dev/pre-delete" "operator" "NotIn" "values" (list "disabled"))) }}
   - {{- include "holdfast.entry" (list . "/mutate" "daemonsets-by-namespace" $webhook.daemonSets $optedIn) | nindent 4 }}
-    {{- include "holdfast.daemonSetWrite" .root | nindent 4 }}
+    {{- include "holdfast.workloadWrite" (list .root "apps, apps.kruise.io" (list "daemonsets")) | nindent 4 }}
       # A selector matches on the old or the new object, so with one both entries would see a label come or go.
       - name: not-labelled
         expression: "![object, oldObject].exists(o, o != null && o.metadata.?labels[?'holdfast.dev/pre-delete'].hasValue())"
+  {{- end }}
+  {{- end }}
+
+  {{- if $others }}
+  - {{- include "holdfast.entry" (list . "/mutate" "workloads" $webhook.daemonSets) | nindent 4 }}
+    objectSelector:
+      matchExpressions:
+        - {key: holdfast.dev/pre-delete, operator: Exists}
+    {{- include "holdfast.workloadWrite" (list .root "apps" $others) | nindent 4 }}
+      # It copies annotations to its ReplicaSets, and writes the revision back.
+      {{- include "holdfast.notFrom" (list "not-its-controller" (list "system:serviceaccount:kube-system:deployment-controller") list) | nindent 6 }}
+  {{- end }}
+
+  {{- if and $others .enforced }}
+  # A pod does not show whether its workload has opted in, so an outage must not stop any.
+  - {{- include "holdfast.entry" (list . "/mutate" "workload-pods" (merge (dict "failurePolicy" "Ignore") $webhook.daemonSetPods)) | nindent 4 }}
+    sideEffects: None
+    reinvocationPolicy: Never
+    rules:
+      - {operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods], scope: Namespaced}
+    matchConditions:
+      - name: of-a-workload
+        expression: {{ include "holdfast.isOwnedBy" (list "object" (without $kinds "DaemonSet")) | quote }}
+      {{- include "holdfast.notSelfOrCleanUp" .root | nindent 6 }}
   {{- end }}
 
   {{- if .enforced }}
@@ -54,8 +81,9 @@ mutating:
       # A copy of a hooked pod, such as `kubectl debug` makes, has a gate that nothing would open.
       - name: of-a-daemonset-or-gated
         expression: >-
-          {{ include "holdfast.isOfADaemonSet" "object" }} ||
-          object.spec.?readinessGates.orValue([]).exists(g, g.?conditionType.orValue('') == 'holdfast.dev/in-service')
+          {{ include "holdfast.isOwnedBy" (list "object" (without $kinds "Deployment" "StatefulSet")) }} ||
+          object.spec.?readinessGates.orValue([]).exists(g, g.?conditionType.orValue('') == 'holdfast.dev/in-service') &&
+          !({{ include "holdfast.isOwnedBy" (list "object" (without $kinds "DaemonSet")) }})
       {{- include "holdfast.notSelfOrCleanUp" .root | nindent 6 }}
       {{- if eq $webhook.daemonSetPods.failurePolicy "Fail" }}
       # Holdfast cannot start on a node whose network plug-in is waiting for Holdfast.
@@ -68,7 +96,7 @@ rbac:
   # Telling whether a pod is a Service's last ready endpoint.
   - {apiGroups: [""], resources: [services], verbs: [list]}
   {{- if .enforced }}
-  # Deleting for the DaemonSet controller once a hook is done.
+  # Deleting for a controller that will not ask again, once a hook is done.
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
   # Dry runs and budgets, so that no hook starts for an eviction that would be refused.
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
@@ -76,22 +104,33 @@ rbac:
   # Telling whether a rollout has outdated a pod.
   - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list, watch]}
   {{- end }}
+  {{- if has "Deployment" $kinds }}
+  # Counting a ReplicaSet's surplus, and telling whether a replacement could mount a pod's claims.
+  - {apiGroups: [apps], resources: [replicasets], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
+  {{- end }}
 {{- end }}
 
-{{/* Takes the name of a pod in CEL. */}}
-{{- define "holdfast.isOfADaemonSet" -}}
-{{ . }}.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false) && o.?kind.orValue('') == 'DaemonSet' && o.?apiVersion.orValue('').matches('^apps([.]kruise[.]io)?/'))
+{{/* Takes (list POD KINDS), with the name of a pod in CEL. */}}
+{{- define "holdfast.isOwnedBy" -}}
+{{- $terms := list -}}
+{{- $conditions := dict
+      "DaemonSet" "o.?kind.orValue('') == 'DaemonSet' && o.?apiVersion.orValue('').matches('^apps([.]kruise[.]io)?/')"
+      "StatefulSet" "o.?kind.orValue('') == 'StatefulSet' && o.?apiVersion.orValue('') == 'apps/v1'"
+      "Deployment" (printf "o.?kind.orValue('') == 'ReplicaSet' && %s.metadata.?labels[?'pod-template-hash'].hasValue()" (first .)) -}}
+{{- range last . }}{{ $terms = append $terms (get $conditions .) }}{{ end -}}
+{{ first . }}.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false) && ({{ join " || " $terms | default "false" }}))
 {{- end }}
 
-{{/* The rest of an entry for DaemonSets. It ends with the match conditions, so that more can follow. */}}
-{{- define "holdfast.daemonSetWrite" -}}
+{{/* The rest of an entry for workloads. Takes (list $ GROUPS RESOURCES), and ends with the match conditions. */}}
+{{- define "holdfast.workloadWrite" -}}
 sideEffects: None
 reinvocationPolicy: IfNeeded
 rules:
   - operations: [CREATE, UPDATE]
-    apiGroups: [apps, apps.kruise.io]
+    apiGroups: [{{ index . 1 }}]
     apiVersions: ["*"]
-    resources: [daemonsets]
+    resources: {{ last . | toJson }}
     scope: Namespaced
 matchConditions:
   {{- /* The garbage collector ends a foreground deletion with an update. */}}
@@ -102,5 +141,5 @@ matchConditions:
     expression: >-
       object.metadata.?labels[?'holdfast.dev/pre-delete'].orValue('') != 'disabled' ||
       [object, oldObject].exists(o, o != null && o.metadata.?annotations[?'holdfast.dev/pre-delete-effective'].hasValue())
-  {{- include "holdfast.notSelfOrCleanUp" . | nindent 2 }}
+  {{- include "holdfast.notSelfOrCleanUp" (first .) | nindent 2 }}
 {{- end }}

@@ -71,9 +71,10 @@ impl Calls {
     }
 
     /// Never returns, so that the answer is kept until the hold shows it.
-    async fn ask_until_answered(&self, call @ Call { id, ip, port, http }: &Call) {
+    async fn ask_until_answered(&self, call @ Call { id, ip, port, http, .. }: &Call) {
         let (path, method, tls) = (http.path.clone(), http.method.into(), http.scheme == Scheme::Https);
-        let (request, mut last) = (HookRequest { ip: *ip, port: *port, path, method, tls }, None);
+        let (request, mut last) =
+            (HookRequest { ip: *ip, port: *port, path, method, tls, headers: http.headers.clone() }, None);
         while last != Some(Ok(())) {
             if self.replica.is_leading() && self.is_awaited(call) {
                 let outcome = ask(&request).await;

@@ -14,6 +14,7 @@ use std::sync::Arc;
 
 use holdfast_core::config::Config;
 use holdfast_core::engine::Identity;
+use holdfast_core::facts::WatchKind;
 use tokio::sync::watch;
 
 use self::calls::Calls;
@@ -42,7 +43,13 @@ impl Controllers {
 
     /// The loops of every replica. They run until this is dropped.
     pub async fn run(&self) {
-        tokio::join!(gates::run(&self.replica), skipped::run(&self.replica));
+        let Replica { cluster, config, .. } = &self.replica;
+        let watches = WatchKind::BY_CONFIG.map(|kind| cluster.watch_while_covered(kind, config.clone()));
+        tokio::join!(
+            gates::run(&self.replica),
+            skipped::run(&self.replica),
+            futures::future::join_all(watches)
+        );
     }
 
     /// The leader's loops. They run until this is dropped, which ends every write under way.

@@ -27,7 +27,10 @@ pub(super) fn concerned(Change { feed, old, new }: &Change, cache: &Cache) -> BT
                 has_ended.then(|| hooked_pods(cache, Some(&meta.namespace)).filter(waits_for_budget));
             versions().filter_map(Object::view).chain(beside.into_iter().flatten()).map(unit_of).collect()
         }
-        WatchKind::DaemonSets | WatchKind::KruiseDaemonSets => [meta.key(feed.resource())].into(),
+        WatchKind::DaemonSets
+        | WatchKind::KruiseDaemonSets
+        | WatchKind::Deployments
+        | WatchKind::StatefulSets => [meta.key(feed.resource())].into(),
         WatchKind::Namespaces if versions().any(|namespace| namespace.meta().label(PRE_DELETE).is_some()) => {
             all(cache, Some(&meta.name))
         }
@@ -40,11 +43,14 @@ pub(super) fn concerned(Change { feed, old, new }: &Change, cache: &Cache) -> BT
     }
 }
 
-/// Every DaemonSet, and every hooked pod that has none, in one namespace or in all.
+/// Every workload in the cache, and every hooked pod that has none, in one namespace or in all.
 pub(super) fn all(cache: &Cache, namespace: Option<&str>) -> BTreeSet<Key> {
-    let sets = [WatchKind::DaemonSets, WatchKind::KruiseDaemonSets].into_iter().flat_map(|feed| {
-        cache[feed].range(feed.resource(), namespace).map(move |set| set.meta().key(feed.resource()))
-    });
+    let sets = [WatchKind::DaemonSets, WatchKind::KruiseDaemonSets]
+        .into_iter()
+        .chain(WatchKind::BY_CONFIG)
+        .flat_map(|feed| {
+            cache[feed].range(feed.resource(), namespace).map(move |set| set.meta().key(feed.resource()))
+        });
     sets.chain(hooked_pods(cache, namespace).map(unit_of)).collect()
 }
 

@@ -12,6 +12,7 @@ use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
+use holdfast_core::k8s::labels::Labels;
 use http::{Method, Request, StatusCode, Uri, header};
 use hyper_timeout::TimeoutConnector;
 use hyper_util::client::legacy::{self, Client};
@@ -31,12 +32,13 @@ pub(crate) struct HookRequest {
     pub(crate) path: String,
     pub(crate) method: &'static str,
     pub(crate) tls: bool,
+    pub(crate) headers: Labels,
 }
 
 /// Its text is short, is the same for the same fault, and holds nothing that the pod wrote but its status code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum HookError {
-    #[error("invalid method or path")]
+    #[error("invalid method, path or header")]
     BadRequest,
     /// Such as `connection refused` or `timed out`.
     #[error("{0}")]
@@ -83,6 +85,9 @@ fn build(hook: &HookRequest) -> http::Result<Request<Body>> {
         .header(header::HOST, address)
         .header(header::USER_AGENT, USER_AGENT)
         .header(header::CONNECTION, "close");
+    for (name, value) in hook.headers.iter() {
+        request = request.header(name, value.as_bytes());
+    }
     if !method.is_safe() {
         // Some servers answer 411 to a POST with no length.
         request = request.header(header::CONTENT_LENGTH, 0);

@@ -24,7 +24,14 @@ impl Pod {
 
     fn hook(&self, path: &str) -> HookRequest {
         let address = self.address();
-        HookRequest { ip: address.ip(), port: address.port(), path: path.into(), method: "POST", tls: false }
+        HookRequest {
+            ip: address.ip(),
+            port: address.port(),
+            path: path.into(),
+            method: "POST",
+            tls: false,
+            headers: Labels::default(),
+        }
     }
 
     async fn accept(&self) -> TcpStream {

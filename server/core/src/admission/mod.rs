@@ -23,8 +23,9 @@ pub enum Route {
 impl Review {
     /// The verdict, with only the edits and effects that this request may have.
     pub fn decide(&self, route: Route, cx: Context<'_>) -> Decision {
-        let is_mutable =
-            |subject: &Subject<'_>| matches!(subject, Subject::DaemonSet { .. } | Subject::NewPod(_));
+        let is_mutable = |subject: &Subject<'_>| {
+            matches!(subject, Subject::DaemonSet { .. } | Subject::NewPod(_) | Subject::Write { .. })
+        };
         let mut decision = match self.subject() {
             Some(subject) if route == Route::Keys => check_keys(subject, cx),
             Some(subject) if route == Route::Validate || is_mutable(&subject) => decide_by(ALL, subject, cx),

@@ -1,13 +1,13 @@
-//! A preDelete hook, as profiles and the annotations on a DaemonSet spell it.
+//! A preDelete hook, as profiles and the annotations on a workload spell it.
 
 use std::num::NonZeroU32;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use strum::IntoStaticStr;
+use strum::{Display, EnumString};
 
+use super::HttpHook;
 use crate::k8s::labels::{self, Labels};
-use crate::k8s::object::PortRef;
 use crate::k8s::selector::Selector;
 use crate::text::Duration;
 
@@ -35,11 +35,20 @@ pub struct Hook {
     pub timeout: Duration,
     /// At the deadline: `proceed`, or `hold` on and raise an alert.
     pub on_timeout: OnTimeout,
-    /// How many of a DaemonSet's pods may prepare at once. By default its `maxUnavailable` or `maxSurge`.
+    /// How many of a workload's pods may prepare at once. By default its rollout's budget.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_concurrent: Option<NonZeroU32>,
     /// How long a request may wait for its turn, or a finished hook for its caller.
     pub abandon_after: Duration,
+    /// Run only for these of `rollout`, `scaleDown`, `nodeChange`, `eviction` and `delete`. By default for all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reasons: Option<Vec<Reason>>,
+    /// The steps that this names (`delay`, `http`, `dependents`, `handlers`) swap places to run in this order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub order: Vec<Step>,
+    /// Deployments only: on an eviction or a delete, have the replacement available before the other steps start.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub replace_first: bool,
 }
 
 impl Default for Hook {
@@ -55,6 +64,9 @@ impl Default for Hook {
             on_timeout: OnTimeout::Proceed,
             max_concurrent: None,
             abandon_after: Duration::from_secs(5 * 60),
+            reasons: None,
+            order: Vec::new(),
+            replace_first: false,
         }
     }
 }
@@ -67,8 +79,10 @@ impl Hook {
                 return Err((field.into(), "must be longer than 0s".into()));
             }
         }
-        if let Some(port) = self.http.as_ref().map(|http| &http.port).filter(|port| !port.is_valid()) {
-            return Err(("http.port".into(), format!("{port} is neither 1 to 65535 nor a port's name")));
+        self.http.as_ref().map_or(Ok(()), HttpHook::check)?;
+        let mut order = self.order.iter().enumerate();
+        if let Some((_, step)) = order.find(|(index, step)| self.order[..*index].contains(step)) {
+            return Err(("order".into(), format!("names {step} twice")));
         }
         if let Some(Err(error)) = self.dependents.as_ref().map(Selector::check) {
             return Err((format!("dependents.{}", error.path), error.to_string()));
@@ -81,6 +95,17 @@ impl Hook {
             labels::check_key(finalizer).map_err(|error| ("finalizersHandler".into(), error.to_string()))?;
         }
         Ok(())
+    }
+
+    pub(crate) fn runs_for(&self, reason: Reason) -> bool {
+        self.reasons.as_ref().is_none_or(|reasons| reasons.contains(&reason))
+    }
+
+    /// All steps, in the order in which they run.
+    pub(crate) fn steps(&self) -> [Step; 4] {
+        let mut named = self.order.iter().copied();
+        [Step::Delay, Step::Http, Step::Dependents, Step::Handlers]
+            .map(|step| self.order.contains(&step).then(|| named.next()).flatten().unwrap_or(step))
     }
 
     /// The fields that bound how long a pod is held.
@@ -96,48 +121,24 @@ pub enum OnTimeout {
     Hold,
 }
 
-/// A request to the pod's own IP.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct HttpHook {
-    /// The number or name of a TCP port that the pod declares.
-    pub port: PortRef,
-    /// The path, with its query if any.
-    #[serde(default = "root")]
-    pub path: String,
-    /// `GET`, `POST`, `PUT` or `DELETE`.
-    #[serde(default)]
-    pub method: Method,
-    /// `HTTP` or `HTTPS`. As with the kubelet's probes, the pod's certificate is not verified.
-    #[serde(default)]
-    pub scheme: Scheme,
-}
-
-fn root() -> String {
-    "/".into()
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema, IntoStaticStr)]
-#[serde(rename_all = "UPPERCASE")]
-#[strum(serialize_all = "UPPERCASE")]
-pub enum Method {
-    #[default]
-    #[serde(alias = "get")]
-    Get,
-    #[serde(alias = "post")]
-    Post,
-    #[serde(alias = "put")]
-    Put,
-    #[serde(alias = "delete")]
+/// Why a pod is being removed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema, Display, EnumString)]
+#[serde(rename_all = "camelCase")]
+#[strum(serialize_all = "camelCase")]
+pub enum Reason {
+    Rollout,
+    ScaleDown,
+    NodeChange,
+    Eviction,
     Delete,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "UPPERCASE")]
-pub enum Scheme {
-    #[default]
-    #[serde(alias = "http")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema, Display)]
+#[serde(rename_all = "camelCase")]
+#[strum(serialize_all = "camelCase")]
+pub enum Step {
+    Delay,
     Http,
-    #[serde(alias = "https")]
-    Https,
+    Dependents,
+    Handlers,
 }

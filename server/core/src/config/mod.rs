@@ -1,6 +1,7 @@
 //! The config file. Its doc comments are the chart's schema and values reference.
 
 mod hook;
+mod http;
 mod mode;
 mod values;
 
@@ -9,11 +10,13 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::hook::{Hook, HttpHook, Method, OnTimeout, Scheme};
+pub use self::hook::{Hook, OnTimeout, Reason, Step};
+pub use self::http::{HttpCancel, HttpHook, Method, Scheme};
 pub use self::mode::Mode;
 use crate::input;
 use crate::k8s::caller::CONTROLLER_MANAGER;
 pub use crate::k8s::object::PortRef;
+use crate::k8s::object::Resource;
 use crate::k8s::selector::Selector;
 use crate::k8s::{labels, names};
 use crate::text::{Duration, Quoted};
@@ -141,15 +144,17 @@ pub enum NotReady {
     Refuse,
 }
 
-/// Hooks that run before a DaemonSet's pod is removed.
+/// Hooks that run before a workload's pod is removed.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct PreDelete {
     /// `disabled`, `audit`, `warn` or `enforce`.
     pub mode: Mode,
+    /// The kinds that can have hooks, of `DaemonSet`, `Deployment` and `StatefulSet`.
+    pub kinds: Vec<WorkloadKind>,
     /// `labelled`: DaemonSets that opt in. `all`: every other one too, with the `default` profile.
     pub scope: HookScope,
-    /// The longest `timeout` or `abandonAfter` that a DaemonSet's overrides may ask for.
+    /// The longest `timeout` or `abandonAfter` that a workload's overrides may ask for.
     pub max_timeout: Duration,
     /// Hooks, by the name that the label `holdfast.dev/pre-delete` gives.
     pub profiles: BTreeMap<String, Hook>,
@@ -159,9 +164,35 @@ impl Default for PreDelete {
     fn default() -> Self {
         Self {
             mode: Mode::Enforce,
+            kinds: vec![WorkloadKind::DaemonSet],
             scope: HookScope::Labelled,
             max_timeout: Duration::from_secs(60 * 60),
             profiles: [(DEFAULT_PROFILE.into(), default_profile())].into(),
+        }
+    }
+}
+
+impl PreDelete {
+    /// Whether `kinds` lets this kind have hooks.
+    pub fn covers(&self, resource: Resource) -> bool {
+        WorkloadKind::of(resource).is_some_and(|kind| self.kinds.contains(&kind))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub enum WorkloadKind {
+    DaemonSet,
+    Deployment,
+    StatefulSet,
+}
+
+impl WorkloadKind {
+    pub(crate) fn of(resource: Resource) -> Option<Self> {
+        match resource {
+            Resource::DaemonSet | Resource::KruiseDaemonSet => Some(Self::DaemonSet),
+            Resource::Deployment => Some(Self::Deployment),
+            Resource::StatefulSet => Some(Self::StatefulSet),
+            _ => None,
         }
     }
 }

@@ -94,13 +94,16 @@ pub enum Code {
     /// `holdfast.dev/pre-delete-overrides` cannot be read, or asks for too much.
     #[strum(message = "Correct the field that the message names.")]
     InvalidOverrides,
+    /// A hook has a field that does not fit its workload's kind, such as `replaceFirst` on a StatefulSet.
+    #[strum(message = "Use another profile, or set the field to `null` in the overrides.")]
+    FieldNotForKind,
     /// A hook names a port that the pod does not declare, so its HTTP step is skipped.
     #[strum(message = "Add the port to a container's `ports`, or correct `http.port`.")]
     UndeclaredPort,
     /// A hook's `delay` uses up its `timeout`, so it always ends at its deadline.
     #[strum(message = "Shorten `delay` or raise `timeout`.")]
     DelayExceedsTimeout,
-    /// A DaemonSet has opted in, but it or some of its pods lack the hook.
+    /// A workload has opted in, but it or some of its pods lack the hook.
     #[strum(message = "The leader repairs this in seconds. If it lasts, check that Holdfast is running.")]
     HookMissing,
     /// Pods that are older than their hook have no readiness gate, so `markPodNotReady` cannot work on them.
@@ -120,6 +123,15 @@ pub enum Code {
     /// Event: the hook is not started, because the removal would be refused after it.
     #[strum(message = "Deal with the PodDisruptionBudget or the webhook that the message names.")]
     RemovalBlocked,
+    /// Event: the pod has been taken from its ReplicaSet, which now makes its replacement.
+    #[strum(message = "None needed.")]
+    ReplacementRequested,
+    /// `replaceFirst` is skipped, because the replacement could not run beside the pod.
+    #[strum(message = "Use `RollingUpdate` and claims that several nodes can mount, or drop `replaceFirst`.")]
+    ReplacementSkipped,
+    /// Event: the replacement was not available within the hook's `timeout`, and the removal goes on without it.
+    #[strum(message = "Find out why it did not start: anti-affinity, a quota or a lack of nodes.")]
+    ReplacementGivenUp,
     /// Event: the hook has started.
     #[strum(message = "None needed.")]
     HookStarted,
@@ -135,12 +147,15 @@ pub enum Code {
     /// The hook is past its deadline, and `onTimeout: hold` keeps the pod.
     #[strum(message = "Finish the step, or use `holdfast delete --now` or `holdfast cancel`.")]
     HookOverdue,
-    /// Event: Holdfast deleted the pod for the DaemonSet controller.
+    /// Event: Holdfast deleted the pod for its controller.
     #[strum(message = "None needed.")]
     PodDeleted,
     /// Event: the hold is withdrawn and the pod is back in service.
     #[strum(message = "None needed.")]
     HoldCancelled,
+    /// Event: the pod is back in service, but did not answer `http.cancel`.
+    #[strum(message = "Check that the pod takes work again, and delete it if it does not.")]
+    CancelFailed,
     /// Event: the turn or the caller did not come within `abandonAfter`, and the pod is back in service.
     #[strum(message = "Ask again with a caller that retries, such as `holdfast delete`.")]
     HoldAbandoned,

@@ -6,7 +6,7 @@ use super::code::Code;
 use super::finding::Finding;
 use crate::facts::Unknown;
 use crate::k8s::names::HOOKED;
-use crate::k8s::object::Target;
+use crate::k8s::object::{Owner, Target};
 use crate::text::Duration;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -54,6 +54,14 @@ pub struct PodEdit {
     pub labels: Vec<(&'static str, Option<String>)>,
     pub annotations: Vec<(&'static str, Option<String>)>,
     pub in_service: Option<bool>,
+    /// Its new controller. A ReplicaSet that loses that place stays an owner, and any other is removed.
+    pub controller: Option<ControllerChange>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ControllerChange {
+    pub from: Owner,
+    pub to: Owner,
 }
 
 impl PodEdit {

@@ -15,7 +15,7 @@ mod subject;
 pub use self::code::Code;
 pub use self::context::{Context, Identity};
 pub use self::decision::Decision;
-pub use self::effect::{Effect, PodEdit, Write};
+pub use self::effect::{ControllerChange, Effect, PodEdit, Write};
 pub use self::finding::{Finding, Refusal, Severity};
 pub(crate) use self::removal::label_command;
 pub(crate) use self::rule::decide_everywhere;

@@ -21,9 +21,15 @@ pub enum WatchKind {
     KruiseDaemonSets,
     HookedPods,
     ProtectedPods,
+    /// Of this kind and the next, only those that have opted in, and only while `preDelete.kinds` has the kind.
+    Deployments,
+    StatefulSets,
 }
 
 impl WatchKind {
+    /// The watches that the chart grants rights for only if `preDelete.kinds` has their kind.
+    pub const BY_CONFIG: [Self; 2] = [Self::Deployments, Self::StatefulSets];
+
     pub fn resource(self) -> Resource {
         match self {
             Self::Nodes => Resource::Node,
@@ -31,6 +37,8 @@ impl WatchKind {
             Self::DaemonSets => Resource::DaemonSet,
             Self::KruiseDaemonSets => Resource::KruiseDaemonSet,
             Self::HookedPods | Self::ProtectedPods => Resource::Pod,
+            Self::Deployments => Resource::Deployment,
+            Self::StatefulSets => Resource::StatefulSet,
         }
     }
 
@@ -39,6 +47,7 @@ impl WatchKind {
         match self {
             Self::HookedPods => all.matching(&Selector::has(names::HOOKED)),
             Self::ProtectedPods => all.matching(&Selector::has(names::PROTECT)),
+            Self::Deployments | Self::StatefulSets => all.matching(&Selector::has(names::PRE_DELETE)),
             _ => all,
         }
     }

@@ -25,7 +25,9 @@ pub fn read_manifest(
         .map_err(|error| fault(&error.path, error.to_string()))?;
     if document.value["metadata"]["generateName"].is_null() && document.value["metadata"]["name"].is_null() {
         // A kustomize patch may have no name, and no rule is about this one.
-        if matches!(object, Object::OtherWorkload(_)) && !object.has_holdfast_keys() {
+        if matches!(object, Object::Deployment(_) | Object::ReplicaSet(_) | Object::OtherWorkload(_))
+            && !object.has_holdfast_keys()
+        {
             return Ok(None);
         }
         return Err(fault("metadata", format!("the {kind} has no metadata.name")));

@@ -98,6 +98,12 @@ impl<'a> Facts<'a> {
         }
     }
 
+    /// One object by a live read, for a verdict that can do without it.
+    pub(crate) fn get_if_quick<V: View>(self, key: &Key) -> Option<&'a V> {
+        let need = key.is_possible().then(|| Need::IfQuick(Box::new(Need::Get(key.clone()))))?;
+        self.objects(need).ok()?.first()?.view()
+    }
+
     /// Objects as the API server lists them now, without any that are malformed.
     pub fn list<V: View>(self, query: Query) -> Result<Vec<&'a V>, Unknown> {
         self.views(query, Need::List)

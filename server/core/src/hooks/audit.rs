@@ -8,7 +8,7 @@ use crate::engine::{Code, Context, Decision, Finding};
 use crate::k8s::object::Pod;
 
 pub(super) fn workload<'a>(workload: &Workload<'a>, cx: Context<'a>, out: &mut Decision) {
-    let resolution = match profile::resolve(workload.meta, Some(workload.meta), cx) {
+    let resolution = match profile::resolve(workload, Some(workload.meta), cx) {
         Ok(resolution) => resolution,
         Err(unknown) => return out.report(validation::could_not_check(workload, &unknown)),
     };
@@ -29,7 +29,8 @@ pub(super) fn workload<'a>(workload: &Workload<'a>, cx: Context<'a>, out: &mut D
         Mode::Enforce => "Holdfast's leader repairs this in seconds: check that it is running",
         _ => "Hooks run only when both mode and preDelete.mode are enforce",
     };
-    let message = format!("DaemonSet {} has opted in to a preDelete hook, but {lack}", workload.key());
+    let message =
+        format!("{} {} has opted in to a preDelete hook, but {lack}", workload.kind(), workload.key());
     out.report(Finding::warning(Code::HookMissing, message).remedy(remedy));
 }
 

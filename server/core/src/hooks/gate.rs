@@ -60,13 +60,13 @@ fn has_other_endpoint(
     Ok(cx.facts.list::<Pod>(selected)?.into_iter().any(stays))
 }
 
-/// The same finding ahead of time: with no surge, each pod is the only endpoint on its node.
+/// The same finding ahead of time: with no surge, each pod of a DaemonSet is the only endpoint on its node.
 pub(super) fn local_service<'a>(
     workload: &Workload<'_>,
     hook: &Hook,
     list: impl FnOnce(Query) -> Option<Vec<&'a Service>>,
 ) -> Option<Finding> {
-    if !hook.mark_pod_not_ready || workload.surges {
+    if !hook.mark_pod_not_ready || workload.surges || !workload.is_daemon_set() {
         return None;
     }
     let mut services = list(services(&workload.meta.namespace))?.into_iter();

@@ -4,8 +4,8 @@ use super::hold::{self, Hold, State, Via};
 use super::marks::{self, Marks};
 use super::profile;
 use super::steps::can_answer;
-use super::workload::{RemovalReason, Workload};
-use crate::config::{Hook, Mode, OnTimeout};
+use super::workload::Workload;
+use crate::config::{Hook, Mode, OnTimeout, Reason};
 use crate::engine::{Code, Context, Decision, Effect, Finding, Refusal, Removal, label_command};
 use crate::facts::{Query, Unknown};
 use crate::k8s::names::HOOKED;
@@ -22,7 +22,7 @@ pub(super) fn removal(removal: Removal<'_>, cx: Context<'_>, out: &mut Decision)
     let judged = match cx.config.pre_delete.mode {
         Mode::Enforce if is_holdable(pod, cx) => judge(removal, cx, out),
         Mode::Enforce => Ok(()),
-        _ => preview(pod, cx, out),
+        _ => preview(removal, cx, out),
     };
     if let Err(unknown) = judged {
         let finding =
@@ -35,7 +35,7 @@ pub(super) fn removal(removal: Removal<'_>, cx: Context<'_>, out: &mut Decision)
 }
 
 fn judge(removal: Removal<'_>, cx: Context<'_>, out: &mut Decision) -> Result<(), Unknown> {
-    let Removal { pod, caller, is_eviction } = removal;
+    let Removal { pod, caller, .. } = removal;
     let hold = Hold::read(pod, cx.now);
     // A controller replaces unready pods whatever its budget, even one that someone else's hook made so.
     let may_jump_queue = |hold: &Hold| {
@@ -52,18 +52,15 @@ fn judge(removal: Removal<'_>, cx: Context<'_>, out: &mut Decision) -> Result<()
     let Some(workload) = Workload::of(pod, source)? else {
         return Ok(());
     };
-    let via = match is_eviction {
-        _ if workload.controller.has_sent(removal, cx) => workload.controller.via(),
-        true => Via::Eviction,
-        false => Via::Delete,
-    };
+    let via = via(removal, &workload, cx);
     let Some(hook) = workload.confirmed_hook(cx)?.hook else {
         return Ok(());
     };
     let passes = match &hold {
         // What a controller that asks by marking deletes outright, it has decided not to hook.
         _ if via == Via::Kruise => true,
-        Ok(None) => via == Via::Controller && workload.controller.waits_for_hook(pod, cx) == Ok(false),
+        _ if !hold::has_begun(pod) && is_for_other_reason(pod, via, &workload, &hook, cx) => true,
+        Ok(None) => via == Via::Controller && workload.controller.waits_for_hook(removal, cx) == Ok(false),
         Ok(Some(Hold { state: State::ReadyToDelete, .. })) => {
             via != Via::Controller || is_out_of_turn(pod, &workload, cx) == Ok(false)
         }
@@ -90,14 +87,39 @@ fn judge(removal: Removal<'_>, cx: Context<'_>, out: &mut Decision) -> Result<()
 }
 
 /// What `enforce` would do. In the other modes no pod is marked, so its workload alone tells.
-fn preview(pod: &Pod, cx: Context<'_>, out: &mut Decision) -> Result<(), Unknown> {
+fn preview(
+    removal @ Removal { pod, .. }: Removal<'_>,
+    cx: Context<'_>,
+    out: &mut Decision,
+) -> Result<(), Unknown> {
     if pod.meta.label(HOOKED) != Some("false")
         && let Some(workload) = Workload::of(pod, cx)?.filter(|_| can_answer(pod, cx))
-        && let Some(hook) = profile::resolve(workload.meta, Some(workload.meta), cx)?.hook
+        && let Some(hook) = profile::resolve(&workload, Some(workload.meta), cx)?.hook
+        && !is_for_other_reason(pod, via(removal, &workload, cx), &workload, &hook, cx)
     {
         out.report(profile::would_be_held(format_args!("pod {}", pod.key()), &hook));
     }
     Ok(())
+}
+
+fn via(removal: Removal<'_>, workload: &Workload<'_>, cx: Context<'_>) -> Via {
+    match removal.is_eviction {
+        _ if workload.controller.has_sent(removal, cx) => workload.controller.via(),
+        true => Via::Eviction,
+        false => Via::Delete,
+    }
+}
+
+/// Whether the hook's `reasons` leave this removal out. A controller's reason is confirmed live.
+fn is_for_other_reason(pod: &Pod, via: Via, workload: &Workload<'_>, hook: &Hook, cx: Context<'_>) -> bool {
+    let is_other = |live: Workload<'_>| {
+        live.controller.reason_for_asking(pod, cx.live()).is_ok_and(|reason| !hook.runs_for(reason))
+    };
+    match via.reason() {
+        Some(reason) => !hook.runs_for(reason),
+        None if workload.controller.reasons().into_iter().all(|reason| hook.runs_for(reason)) => false,
+        None => Workload::get(&workload.key(), cx.live()).ok().flatten().is_some_and(is_other),
+    }
 }
 
 fn is_holdable(pod: &Pod, cx: Context<'_>) -> bool {
@@ -113,12 +135,14 @@ fn has_run_out(hold: &Hold, cx: Context<'_>) -> bool {
 
 /// Whether only a rollout wants `pod` gone, and that rollout has no room for it.
 fn is_out_of_turn<'a>(pod: &Pod, workload: &Workload<'a>, cx: Context<'a>) -> Result<bool, Unknown> {
-    if workload.controller.removal_reason(pod, cx.live())? != Some(RemovalReason::Rollout) {
+    if workload.controller.limits_itself()
+        || workload.controller.removal_reason(pod, cx.live())? != Some(Reason::Rollout)
+    {
         return Ok(false);
     }
     let has_room = |mut pods: Vec<&'a Pod>| {
         pods.retain(|pod| workload.owns(pod));
-        workload.controller.rollout_budget(&pods, cx)(pod, &[])
+        workload.controller.budget(&pods, cx)(pod, &[])
     };
     // Only the leader's cache is sure to show every hook that has started.
     let live = Query::all(Resource::Pod).in_namespace(&workload.meta.namespace).matching(workload.selector);
@@ -154,10 +178,15 @@ fn record(
     if !is_same || !is_holdable(pod, cx) || !needs_recording(pod, via, cx) {
         return None;
     }
-    if Hold::read(pod, cx.now).is_err() {
-        return Some(marks::probe(pod));
-    }
-    let hold = Hold::requested(&caller.username, via, hook.abandon_after, cx.now);
+    let new = Hold::requested(&caller.username, via, hook.abandon_after, cx.now);
+    let hold = match Hold::read(pod, cx.now) {
+        Err(_) => return Some(marks::probe(pod)),
+        // The wait for a replacement goes on.
+        Ok(Some(old)) if old.replacement.is_some() => {
+            Hold { requested_by: new.requested_by, via, reason: new.reason, ..old }
+        }
+        Ok(_) => new,
+    };
     let message = format!("{} asked for this pod's removal (via {via})", Quoted(&caller.username));
     Some(Marks::held(&hold, true).put_on(pod)?.with_event(Finding::progress(Code::DeleteRequested, message)))
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
-use crate::config::Hook;
+use crate::config::{Hook, Reason, Step};
 use crate::engine::{Code, Finding};
 use crate::k8s::names::{HOLD, HOOKED, STATE};
 use crate::k8s::object::{Name, Pod};
@@ -52,7 +52,18 @@ pub enum Via {
     Other,
 }
 
-/// In the order that a hold meets them.
+impl Via {
+    /// `None` for a controller, which has more than one.
+    pub(super) fn reason(self) -> Option<Reason> {
+        match self {
+            Self::Delete => Some(Reason::Delete),
+            Self::Eviction => Some(Reason::Eviction),
+            Self::Controller | Self::Kruise | Self::Other => None,
+        }
+    }
+}
+
+/// In the order that a hold meets them, unless its hook has an `order`.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, EnumString, IntoStaticStr,
 )]
@@ -60,6 +71,7 @@ pub enum Via {
 #[strum(serialize_all = "camelCase")]
 pub enum WaitingFor {
     Turn,
+    Replacement,
     DisruptionBudget,
     DryRun,
     Delay,
@@ -69,10 +81,22 @@ pub enum WaitingFor {
     Caller,
 }
 
+impl From<Step> for WaitingFor {
+    fn from(step: Step) -> Self {
+        match step {
+            Step::Delay => Self::Delay,
+            Step::Http => Self::Http,
+            Step::Dependents => Self::Dependents,
+            Step::Handlers => Self::Handlers,
+        }
+    }
+}
+
 impl fmt::Display for WaitingFor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Turn => "its turn",
+            Self::Replacement => "its replacement to be available",
             Self::DisruptionBudget => "room in its PodDisruptionBudget",
             Self::DryRun => "a dry run of its removal to pass",
             Self::Delay => "the hook's delay",
@@ -84,11 +108,21 @@ impl fmt::Display for WaitingFor {
     }
 }
 
+/// How far `replaceFirst` has come.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) enum Replacement {
+    Requested,
+    GivenUp,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Hold {
     pub state: State,
     pub requested_by: String,
     pub via: Via,
+    /// A controller's is known only once the hook starts.
+    pub reason: Option<Reason>,
     /// When it entered `state`.
     pub since: Timestamp,
     /// When `state` ends at the latest. A controller's request waits for as long as it is wanted.
@@ -100,6 +134,9 @@ pub struct Hold {
     pub(super) keeps_gate_open: bool,
     /// The hook ended because the pod could no longer answer.
     pub(super) is_cut_short: bool,
+    /// When a delay began that is not the first step.
+    pub(super) delay_since: Option<Timestamp>,
+    pub(super) replacement: Option<Replacement>,
     /// What a later version wrote, which is written back as it was.
     pub(super) unknown: Map<String, Value>,
 }
@@ -114,6 +151,12 @@ struct Stored {
     since: Timestamp,
     deadline: Option<Timestamp>,
     waiting_for: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    reason: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    delay_since: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    replacement: Option<Replacement>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     last_error: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -139,12 +182,15 @@ impl Hold {
             state: State::DeleteRequested,
             requested_by: one_line(by, 256).into_owned(),
             via,
+            reason: via.reason(),
             since,
             deadline: matches!(via, Via::Delete | Via::Eviction).then(|| since + abandon_after),
             waiting_for: WaitingFor::Turn,
             last_error: None,
             keeps_gate_open: false,
             is_cut_short: false,
+            delay_since: None,
+            replacement: None,
             unknown: Map::new(),
         }
     }
@@ -186,6 +232,10 @@ impl Hold {
             stored.unknown.insert("via".into(), stored.via.into());
             stored.deadline.get_or_insert(stored.since + Hook::default().abandon_after);
         }
+        let reason = stored.reason.as_ref().and_then(|reason| reason.parse().ok());
+        stored
+            .unknown
+            .extend(stored.reason.filter(|_| reason.is_none()).map(|it| ("reason".into(), it.into())));
         let steps = match state {
             State::DeleteRequested => WaitingFor::Turn..=WaitingFor::DryRun,
             State::PreparingDelete => WaitingFor::Delay..=WaitingFor::Handlers,
@@ -205,12 +255,15 @@ impl Hold {
             state,
             requested_by: one_line(&stored.requested_by, 256).into_owned(),
             via,
+            reason,
             since: stored.since,
             deadline: stored.deadline,
             waiting_for,
             last_error: stored.last_error.map(|error| one_line(&error, 256).into_owned()),
             keeps_gate_open: stored.gate_open,
             is_cut_short: stored.cut_short,
+            delay_since: stored.delay_since,
+            replacement: stored.replacement,
             unknown: stored.unknown,
         }))
     }
@@ -221,7 +274,11 @@ impl Hold {
             (Via::Other, Some(Value::String(via))) => via,
             (via, _) => via.to_string(),
         };
+        let reason = self.reason.map(|reason| reason.to_string()).inspect(|_| _ = unknown.remove("reason"));
         let stored = Stored {
+            reason,
+            delay_since: self.delay_since,
+            replacement: self.replacement,
             version: VERSION,
             requested_by,
             via,

@@ -9,13 +9,13 @@ use crate::config::{Hook, Mode};
 use crate::engine::{Code, Context, Decision, Finding, Refusal, Severity};
 use crate::facts::Unknown;
 use crate::k8s::names::{EFFECTIVE, HOLD, HOOKED, IN_SERVICE, OVERRIDES, PRE_DELETE, STATE};
-use crate::k8s::object::Pod;
+use crate::k8s::object::{Object, Pod};
 use crate::k8s::patch::{add, remove};
 
 pub(super) fn workload(new: &Workload<'_>, old: Option<&Workload<'_>>, cx: Context<'_>, out: &mut Decision) {
     let running = old.map_or(0, |old| old.pod_count);
     let old = old.map(|old| old.meta);
-    let resolve = |cx| profile::resolve(new.meta, old, cx);
+    let resolve = |cx| profile::resolve(new, old, cx);
     // The namespace may have been labelled a moment ago, by the same `kubectl apply`.
     let resolution = resolve(cx).map(|cached| match cached.hook {
         None if cached.fault.is_none() => resolve(cx.live()).unwrap_or(cached),
@@ -27,26 +27,31 @@ pub(super) fn workload(new: &Workload<'_>, old: Option<&Workload<'_>>, cx: Conte
     };
     let is_faulty = fault.is_some();
     if let Some(fault) = fault {
+        let profile = new.meta.label(PRE_DELETE);
+        let has_new_profile = profile.is_some() && profile != old.and_then(|old| old.label(PRE_DELETE));
+        let has_new_overrides =
+            new.meta.annotation(OVERRIDES) != old.and_then(|old| old.annotation(OVERRIDES));
         let is_introduced = match fault.code {
-            Code::UnknownProfile => new
-                .meta
-                .label(PRE_DELETE)
-                .is_some_and(|name| old.and_then(|old| old.label(PRE_DELETE)) != Some(name)),
-            _ => new.meta.annotation(OVERRIDES) != old.and_then(|old| old.annotation(OVERRIDES)),
+            Code::UnknownProfile => has_new_profile,
+            Code::FieldNotForKind => has_new_profile || has_new_overrides,
+            _ => has_new_overrides,
         };
         if is_introduced {
             return out.report(Finding { severity: Severity::Refusal(Refusal::Invalid), ..fault });
         }
-        out.report(validation::stored_fault(fault, hook.is_some()));
+        out.report(validation::stored_fault(fault, new, hook.is_some()));
     }
     if let Some(hook) = hook {
-        out.findings.extend(validation::of_hook(&hook, new.ports));
+        out.findings.extend(validation::of_hook(&hook, new));
         if !old.and_then(profile::last_effective).is_some_and(|last| last.mark_pod_not_ready) {
             out.findings.extend(validation::gate_missing(new, &hook, running));
         }
         out.findings.extend(gate::local_service(new, &hook, |query| cx.facts.list_if_quick(query)));
         if cx.config.pre_delete.mode != Mode::Enforce {
-            out.report(profile::would_be_held(format_args!("each pod of DaemonSet {}", new.key()), &hook));
+            out.report(profile::would_be_held(
+                format_args!("each pod of {} {}", new.kind(), new.key()),
+                &hook,
+            ));
         }
         out.edits = new.additions(&hook);
     } else if is_faulty && new.meta.annotation(EFFECTIVE).is_some() {
@@ -85,10 +90,16 @@ fn hook_of_new_pod(pod: &Pod, cx: Context<'_>) -> Result<Option<Hook>, Unknown> 
     let Some(key) = Workload::key_of(pod).filter(|_| pod.meta.label(HOOKED) != Some("false")) else {
         return Ok(None);
     };
+    // Of other kinds, the cache has only those that have opted in. The rest must not wait for a read in a burst.
+    if pod.daemon_set().is_none() && cx.facts.cached::<Object>(&key).is_none() {
+        let found = Workload::is_readable(key.resource, cx).then(|| cx.facts.get_if_quick(&key)).flatten();
+        let workload = found.and_then(Workload::of_object).filter(|workload| workload.owns(pod));
+        return workload.map_or(Ok(None), |workload| Ok(workload.hook(cx)?.hook));
+    }
     let workload = match Workload::get(&key, cx)? {
         Some(cached) if cached.owns(pod) && cached.controller.has_made(pod) => Some(cached),
         // One update can both opt in and start a rollout, whose first pod may then beat the watch.
         _ => Workload::get(&key, cx.live())?,
     };
-    workload.map_or(Ok(None), |workload| Ok(workload.hook(cx)?.hook))
+    workload.filter(|it| it.owns(pod)).map_or(Ok(None), |workload| Ok(workload.hook(cx)?.hook))
 }

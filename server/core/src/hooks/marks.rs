@@ -1,11 +1,12 @@
 //! Writes that take a pod's marks from what they are to what they should be.
 
 use super::hold::Hold;
-use super::workload::{Workload, is_marked_for_deletion};
+use super::workload::{Workload, edit_for_controller, is_marked_for_deletion};
 use crate::config::{Hook, OnTimeout};
 use crate::engine::{Code, Context, Effect, Finding, PodEdit, Write};
-use crate::k8s::names::{HELD_SINCE, HOLD, HOOKED, STATE};
-use crate::k8s::object::{DaemonSet, Object, Pod};
+use crate::k8s::names::{CANCEL, EFFECTIVE, HELD_SINCE, HOLD, HOOKED, STATE};
+use crate::k8s::object::{Meta, Object, Pod, Resource, Target};
+use crate::k8s::patch::remove;
 
 /// All that Holdfast keeps on a pod for its hook.
 #[derive(Clone, Copy)]
@@ -13,16 +14,19 @@ pub(super) struct Marks<'a> {
     pub(super) hooked: Option<&'a str>,
     pub(super) hold: Option<&'a Hold>,
     pub(super) in_service: bool,
+    /// The annotation for `http.cancel`. It outlasts the hold, so `None` leaves it as it is.
+    pub(super) cancel: Option<&'a str>,
+    pub(super) workload: Option<&'a Meta>,
 }
 
 impl<'a> Marks<'a> {
     /// No hold, and in service.
     pub(super) fn at_rest(hooked: Option<&'a str>) -> Self {
-        Self { hooked, hold: None, in_service: true }
+        Self { hooked, hold: None, in_service: true, cancel: None, workload: None }
     }
 
     pub(super) fn held(hold: &'a Hold, in_service: bool) -> Self {
-        Self { hooked: Some("true"), hold: Some(hold), in_service }
+        Self { hold: Some(hold), in_service, ..Self::at_rest(Some("true")) }
     }
 
     /// The write that gives `pod` these marks, if it lacks any.
@@ -35,11 +39,16 @@ impl<'a> Marks<'a> {
         let changed = labels.into_iter().filter(|(key, value)| pod.meta.label(key) != *value);
         let json = self.hold.map(Hold::to_json);
         let is_rewritten = pod.meta.annotation(HOLD) != json.as_deref();
-        PodEdit {
+        let cancel = self.cancel.filter(|_| pod.meta.annotation(CANCEL).is_none());
+        let cancel = cancel.map(|cancel| (CANCEL, Some(cancel.into())));
+        let mut edit = PodEdit {
             labels: changed.map(|(key, value)| (key, value.map(String::from))).collect(),
-            annotations: is_rewritten.then_some((HOLD, json)).into_iter().collect(),
+            annotations: is_rewritten.then_some((HOLD, json)).into_iter().chain(cancel).collect(),
             in_service: (pod.has_gate && pod.in_service != Some(self.in_service)).then_some(self.in_service),
-        }
+            controller: None,
+        };
+        edit_for_controller(pod, self.hold, self.workload, &mut edit);
+        edit
     }
 }
 
@@ -83,7 +92,7 @@ pub(super) fn needed_label<'a>(pod: &'a Pod, workload: Option<&Workload<'_>>) ->
         Some(Workload { selector, .. }) => {
             selector.matches(&pod.meta.labels) && !selector.matches(&pod.meta.labels.with(HOOKED, None))
         }
-        None => pod.meta.controller.is_some() && Workload::key_of(pod).is_none(),
+        None => pod.meta.controller.is_some() && pod.daemon_set().is_none(),
     };
     pod.meta.label(HOOKED).filter(|_| may_be_selected)
 }
@@ -109,18 +118,22 @@ pub fn skip(pod: &Pod) -> Option<Effect> {
     into_effect(edit, pod).filter(|_| pod.meta.label(HOOKED) == Some("true"))
 }
 
-/// Removes all that Holdfast has put on a pod, whose DaemonSet is `set`, or on a DaemonSet.
-pub fn erase(object: &Object, set: Option<&DaemonSet>) -> Option<Effect> {
-    match object {
+/// Removes all that Holdfast has put on a workload, or on a pod of `workload`.
+pub fn erase(object: &Object, workload: Option<&Object>) -> Option<Effect> {
+    let (target, edits) = match object {
         Object::Pod(pod) => {
-            let mut edit = Marks::at_rest(needed_label(pod, set.map(Workload::from).as_ref())).edit(pod);
-            edit.annotations.extend(pod.meta.annotation(HELD_SINCE).map(|_| (HELD_SINCE, None)));
-            into_effect(edit, pod)
+            let mut edit =
+                Marks::at_rest(needed_label(pod, workload.and_then(Workload::of_object).as_ref())).edit(pod);
+            let others = [HELD_SINCE, CANCEL].into_iter().filter(|key| pod.meta.annotation(key).is_some());
+            edit.annotations.extend(others.map(|key| (key, None)));
+            return into_effect(edit, pod);
         }
-        Object::DaemonSet(set) => {
-            let edits = Workload::from(set.as_ref()).removals(None);
-            (!edits.is_empty()).then(|| Effect::new(set.target(), Write::Patch(edits)))
+        // It has a copy of its Deployment's annotations.
+        Object::ReplicaSet(set) => {
+            let edit = set.meta.annotation(EFFECTIVE).map(|_| remove(["metadata", "annotations", EFFECTIVE]));
+            (Target::new(Resource::ReplicaSet, &set.meta), Vec::from_iter(edit))
         }
-        _ => None,
-    }
+        _ => Workload::of_object(object).map(|workload| (workload.target(), workload.removals(None)))?,
+    };
+    (!edits.is_empty()).then(|| Effect::new(target, Write::Patch(edits)))
 }

@@ -11,6 +11,7 @@
 //! between kinds of workload is in `workload`.
 
 mod audit;
+mod call;
 mod gate;
 mod guard;
 pub mod hold;
@@ -24,12 +25,12 @@ mod validation;
 mod waiter;
 mod workload;
 
+pub use self::call::{Call, CallId};
 pub use self::marks::{CannotCancel, cancel, erase, open_new_gate, skip};
 pub use self::plan::{Memory, Plan, plan, unit_of};
 pub use self::profile::HookResolution;
 pub use self::skipped::skipped;
 pub(crate) use self::steps::step_end;
-pub use self::steps::{Call, CallId};
 pub use self::waiter::{NextTry, next_try};
 pub(crate) use self::workload::Workload;
 use crate::engine::{Context, Decision, Rule, Subject};
@@ -43,12 +44,17 @@ fn judge(subject: Subject<'_>, cx: Context<'_>, out: &mut Decision) {
         Subject::DaemonSet { new, old } if !new.meta.is_terminating() => {
             inject::workload(&new.into(), old.map(Workload::from).as_ref(), cx, out)
         }
+        Subject::Write { new, old } if !new.meta().is_terminating() => {
+            if let Some(new) = Workload::of_object(new) {
+                inject::workload(&new, old.and_then(Workload::of_object).as_ref(), cx, out)
+            }
+        }
         Subject::NewPod(pod) => inject::new_pod(pod, cx, out),
         Subject::Removal(removal) => guard::removal(removal, cx, out),
-        Subject::Existing(Object::DaemonSet(set)) if !set.meta.is_terminating() => {
-            audit::workload(&set.as_ref().into(), cx, out)
-        }
         Subject::Existing(Object::Pod(pod)) if pod.is_active() => audit::pod(pod, cx, out),
+        Subject::Existing(object) if !object.meta().is_terminating() => {
+            Workload::of_object(object).iter().for_each(|workload| audit::workload(workload, cx, out))
+        }
         _ => {}
     }
 }

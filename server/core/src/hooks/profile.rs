@@ -4,29 +4,33 @@ use std::fmt;
 
 use serde_json::{Map, Value};
 
-use crate::config::{DEFAULT_PROFILE, Hook, HookScope, OnTimeout, PreDelete};
+use super::workload::Workload;
+use crate::config::{DEFAULT_PROFILE, Hook, HookScope, OnTimeout, PreDelete, Reason};
 use crate::engine::{Code, Context, Finding};
 use crate::facts::Unknown;
 use crate::input;
 use crate::k8s::names::{DISABLED, EFFECTIVE, OVERRIDES, PRE_DELETE};
-use crate::k8s::object::{Meta, Name};
+use crate::k8s::object::{Meta, Name, Resource};
 use crate::text::Quoted;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct HookResolution {
     pub hook: Option<Hook>,
-    /// What is wrong with its profile or overrides. If so, `hook` is the last one that was right.
+    /// What is wrong with its profile or overrides. Unless it is only a field that does not fit the kind, `hook` is
+    /// then the last one that was right.
     pub fault: Option<Finding>,
 }
 
-/// What `meta` asks for. `stored` is what the cluster has, whose effective hook is the one to fall back on.
+/// What `workload` asks for. `stored` is what the cluster has, whose effective hook is the one to fall back on.
 pub(super) fn resolve(
-    meta: &Meta,
+    workload: &Workload<'_>,
     stored: Option<&Meta>,
     cx: Context<'_>,
 ) -> Result<HookResolution, Unknown> {
-    let config = &cx.config.pre_delete;
+    let (config, meta) = (&cx.config.pre_delete, workload.meta);
     let label = match meta.label(PRE_DELETE) {
+        _ if !config.covers(workload.resource) => return Ok(HookResolution::default()),
+        None if !workload.is_daemon_set() => return Ok(HookResolution::default()),
         None => cx.namespace(&meta.namespace)?.and_then(|namespace| namespace.meta.label(PRE_DELETE)),
         own => own,
     };
@@ -43,9 +47,29 @@ pub(super) fn resolve(
         }),
     };
     Ok(match hook {
-        Ok(hook) => HookResolution { hook: Some(hook), fault: None },
+        Ok(hook) => fitted(hook, name, workload),
         Err(fault) => HookResolution { hook: stored.and_then(last_effective), fault: Some(*fault) },
     })
+}
+
+/// `hook` without the fields that do not fit the workload's kind, and the fault if it has any.
+fn fitted(mut hook: Hook, profile: &str, workload: &Workload<'_>) -> HookResolution {
+    let possible = workload.controller.reasons().into_iter().chain([Reason::Eviction, Reason::Delete]);
+    let misfit = if workload.resource != Resource::Deployment && std::mem::take(&mut hook.replace_first) {
+        Some(("replaceFirst", "only a Deployment's pod can be replaced before it goes"))
+    } else if !possible.into_iter().any(|reason| hook.runs_for(reason)) {
+        Some(("reasons", "its pods are removed for none of these"))
+    } else {
+        None
+    };
+    let fault = misfit.map(|(field, why)| {
+        let message = format!("{field} does not fit a {}: {why}", workload.kind());
+        let remedy = format!(
+            "Take it out of {OVERRIDES}, or write {field}: null there if the profile {profile} has it"
+        );
+        Finding::warning(Code::FieldNotForKind, message).remedy(remedy)
+    });
+    HookResolution { hook: Some(hook), fault }
 }
 
 pub(super) fn last_effective(meta: &Meta) -> Option<Hook> {

@@ -5,6 +5,7 @@
 use super::hold::{self, Hold, State};
 use super::steps;
 use super::workload::Workload;
+use crate::config::{Hook, Reason};
 use crate::engine::{Code, Context, Finding};
 use crate::k8s::names::HOOKED;
 use crate::k8s::object::{Pod, Target};
@@ -31,16 +32,12 @@ pub fn skipped(pod: &Pod, cx: Context<'_>) -> Option<(Target, Finding)> {
     // Live, since a workload, a namespace or a node goes only a moment before its pods do.
     let cx = cx.live_if_quick();
     let workload = Workload::of(pod, cx).ok()??;
-    workload.hook(cx).ok()?.hook?;
+    let hook = workload.hook(cx).ok()?.hook?;
     let namespace = cx.namespace(&pod.meta.namespace).ok()?;
     let node = cx.node_of(pod).ok()??;
-    let is_duplicate = |other: &&Pod| {
-        other.node == pod.node
-            && other.is_active()
-            && other.meta.creation_timestamp < pod.meta.creation_timestamp
-    };
     if namespace.is_none_or(|it| it.meta.is_terminating())
-        || workload.cached_pods(cx).iter().any(is_duplicate)
+        || workload.controller.is_clean_up(pod, cx)
+        || !(hold::has_begun(pod) || was_surely_due(pod, &workload, &hook, cx))
     {
         return None;
     }
@@ -59,4 +56,19 @@ pub fn skipped(pod: &Pod, cx: Context<'_>) -> Option<(Target, Finding)> {
     let message = format!("pod {} went with its preDelete hook {outcome}, as {cause}", pod.key());
     let finding = Finding::warning(Code::HookSkipped, message).related(pod.key());
     Some((workload.target(), Finding { rule: super::RULE.name, ..finding }))
+}
+
+/// Whether the hook is for each reason that the pod may have gone for.
+fn was_surely_due(pod: &Pod, workload: &Workload<'_>, hook: &Hook, cx: Context<'_>) -> bool {
+    if hook.reasons.is_none() || pod.is_evicted {
+        return hook.runs_for(Reason::Eviction);
+    }
+    match workload.controller.removal_reason(pod, cx) {
+        Ok(Some(reason)) => hook.runs_for(reason),
+        // The controller may have had a reason that this very removal has ended.
+        _ => {
+            let controllers = workload.controller.reason_for_asking(pod, cx);
+            hook.runs_for(Reason::Delete) && controllers.is_ok_and(|reason| hook.runs_for(reason))
+        }
+    }
 }

@@ -1,18 +1,18 @@
 //! The steps of a running hook, and which one it waits for.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
 
 use jiff::Timestamp;
 
+use super::call::{Call, CallId};
 use super::hold::{self, Hold, State, WaitingFor};
 use super::profile;
 use super::workload::Workload;
-use crate::config::{Hook, HttpHook};
+use crate::config::{Hook, Step};
 use crate::engine::Context;
 use crate::facts::Query;
 use crate::k8s::names::{HOOKED, STATE, kruise};
-use crate::k8s::object::{Key, Malformed, Node, Phase, Pod, Resource};
+use crate::k8s::object::{Malformed, Node, Phase, Pod, Resource};
 use crate::text::Duration;
 
 /// How long the kubelet is given to report a closed gate before the delay starts without it.
@@ -20,33 +20,6 @@ const GATE_TIMEOUT: Duration = Duration::from_secs(10);
 /// A kubelet that restarts reports its pods unready until it has probed them again, which looks just like a
 /// probe that has begun to fail. So a pod keeps its hook for this long after it was last ready.
 const READINESS_GRACE: Duration = Duration::from_secs(2 * 60);
-
-/// One run of one pod's hook. A hook that is cancelled and started again is asked again.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct CallId {
-    pub pod: Key,
-    pub uid: String,
-    pub since: Timestamp,
-}
-
-/// A request to repeat until the pod answers it. It can only go to the pod's own IP and a declared port.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Call {
-    pub id: CallId,
-    pub ip: IpAddr,
-    pub port: u16,
-    pub http: HttpHook,
-}
-
-impl Call {
-    /// Whether the hold of `pod` still waits for this call.
-    pub fn is_awaited(&self, pod: &Pod, now: Timestamp) -> bool {
-        let waits = |hold: Hold| hold.since == self.id.since && hold.waiting_for <= WaitingFor::Http;
-        pod.meta.uid == self.id.uid
-            && pod.is_active()
-            && Hold::read(pod, now).ok().flatten().is_some_and(waits)
-    }
-}
 
 pub(super) struct Wait {
     pub(super) step: WaitingFor,
@@ -57,8 +30,8 @@ pub(super) struct Wait {
 }
 
 impl Wait {
-    fn of(step: WaitingFor, recheck: Option<Timestamp>) -> Option<Self> {
-        Some(Self { step, recheck, call: None, error: None })
+    fn of(step: Step) -> Self {
+        Self { step: step.into(), recheck: None, call: None, error: None }
     }
 }
 
@@ -81,13 +54,16 @@ pub(crate) fn step_end(pod: &Pod, hold: &Hold, cx: Context<'_>) -> Option<Timest
         return None;
     }
     let hook = profile::last_effective(Workload::of(pod, cx).ok()??.meta)?;
-    Some(delay_start(pod, hold, &hook) + hook.delay).filter(|end| Some(*end) < hold.deadline)
+    Some(delay_end(pod, hold, &hook)).filter(|end| Some(*end) < hold.deadline)
 }
 
 /// What a hook that starts now waits for first.
 pub(super) fn first(pod: &Pod, hold: &Hold, hook: &Hook) -> WaitingFor {
     let has_delay = !hook.delay.is_zero() || (hold.closes_gate(hook) && pod.has_gate);
-    if has_delay || hook.http.is_none() { WaitingFor::Delay } else { WaitingFor::Http }
+    match hook.steps() {
+        [Step::Delay, Step::Http, ..] if !has_delay && hook.http.is_some() => WaitingFor::Http,
+        [first, ..] => first.into(),
+    }
 }
 
 /// `None` once the hook is done. The hold remembers a finished delay or HTTP step, for a new leader.
@@ -98,29 +74,36 @@ pub(super) fn pending(
     calls: &BTreeMap<CallId, Result<(), String>>,
     cx: Context<'_>,
 ) -> Option<Wait> {
-    if hold.waiting_for <= WaitingFor::Delay {
-        let end = delay_start(pod, hold, hook) + hook.delay;
-        let gate_is_open = hold.closes_gate(hook) && pod.has_gate && pod.in_service != Some(false);
-        if cx.now < end || gate_is_open {
-            return Wait::of(WaitingFor::Delay, Some(end));
-        }
-    }
-    if hold.waiting_for <= WaitingFor::Http
-        && let Some(http) = &hook.http
-        && let Some(port) = pod.ports.find(&http.port)
-    {
-        let id = CallId { pod: pod.key(), uid: pod.meta.uid.clone(), since: hold.since };
-        let last = calls.get(&id);
-        if last != Some(&Ok(())) {
-            let error = last.cloned().and_then(Result::err);
-            let call = pod.ip.map(|ip| Call { id, ip, port, http: http.clone() });
-            return Some(Wait { step: WaitingFor::Http, recheck: None, call, error });
-        }
-    }
-    if has_dependents(pod, hook, cx) {
-        return Wait::of(WaitingFor::Dependents, None);
-    }
-    if has_handlers(pod, hook) { Wait::of(WaitingFor::Handlers, None) } else { None }
+    let steps = hook.steps();
+    let present = steps.iter().position(|step| hold.waiting_for == (*step).into()).unwrap_or(0);
+    steps.into_iter().enumerate().find_map(|(index, step)| {
+        let wait = match step {
+            Step::Delay | Step::Http if index < present => None,
+            Step::Delay => {
+                let end = delay_end(pod, hold, hook);
+                let end = if index > present { end.max(cx.now + hook.delay) } else { end };
+                let gate_is_open = hold.closes_gate(hook) && pod.has_gate && pod.in_service != Some(false);
+                (cx.now < end || gate_is_open).then(|| Wait { recheck: Some(end), ..Wait::of(step) })
+            }
+            Step::Http => {
+                let last = calls.get(&CallId::new(pod, hold.since));
+                let port = hook.http.as_ref().and_then(|http| pod.ports.find(&http.port));
+                (port.is_some() && last != Some(&Ok(()))).then(|| Wait {
+                    call: Call::of_hook(pod, hold, hook),
+                    error: last.cloned().and_then(Result::err),
+                    ..Wait::of(step)
+                })
+            }
+            Step::Dependents => has_dependents(pod, hook, cx).then(|| Wait::of(step)),
+            Step::Handlers => has_handlers(pod, hook).then(|| Wait::of(step)),
+        }?;
+        // It never goes back, so dependents that come and go cost no more writes.
+        Some(Wait { step: steps[index.max(present)].into(), ..wait })
+    })
+}
+
+fn delay_end(pod: &Pod, hold: &Hold, hook: &Hook) -> Timestamp {
+    delay_start(pod, hold, hook).max(hold.delay_since.unwrap_or(hold.since)) + hook.delay
 }
 
 /// The delay is for traffic to move away, so it counts from when the pod really stopped being Ready.

@@ -5,36 +5,54 @@ use super::workload::Workload;
 use crate::config::Hook;
 use crate::engine::{Code, Finding};
 use crate::facts::Unknown;
-use crate::k8s::object::Ports;
+use crate::k8s::object::{Claim, Ports};
 
 /// Those of a stored workload.
 pub(super) fn problems(
     workload: &Workload<'_>,
     HookResolution { hook, fault }: &HookResolution,
 ) -> Vec<Finding> {
-    let fault = fault.clone().map(|fault| stored_fault(fault, hook.is_some()));
-    fault.into_iter().chain(hook.iter().flat_map(|hook| of_hook(hook, workload.ports))).collect()
+    let fault = fault.clone().map(|fault| stored_fault(fault, workload, hook.is_some()));
+    fault.into_iter().chain(hook.iter().flat_map(|hook| of_hook(hook, workload))).collect()
 }
 
-pub(super) fn stored_fault(fault: Finding, has_hook: bool) -> Finding {
-    let outcome = if has_hook { "the last effective hook stays" } else { "the DaemonSet has no hook" };
+pub(super) fn stored_fault(fault: Finding, workload: &Workload<'_>, has_hook: bool) -> Finding {
+    let outcome = match has_hook {
+        _ if fault.code == Code::FieldNotForKind => return fault,
+        true => "the last effective hook stays".into(),
+        false => format!("the {} has no hook", workload.kind()),
+    };
     Finding { message: format!("{}; {outcome}", fault.message), ..fault }
 }
 
 /// Only warnings: another webhook may yet add the sidecar that declares the port.
-pub(super) fn of_hook(hook: &Hook, ports: &Ports) -> impl Iterator<Item = Finding> {
+pub(super) fn of_hook(hook: &Hook, workload: &Workload<'_>) -> impl Iterator<Item = Finding> + use<> {
     let too_slow = (hook.delay >= hook.timeout).then(|| {
         let message = format!("the hook's delay ({}) uses up its timeout ({})", hook.delay, hook.timeout);
         Finding::warning(Code::DelayExceedsTimeout, message).remedy("Shorten the delay or raise the timeout")
     });
-    undeclared_port(hook, ports).into_iter().chain(too_slow)
+    undeclared_port(hook, workload.ports).into_iter().chain(too_slow).chain(replacement_skipped(
+        workload,
+        hook,
+        &[],
+    ))
+}
+
+pub(super) fn replacement_skipped(
+    workload: &Workload<'_>,
+    hook: &Hook,
+    claims: &[&Claim],
+) -> Option<Finding> {
+    let why = workload.controller.obstacle_to_replacement(claims).filter(|_| hook.replace_first)?;
+    Some(Finding::warning(Code::ReplacementSkipped, format!("replaceFirst is skipped, as {why}")))
 }
 
 pub(super) fn gate_missing(workload: &Workload<'_>, hook: &Hook, pods: usize) -> Option<Finding> {
     (hook.mark_pod_not_ready && pods > 0).then(|| {
         let message = format!(
-            "{pods} running pod(s) of DaemonSet {} cannot be given a readiness gate, so they stay in their \
+            "{pods} running pod(s) of {} {} cannot be given a readiness gate, so they stay in their \
              Services during their hook",
+            workload.kind(),
             workload.key()
         );
         Finding::warning(Code::GateMissing, message).remedy("The pods that replace them get one")

@@ -64,7 +64,12 @@ impl Caller {
     }
 
     pub fn may_be_daemon_set_controller(&self) -> bool {
-        self.controller() == Some("daemon-set-controller") || self.is_controller_manager()
+        self.may_be("daemon-set-controller")
+    }
+
+    /// Whether it is the controller with this account, or the user that all controllers share.
+    pub(crate) fn may_be(&self, controller: &str) -> bool {
+        self.controller() == Some(controller) || self.is_controller_manager()
     }
 
     /// A kubelet, the scheduler, or one of Kubernetes' own controllers that can delete a pod, under its own

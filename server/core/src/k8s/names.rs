@@ -12,13 +12,13 @@ pub(crate) fn looks_like_ours(key: &str) -> bool {
 /// Annotation on a Kruise job that waits for nodes to join.
 pub const ALLOW_MISSING_NODES: &str = "holdfast.dev/allow-missing-nodes";
 
-/// Label on a DaemonSet or a namespace that names a profile.
+/// Label on a workload or a namespace that names a profile.
 pub const PRE_DELETE: &str = "holdfast.dev/pre-delete";
 /// The value of [`PRE_DELETE`] that opts out.
 pub const DISABLED: &str = "disabled";
-/// Annotation on a DaemonSet that replaces fields of its profile.
+/// Annotation on a workload that replaces fields of its profile.
 pub const OVERRIDES: &str = "holdfast.dev/pre-delete-overrides";
-/// Annotation on a DaemonSet that shows its whole hook.
+/// Annotation on a workload that shows its whole hook.
 pub const EFFECTIVE: &str = "holdfast.dev/pre-delete-effective";
 /// Annotation on a Kruise DaemonSet whose `markPodNotReady` is Holdfast's and not its author's.
 pub const INJECTED: &str = "holdfast.dev/pre-delete-injected";
@@ -29,6 +29,12 @@ pub const HOOKED: &str = "holdfast.dev/hooked";
 pub const STATE: &str = "holdfast.dev/state";
 /// Annotation on a held pod with the rest of its hold.
 pub const HOLD: &str = "holdfast.dev/hold";
+/// Annotation on a pod whose HTTP step has begun, with the call to make if the pod stays after all.
+pub const CANCEL: &str = "holdfast.dev/cancel";
+/// Annotation on a Deployment's pod with the deletion cost that its author gave it, which is empty for none.
+pub const AUTHORS_COST: &str = "holdfast.dev/deletion-cost";
+/// Annotation on a pod that is being replaced first, with the UID of the ReplicaSet that it was taken from.
+pub const REPLICA_SET: &str = "holdfast.dev/replica-set";
 /// The readiness gate that takes a pod out of its Services.
 pub const IN_SERVICE: &str = "holdfast.dev/in-service";
 
@@ -42,11 +48,23 @@ pub const PROTECT_UNTIL: &str = "holdfast.dev/protect-until";
 /// Annotation on an Argo pod with the time of the first refusal.
 pub const HELD_SINCE: &str = "holdfast.dev/held-since";
 
+/// The annotations of other projects that a rule reads.
+pub(crate) const OTHERS_ANNOTATIONS: [&str; 4] = [
+    kubernetes::MIRROR,
+    kubernetes::TEMPLATE_GENERATION,
+    kubernetes::DELETION_COST,
+    kubernetes::DESIRED_REPLICAS,
+];
+
 /// Kubernetes' own keys.
 pub mod kubernetes {
     pub const MIRROR: &str = "kubernetes.io/config.mirror";
     pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
     pub const REVISION_HASH: &str = "controller-revision-hash";
+    pub const POD_TEMPLATE_HASH: &str = "pod-template-hash";
+    pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+    /// On a ReplicaSet: its Deployment's `spec.replicas` when it was last scaled.
+    pub const DESIRED_REPLICAS: &str = "deployment.kubernetes.io/desired-replicas";
     /// On a DaemonSet: counts changes of its template.
     pub const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
     /// On a pod: its DaemonSet's [`TEMPLATE_GENERATION`] when it was made.

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use strum::EnumIter;
 
+use crate::config::Reason;
 use crate::engine::{Code, Context, Finding, Removal, Rule, Subject, decide_by};
 use crate::facts::Query;
 use crate::hooks::hold::{Hold, Via};
@@ -35,6 +36,8 @@ pub struct Entry {
     pub state: &'static str,
     pub requested_by: Option<String>,
     pub via: Option<Via>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Reason>,
     pub since: Option<Timestamp>,
     pub waiting_for: String,
     pub until: Option<Timestamp>,
@@ -98,6 +101,7 @@ fn held(pod: &Pod, blank: Entry, cx: Context<'_>) -> Option<Entry> {
             state: hold.state.into(),
             requested_by: Some(hold.requested_by),
             via: Some(hold.via),
+            reason: hold.reason,
             since: Some(hold.since),
             waiting_for: hold.waiting_for.to_string(),
             until: hold.deadline,

@@ -58,7 +58,7 @@ fn an_effective_hook_is_read_whole() {
 
 #[test]
 fn a_way_or_a_step_that_a_later_version_knows_is_not_damage() {
-    let later = HOLD_V1.replace("delete", "drain").replace("http", "replacement");
+    let later = HOLD_V1.replace("delete", "migration").replace("http", "checkpoint");
     for (state, json, step) in [
         ("PreparingDelete", later.clone(), WaitingFor::Delay),
         ("DeleteRequested", later.replace("deadline", "other"), WaitingFor::Turn),

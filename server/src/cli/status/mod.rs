@@ -16,7 +16,7 @@ use super::session::{Scope, ScopeArgs, Session, SessionArgs, cannot_list};
 
 /// Show the pods that are held or protected: why, at whose request, and for how long
 ///
-/// This is where to look when a DaemonSet's rollout or a deletion seems stuck. For a drain, use `explain`.
+/// This is where to look when a rollout, a scale-down or a deletion seems stuck. For a drain, use `explain`.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  holdfast status -A\n  holdfast status -n logging --watch")]
 pub(crate) struct Args {
@@ -76,7 +76,8 @@ fn table(scope: &Scope) -> Table {
 fn row(entry: &Entry, scope: &Scope) -> impl Iterator<Item = Cell> + use<> {
     let who = entry.requested_by.as_deref().zip(entry.via).map(|(user, via)| {
         let user = user.strip_prefix("system:serviceaccount:kube-system:").unwrap_or(user);
-        if user.ends_with(&via.to_string()) { user.into() } else { format!("{user} ({via})") }
+        let why = entry.reason.map_or(via.to_string(), |reason| reason.to_string());
+        if user.ends_with(&why) { user.into() } else { format!("{user} ({why})") }
     });
     let error = entry.last_error.as_ref().map(|error| format!(" (last error: {error})"));
     let waiting_for = format!("{}{}", entry.waiting_for, error.unwrap_or_default());

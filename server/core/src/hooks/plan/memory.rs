@@ -6,7 +6,7 @@ use compact_str::CompactString;
 use jiff::Timestamp;
 
 use crate::config::Hook;
-use crate::hooks::steps::CallId;
+use crate::hooks::call::CallId;
 use crate::k8s::object::Pod;
 use crate::text::Duration;
 
@@ -23,6 +23,8 @@ pub struct Memory {
     /// The cache has been seen to show every hook that an earlier leader began, and no write has been lost since.
     pub is_cache_current: bool,
     pub(super) failing_since: Option<Timestamp>,
+    /// When each call of `http.cancel` began, by the pod's UID.
+    pub(super) cancels: BTreeMap<String, Timestamp>,
     /// The cache had fewer of the workload's pods than its controller counts.
     pub(super) was_short_of_pods: bool,
     /// By the pod's UID. Other webhooks and policies can only be polled.

@@ -1,5 +1,6 @@
 //! The leader's half: all the writes that one workload and its pods are due, from their present state.
 
+mod cancel;
 mod memory;
 mod pass;
 mod start;
@@ -18,7 +19,7 @@ use super::{RULE, validation};
 use crate::config::Mode;
 use crate::engine::{Code, Context, Effect, Finding, Write};
 use crate::facts::{Query, Unknown, WatchKind};
-use crate::k8s::names::{HOOKED, STATE};
+use crate::k8s::names::{CANCEL, HOOKED, STATE};
 use crate::k8s::object::{Key, Pod, Resource};
 
 /// What [`plan`] is called with to take care of `pod`: its workload, or itself if it has none.
@@ -26,15 +27,22 @@ pub fn unit_of(pod: &Pod) -> Key {
     Workload::key_of(pod).unwrap_or_else(|| pod.key())
 }
 
+/// A quick test, since one namespace can have thousands of workloads.
+fn may_be_of(pod: &Pod, unit: &Key) -> bool {
+    unit.resource == Resource::Pod
+        || pod.meta.controller.as_ref().is_some_and(|it| it.name.starts_with(&*unit.name))
+}
+
 /// `memory` is that of the last plan for `unit`, or a new one.
 pub fn plan(unit: &Key, memory: &Memory, cx: Context<'_>) -> Plan {
     let mut plan = Plan { memory: memory.clone(), ..Plan::default() };
     let hooked = cx.facts.all_cached::<Pod>(WatchKind::HookedPods, Some(&unit.namespace));
-    let pods: Vec<_> = hooked.filter(|pod| unit_of(pod) == *unit).collect();
+    let pods: Vec<_> = hooked.filter(|pod| may_be_of(pod, unit) && unit_of(pod) == *unit).collect();
 
     if let Err(unknown) = plan_unit(unit, &pods, cx, &mut plan) {
         plan.failure = Some(unknown);
     }
+    cancel::calls(&pods, cx, &mut plan);
     // Writes that hang must not take the places of those that put a pod back in service.
     let is_failing = |effect: &Effect| {
         let pod = cx.facts.cached(&effect.target.key);
@@ -54,13 +62,13 @@ pub fn plan(unit: &Key, memory: &Memory, cx: Context<'_>) -> Plan {
 }
 
 fn plan_unit<'a>(unit: &Key, pods: &[&'a Pod], cx: Context<'a>, plan: &mut Plan) -> Result<(), Unknown> {
-    let workload = if unit.resource == Resource::Pod { None } else { Workload::get(unit, cx)? };
+    let workload = Workload::get(unit, cx)?;
     let Some(workload) = workload.filter(|workload| !workload.meta.is_terminating()) else {
         // The garbage collector is about to remove these pods, or to orphan them, which brings them back here.
         // But a finalizer can hold that up.
         for pod in pods {
             let deadline = Hold::read(pod, cx.now).ok().flatten().and_then(|hold| hold.deadline);
-            if unit.resource == Resource::Pod {
+            if !Workload::is_readable(unit.resource, cx) {
                 plan.effects.extend(withdraw(pod, None));
             } else if deadline.is_some_and(|deadline| deadline <= cx.now) && pod.is_active() {
                 plan.effects.extend(Marks::at_rest(pod.meta.label(HOOKED)).put_on(pod));
@@ -130,8 +138,10 @@ fn adopt(pass: &mut Pass<'_, '_>) {
 
 /// Takes a pod's marks away, but for the override, which is not Holdfast's to change.
 fn withdraw(pod: &Pod, workload: Option<&Workload<'_>>) -> Option<Effect> {
+    // Without its label the pod would leave the cache before `http.cancel` is called.
     let kept =
-        pod.meta.label(HOOKED).filter(|value| *value == "false").or(marks::needed_label(pod, workload));
+        pod.meta.label(HOOKED).filter(|value| *value == "false" || pod.meta.annotation(CANCEL).is_some());
+    let kept = kept.or(marks::needed_label(pod, workload));
     let effect = Marks::at_rest(kept).put_on(pod).filter(|_| !pod.meta.is_terminating())?;
     let event = Finding::progress(Code::HoldCancelled, "the pod no longer has a preDelete hook");
     Some(if pod.meta.label(STATE).is_some() { effect.with_event(event) } else { effect })

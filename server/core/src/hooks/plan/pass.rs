@@ -3,13 +3,13 @@
 use jiff::Timestamp;
 
 use super::memory::Memory;
-use crate::config::Hook;
+use crate::config::{Hook, Reason};
 use crate::engine::{Code, Context, Effect, Finding, PodEdit, Write};
 use crate::facts::Unknown;
+use crate::hooks::call::{self, Call};
 use crate::hooks::hold::{Hold, State, Via};
 use crate::hooks::marks::Marks;
-use crate::hooks::steps::Call;
-use crate::hooks::workload::{RemovalReason, Workload};
+use crate::hooks::workload::Workload;
 use crate::k8s::object::{Pod, Target};
 use crate::text::Duration;
 
@@ -49,7 +49,7 @@ pub(super) struct Request<'a> {
     pub(super) pod: &'a Pod,
     pub(super) hold: Hold,
     /// The controller's reason, if the request is the controller's.
-    pub(super) reason: Option<RemovalReason>,
+    pub(super) reason: Option<Reason>,
 }
 
 impl Pass<'_, '_> {
@@ -63,21 +63,36 @@ impl Pass<'_, '_> {
     }
 
     /// The controller's reason by live reads, which is what a deletion rests on. `None` if that cannot be told.
-    pub(super) fn confirmed_reason(&mut self, pod: &Pod) -> Option<Option<RemovalReason>> {
+    pub(super) fn confirmed_reason(&mut self, pod: &Pod) -> Option<Option<Reason>> {
         let live = self.known(Workload::get(&self.workload.key(), self.cx.live()))??;
         // Until its controller has caught up, its revisions and counts are those of an older spec.
         let is_usable = live.owns(pod) && live.is_observed && !live.meta.is_terminating();
         self.known(is_usable.then(|| live.controller.removal_reason(pod, self.cx.live()))?)
     }
 
-    pub(super) fn delete(&mut self, pod: &Pod, reason: RemovalReason) {
-        let message = format!("deleted the pod for the DaemonSet controller, as {reason}");
+    /// Whether it falls to Holdfast to delete `pod` now. `reason` is confirmed.
+    pub(super) fn may_delete(&mut self, pod: &Pod, reason: Reason) -> bool {
+        let (key, cx) = (self.workload.key(), self.cx.live());
+        let would_delete = |live: Workload<'_>| live.controller.would_delete_now(pod, cx);
+        self.workload.controller.leaves_deletion_to_holdfast(reason)
+            && self.known(Workload::get(&key, cx).and_then(|live| live.map_or(Ok(false), would_delete)))
+                == Some(true)
+    }
+
+    pub(super) fn delete(&mut self, pod: &Pod, reason: Reason) {
+        let why = match reason {
+            Reason::NodeChange => "its node no longer fits the DaemonSet",
+            _ => "a rolling update has outdated it",
+        };
+        let message = format!("deleted the pod for the {} controller, as {why}", self.workload.kind());
         let event = Finding::progress(Code::PodDeleted, message);
         self.plan.effects.push(Effect::new(pod.target(), Write::Delete).with_event(event));
     }
 
     pub(super) fn hold(&mut self, pod: &Pod, hold: &Hold, event: Option<Finding>) {
-        let marks = Marks::held(hold, !hold.closes_gate(self.hook));
+        let cancel = call::cancel_annotation(hold, self.hook);
+        let (cancel, workload) = (cancel.as_deref(), Some(self.workload.meta));
+        let marks = Marks { cancel, workload, ..Marks::held(hold, !hold.closes_gate(self.hook)) };
         // That label is the handler that a controller which asks by marking waits for.
         let hands_back = hold.via == Via::Kruise && hold.state == State::ReadyToDelete;
         self.write(pod, if hands_back { Marks { hooked: Some("false"), ..marks } } else { marks }, event);

@@ -5,24 +5,28 @@ use std::collections::BTreeSet;
 
 use super::pass::{Pass, Request};
 use super::transition::is_stuck;
+use crate::config::Reason;
 use crate::engine::{Code, Finding};
 use crate::facts::{Query, Unknown, WatchKind};
-use crate::hooks::hold::{self, Hold, State, Via, WaitingFor};
-use crate::hooks::workload::{RemovalReason, RolloutBudget};
-use crate::hooks::{gate, marks, steps};
+use crate::hooks::hold::{self, Hold, Replacement, State, Via, WaitingFor};
+use crate::hooks::workload::{Budget, is_being_replaced};
+use crate::hooks::{call, gate, marks, steps, validation};
 use crate::k8s::names::HOOKED;
-use crate::k8s::object::{DisruptionBudget, Name, Pod, Resource, Room};
+use crate::k8s::object::{Claim, DisruptionBudget, Key, Name, Pod, Resource, Room};
 use crate::k8s::selector::Selector;
 use crate::text::{Duration, one_line};
 
 /// What may keep a hook from starting, the cheapest first.
-const CHECKS: [Check; 4] = [concurrency, rollout_budget, disruption_budget, dry_run];
+const CHECKS: [Check; 6] =
+    [last_hook_undone, concurrency, controllers_budget, replacement, disruption_budget, dry_run];
 
 type Check = for<'a> fn(&Request<'a>, &mut Starts<'a, '_, '_>) -> Result<Verdict, Unknown>;
 
 enum Verdict {
     Pass,
     NotItsTurn,
+    /// Its replacement has to be available first.
+    NotReplaced,
     /// The removal would be refused after the hook.
     Blocked(WaitingFor, String),
 }
@@ -36,7 +40,7 @@ struct Starts<'a, 'p, 's> {
     pass: &'s mut Pass<'a, 'p>,
     /// How many more hooks may run, before these.
     slots: usize,
-    rollout: OnceCell<RolloutBudget<'a>>,
+    budget: OnceCell<Budget<'a>>,
     /// The pods in the namespace whose hooks have begun, as a budget can cover several workloads.
     begun: Vec<&'a Pod>,
     starting: Vec<&'a Pod>,
@@ -55,11 +59,12 @@ pub(super) fn hooks<'a>(mut waiting: Vec<Request<'a>>, pass: &mut Pass<'a, '_>) 
     let is_stuck = |pod| matches!(Hold::read(pod, cx.now), Ok(Some(hold)) if is_stuck(pod, &hold, pass));
     let hooked = cx.facts.all_cached::<Pod>(WatchKind::HookedPods, Some(&workload.meta.namespace));
     let begun: Vec<_> = hooked.filter(|pod| pod.is_active() && hold::has_begun(pod)).collect();
-    let running = begun.iter().filter(|pod| workload.owns(pod) && !is_stuck(pod)).count();
+    let has_turn = |pod: &Pod| pod.is_active() && (hold::has_begun(pod) || is_being_replaced(pod));
+    let running = pass.pods.iter().filter(|pod| has_turn(pod) && !is_stuck(pod)).count();
     let most = pass.hook.max_concurrent.map_or(workload.concurrency, |most| most.get() as usize);
     let slots = most.saturating_sub(running);
     let mut starts =
-        Starts { pass, slots, rollout: OnceCell::new(), begun, starting: Vec::new(), dry_runs: 0 };
+        Starts { pass, slots, budget: OnceCell::new(), begun, starting: Vec::new(), dry_runs: 0 };
 
     // Pods that were found blocked go last.
     waiting.sort_by_key(|Request { pod, hold, .. }| (hold.waiting_for, hold.since, &pod.meta.name));
@@ -72,9 +77,19 @@ pub(super) fn hooks<'a>(mut waiting: Vec<Request<'a>>, pass: &mut Pass<'a, '_>) 
     }
 }
 
+/// Otherwise `http.cancel` could arrive after the next hook's call.
+fn last_hook_undone<'a>(request: &Request<'a>, _: &mut Starts<'a, '_, '_>) -> Result<Verdict, Unknown> {
+    Ok(if call::is_cancel_due(request.pod) { Verdict::NotItsTurn } else { Verdict::Pass })
+}
+
 fn concurrency<'a>(request: &Request<'a>, starts: &mut Starts<'a, '_, '_>) -> Result<Verdict, Unknown> {
-    // The controller removes all such pods at once, and does nothing else until it has.
-    let needs_no_turn = request.reason == Some(RemovalReason::NodeChange);
+    let Pass { workload, hook, .. } = *starts.pass;
+    let needs_no_turn = match request.reason {
+        // The controller removes all such pods at once, and does nothing else until it has.
+        Some(Reason::NodeChange) => true,
+        Some(_) => workload.controller.limits_itself() && hook.max_concurrent.is_none(),
+        None => is_being_replaced(request.pod),
+    };
     Ok(if needs_no_turn || starts.starting.len() < starts.slots {
         Verdict::Pass
     } else {
@@ -82,15 +97,41 @@ fn concurrency<'a>(request: &Request<'a>, starts: &mut Starts<'a, '_, '_>) -> Re
     })
 }
 
-fn rollout_budget<'a>(request: &Request<'a>, starts: &mut Starts<'a, '_, '_>) -> Result<Verdict, Unknown> {
+fn controllers_budget<'a>(
+    request: &Request<'a>,
+    starts: &mut Starts<'a, '_, '_>,
+) -> Result<Verdict, Unknown> {
+    let Pass { workload, pods, cx, .. } = *starts.pass;
     // As with the controller, replacing a pod that is unready already costs nothing. But a hold that has just
     // ended leaves a sound pod unready for a moment.
-    if request.reason != Some(RemovalReason::Rollout) || !request.pod.is_ready_but_for_gate {
+    let is_free = !request.pod.is_ready_but_for_gate && !workload.controller.limits_itself();
+    if is_free || matches!(request.reason, None | Some(Reason::NodeChange)) {
         return Ok(Verdict::Pass);
     }
-    let Pass { workload, pods, cx, .. } = *starts.pass;
-    let can_spare = starts.rollout.get_or_init(|| workload.controller.rollout_budget(pods, cx));
+    let can_spare = starts.budget.get_or_init(|| workload.controller.budget(pods, cx));
     Ok(if can_spare(request.pod, &starts.starting) { Verdict::Pass } else { Verdict::NotItsTurn })
+}
+
+fn replacement<'a>(
+    Request { pod, hold, .. }: &Request<'a>,
+    starts: &mut Starts<'a, '_, '_>,
+) -> Result<Verdict, Unknown> {
+    let Pass { workload, hook, pods, cx, .. } = *starts.pass;
+    if !hook.replace_first || hold.via == Via::Controller || hold.replacement == Some(Replacement::GivenUp) {
+        return Ok(Verdict::Pass);
+    }
+    if is_being_replaced(pod) {
+        return Ok(if workload.controller.is_whole(pods, cx) { Verdict::Pass } else { Verdict::NotReplaced });
+    }
+    let keys =
+        pod.claims.iter().map(|it| Key::new(Resource::PersistentVolumeClaim, &pod.meta.namespace, &it.claim));
+    let claims: Vec<_> = keys.map(|key| cx.facts.get::<Claim>(&key)).collect::<Result<_, _>>()?;
+    let claims: Vec<_> = claims.into_iter().flatten().collect();
+    let Some(finding) = validation::replacement_skipped(workload, hook, &claims) else {
+        return Ok(Verdict::NotReplaced);
+    };
+    starts.pass.plan.notices.push((pod.target(), finding));
+    Ok(Verdict::Pass)
 }
 
 /// A dry run reserves nothing, so the pods that are preparing are counted here.
@@ -152,6 +193,7 @@ impl<'a> Starts<'a, '_, '_> {
             match self.pass.known(verdict) {
                 Some(Verdict::Pass) => {}
                 Some(Verdict::NotItsTurn) => return,
+                Some(Verdict::NotReplaced) => return self.replace(request),
                 Some(Verdict::Blocked(waiting_for, why)) => return self.block(request, waiting_for, &why),
                 None => is_checked = false,
             }
@@ -161,6 +203,7 @@ impl<'a> Starts<'a, '_, '_> {
             self.start(request, is_checked && is_current.is_some());
         }
         // Either way it keeps its place, so that only as many pods are checked as there is room for.
+        self.slots += usize::from(is_being_replaced(request.pod));
         self.starting.push(request.pod);
     }
 
@@ -192,6 +235,19 @@ impl<'a> Starts<'a, '_, '_> {
         Ok(budgets)
     }
 
+    fn replace(&mut self, Request { pod, hold, .. }: &Request<'a>) {
+        let Pass { hook, cx, .. } = *self.pass;
+        if is_being_replaced(pod) {
+            return self.pass.hold(pod, &Hold { waiting_for: WaitingFor::Replacement, ..hold.clone() }, None);
+        }
+        let hold = Hold { replacement: Some(Replacement::Requested), ..hold.clone() };
+        let hold = hold.enter(State::DeleteRequested, WaitingFor::Replacement, Some(hook.timeout), cx.now);
+        let message =
+            format!("the pod serves on until its replacement is available, for up to {}", hook.timeout);
+        self.pass.hold(pod, &hold, Some(Finding::progress(Code::ReplacementRequested, message)));
+        self.slots = self.slots.saturating_sub(1);
+    }
+
     fn block(&mut self, Request { pod, hold, .. }: &Request<'a>, waiting_for: WaitingFor, why: &str) {
         // An eviction may have replaced the controller's request, which nothing that refuses evictions holds up.
         let workload = self.pass.workload;
@@ -199,11 +255,17 @@ impl<'a> Starts<'a, '_, '_> {
             && workload.is_observed
             && let Some(reason @ Some(_)) =
                 self.pass.known(workload.controller.removal_reason(pod, self.pass.cx))
+            && reason.is_some_and(|reason| self.pass.hook.runs_for(reason))
         {
-            let hold =
-                Hold { via: Via::Controller, deadline: None, waiting_for: WaitingFor::Turn, ..hold.clone() };
+            let hold = Hold {
+                via: Via::Controller,
+                reason: None,
+                deadline: None,
+                waiting_for: WaitingFor::Turn,
+                ..hold.clone()
+            };
             let request = Request { pod, hold, reason };
-            if matches!(rollout_budget(&request, self), Ok(Verdict::Pass)) {
+            if matches!(controllers_budget(&request, self), Ok(Verdict::Pass)) {
                 return self.pass.hold(pod, &request.hold, None);
             }
         }
@@ -216,14 +278,20 @@ impl<'a> Starts<'a, '_, '_> {
         let (workload, hook, cx) = (*workload, *hook, *cx);
         if let Some(finding) = marks::not_recorded(pod, hook, cx).filter(|_| reason.is_some()) {
             // The controller may not ask again for minutes.
-            if let Some(Some(reason)) = self.pass.confirmed_reason(pod) {
+            if let Some(Some(reason)) = self.pass.confirmed_reason(pod)
+                && self.pass.may_delete(pod, reason)
+            {
                 self.pass.plan.notices.push((workload.target(), finding));
                 self.pass.delete(pod, reason);
             }
             return;
         }
         let stays = hook.mark_pod_not_ready.then(|| self.reason_to_stay(request, is_checked)).flatten();
-        let hold = Hold { keeps_gate_open: stays.is_some() && pod.has_gate, ..hold.clone() };
+        let hold = Hold {
+            reason: reason.or(hold.reason),
+            keeps_gate_open: stays.is_some() && pod.has_gate,
+            ..hold.clone()
+        };
         let hold = hold.enter(State::PreparingDelete, WaitingFor::Delay, Some(hook.timeout), cx.now);
         let hold = Hold { waiting_for: steps::first(pod, &hold, hook), ..hold };
         let note = stays.map(|why| format!("; {why}, so it stays in its Services")).unwrap_or_default();
@@ -236,6 +304,10 @@ impl<'a> Starts<'a, '_, '_> {
         let pod = request.pod;
         if !pod.has_gate {
             return Some("the pod is older than its hook and has no readiness gate");
+        }
+        let Pass { workload, pods, cx, .. } = *self.pass;
+        if workload.controller.needs_it_ready(pod, pods, cx) {
+            return Some("the pod's controller would not ask for it again once it is not Ready");
         }
         // Under such a budget the API server evicts a Ready pod, but not the same pod once it is unready.
         let needs_it_ready = |budget: &&DisruptionBudget| {

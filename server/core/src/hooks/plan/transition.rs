@@ -1,11 +1,11 @@
 //! The hold's state machine. [`next`] is all of it, but for the start of a hook, which depends on other pods.
 
 use super::pass::{Pass, Request};
-use crate::config::OnTimeout;
+use crate::config::{OnTimeout, Reason};
 use crate::engine::{Code, Finding, Refusal, Removal, Subject, decide_by};
-use crate::hooks::hold::{self, Hold, State, Via, WaitingFor};
+use crate::hooks::hold::{self, Hold, Replacement, State, Via, WaitingFor};
 use crate::hooks::marks::{self, Marks};
-use crate::hooks::workload::{RemovalReason, is_marked_for_deletion};
+use crate::hooks::workload::is_marked_for_deletion;
 use crate::hooks::{steps, validation};
 use crate::k8s::caller::Caller;
 use crate::k8s::names::{HOOKED, STATE};
@@ -22,12 +22,12 @@ pub(super) enum Next<'a> {
     Wait(Request<'a>),
     /// No hold, and in service.
     Release(Option<Finding>),
-    Delete(RemovalReason),
+    Delete(Reason),
 }
 
 /// Whether the request behind a hold still stands.
 enum Wanted {
-    Yes(Option<RemovalReason>),
+    Yes(Option<Reason>),
     No(String),
     CannotTell,
 }
@@ -56,13 +56,7 @@ fn next<'a>(pod: &'a Pod, pass: &mut Pass<'a, '_>) -> Next<'a> {
             return cancel(&format!("{HOOKED} is \"false\", which skips the hook"));
         }
         (Err(error), "true") => return Next::Release(Some(hold::unreadable(pod, &error))),
-        (Ok(None), "true") if is_marked => {
-            let event = Finding::progress(Code::DeleteRequested, "Kruise has marked this pod for deletion");
-            return Next::Hold(
-                Hold::requested("kruise", Via::Kruise, hook.abandon_after, cx.now),
-                Some(event),
-            );
-        }
+        (Ok(None), "true") if is_marked => return follow_mark(pod, pass),
         // The mark takes over a hold that someone else began.
         (Ok(Some(hold)), "true") if is_marked && hold.via != Via::Kruise => {
             let deadline = hold.deadline.filter(|_| hold.state == PreparingDelete);
@@ -80,7 +74,9 @@ fn next<'a>(pod: &'a Pod, pass: &mut Pass<'a, '_>) -> Next<'a> {
     match (hold.state, wanted(pod, &hold, hold.state == ReadyToDelete || is_stuck, pass)) {
         (_, Wanted::No(why)) => cancel(&why),
 
-        (PreparingDelete, Wanted::Yes(Some(reason))) if is_stuck => Next::Delete(reason),
+        (PreparingDelete, Wanted::Yes(Some(reason))) if is_stuck && pass.may_delete(pod, reason) => {
+            Next::Delete(reason)
+        }
         (PreparingDelete, _) if can_answer => {
             run_hook(pod, Hold { keeps_gate_open: hold.keeps_gate_open || is_stuck, ..hold }, pass)
         }
@@ -90,6 +86,13 @@ fn next<'a>(pod: &'a Pod, pass: &mut Pass<'a, '_>) -> Next<'a> {
         (DeleteRequested, _) if !can_answer => {
             cancel("the pod cannot answer a hook, so its next removal is admitted")
         }
+        (DeleteRequested, _) if is_due && hold.waiting_for == WaitingFor::Replacement => {
+            let message =
+                format!("the replacement was not available within {}; going on without it", hook.timeout);
+            let hold = hold.enter(DeleteRequested, WaitingFor::Turn, Some(hook.abandon_after), cx.now);
+            let hold = Hold { replacement: Some(Replacement::GivenUp), ..hold };
+            Next::Hold(hold, Some(Finding::warning(Code::ReplacementGivenUp, message)))
+        }
         (DeleteRequested | ReadyToDelete, _) if is_due => {
             let message = format!("gave up waiting for {}; the pod is in service", hold.waiting_for);
             Next::Release(Some(Finding::warning(Code::HoldAbandoned, message)))
@@ -98,9 +101,22 @@ fn next<'a>(pod: &'a Pod, pass: &mut Pass<'a, '_>) -> Next<'a> {
             Next::Wait(Request { pod, hold, reason })
         }
 
-        (ReadyToDelete, Wanted::Yes(Some(reason))) => Next::Delete(reason),
+        (ReadyToDelete, Wanted::Yes(Some(reason))) if pass.may_delete(pod, reason) => Next::Delete(reason),
         (DeleteRequested | ReadyToDelete, _) => Next::Hold(hold, None),
     }
+}
+
+/// The hold for a pod that its controller has marked, which is over at once if the hook is not for that reason.
+fn follow_mark<'a>(pod: &Pod, pass: &Pass<'_, '_>) -> Next<'a> {
+    let reason = pass.workload.controller.reason_for_asking(pod, pass.cx).unwrap_or(Reason::Rollout);
+    let hold = Hold::requested("kruise", Via::Kruise, pass.hook.abandon_after, pass.cx.now);
+    let hold = Hold { reason: Some(reason), ..hold };
+    if pass.hook.runs_for(reason) {
+        let event = Finding::progress(Code::DeleteRequested, "Kruise has marked this pod for deletion");
+        return Next::Hold(hold, Some(event));
+    }
+    let event = Finding::progress(Code::HookFinished, format!("the hook does not run for a {reason}"));
+    end_hook(Hold { keeps_gate_open: true, ..hold }, event, pass)
 }
 
 /// What the pod's label is to say. The override is not Holdfast's to change.
@@ -135,16 +151,29 @@ fn wanted(pod: &Pod, hold: &Hold, may_delete: bool, pass: &mut Pass<'_, '_>) -> 
         return Wanted::CannotTell;
     }
     // The cache is enough to go on waiting, but not to delete or to cancel.
-    let reason = match pass.known(pass.workload.controller.removal_reason(pod, pass.cx)) {
-        Some(reason) if may_delete || reason.is_none() => pass.confirmed_reason(pod),
-        cached => cached,
+    let (controller, hook) = (&pass.workload.controller, pass.hook);
+    let deletes = |reason| controller.leaves_deletion_to_holdfast(reason);
+    // A hook that began for another reason has not had its turn in the rollout.
+    let stands = |reason| match hold.reason {
+        Some(began_for) if reason == Reason::Rollout && deletes(reason) => began_for == reason,
+        _ => hook.runs_for(reason),
+    };
+    let reason = match pass.known(controller.removal_reason(pod, pass.cx)) {
+        Some(Some(reason)) if stands(reason) && !(may_delete && deletes(reason)) => Some(Some(reason)),
+        Some(_) => pass.confirmed_reason(pod),
+        None => None,
     };
     match reason {
-        Some(Some(reason)) => Wanted::Yes(Some(reason)),
-        Some(None) => Wanted::No("the DaemonSet controller no longer wants this pod gone".into()),
+        Some(Some(reason)) if stands(reason) => Wanted::Yes(Some(reason)),
+        Some(Some(reason)) => {
+            Wanted::No(format!("the pod is wanted for a {reason}, which this hook is not for"))
+        }
+        Some(None) => {
+            Wanted::No(format!("the {} controller no longer wants this pod gone", pass.workload.kind()))
+        }
         // The hook runs on the controller's word, and then its own deletion is admitted.
         None if !may_delete && pass.plan.memory.has_failed_for_long(pass.hook, pass.cx.now) => {
-            Wanted::Yes(Some(RemovalReason::Rollout))
+            Wanted::Yes(Some(Reason::Rollout))
         }
         None => Wanted::CannotTell,
     }
@@ -173,11 +202,12 @@ fn run_hook<'a>(pod: &Pod, hold: Hold, pass: &mut Pass<'_, '_>) -> Next<'a> {
     let Some(wait) = steps::pending(pod, &hold, hook, &pass.plan.memory.calls, cx) else {
         return end_hook(hold, Finding::progress(Code::HookFinished, "the preDelete hook is done"), pass);
     };
-    // It never goes back, so dependents that come and go cost no more writes.
-    let waiting_for = wait.step.max(hold.waiting_for);
+    let waiting_for = wait.step;
     let has_moved_on = waiting_for != hold.waiting_for;
     let last_error = wait.error.or(hold.last_error.clone().filter(|_| !has_moved_on));
-    let hold = Hold { waiting_for, last_error, ..hold };
+    let delay_since =
+        hold.delay_since.or((has_moved_on && waiting_for == WaitingFor::Delay).then_some(cx.now));
+    let hold = Hold { waiting_for, last_error, delay_since, ..hold };
     if hold.is_due(cx.now) {
         if hook.on_timeout == OnTimeout::Proceed {
             let message = format!(

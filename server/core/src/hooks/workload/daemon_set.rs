@@ -6,27 +6,49 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Controller, RemovalReason, RolloutBudget};
+use super::kruise::Kruise;
+use super::{Budget, Controller, Workload};
+use crate::config::Reason;
 use crate::engine::{Context, Removal};
 use crate::facts::{Query, Unknown, WatchKind};
-use crate::hooks::hold::{self, Via};
+use crate::hooks::hold;
 use crate::k8s::names::kubernetes::{POD_TEMPLATE_GENERATION, REVISION_HASH, TEMPLATE_GENERATION};
 use crate::k8s::object::{DaemonSet, Key, Node, Pod, Resource, Revision, Strategy};
 
 #[derive(Clone, Copy)]
 pub(super) struct DaemonSetController<'a>(pub(super) &'a DaemonSet);
 
-impl<'a> Controller<'a> for DaemonSetController<'a> {
-    fn via(&self) -> Via {
-        Via::Controller
+impl<'a> From<&'a DaemonSet> for Workload<'a> {
+    fn from(set: &'a DaemonSet) -> Self {
+        Self {
+            resource: set.resource,
+            meta: &set.meta,
+            selector: &set.selector,
+            pod_labels: set.pod_template.labels(),
+            ports: &set.ports,
+            pod_count: set.scheduled,
+            is_observed: set.is_observed,
+            concurrency: match set.strategy {
+                Strategy::OnDelete => 1,
+                Strategy::Replace { max_unavailable: most } | Strategy::Surge { max_surge: most } => most,
+            },
+            surges: matches!(set.strategy, Strategy::Surge { .. }),
+            min_ready: set.min_ready,
+            controller: match set.is_kruise() {
+                true => Box::new(Kruise(set)),
+                false => Box::new(DaemonSetController(set)),
+            },
+        }
     }
+}
 
+impl<'a> Controller<'a> for DaemonSetController<'a> {
     fn has_sent(&self, removal: Removal<'_>, _: Context<'_>) -> bool {
         removal.caller.may_be_daemon_set_controller() && !removal.is_eviction
     }
 
     /// Its other deletions pass, such as that of the younger of two like pods on one node.
-    fn waits_for_hook(&self, pod: &Pod, cx: Context<'_>) -> Result<bool, Unknown> {
+    fn waits_for_hook(&self, Removal { pod, .. }: Removal<'_>, cx: Context<'_>) -> Result<bool, Unknown> {
         let hooked = cx.facts.all_cached::<Pod>(WatchKind::HookedPods, Some(&pod.meta.namespace));
         let elders: Vec<_> = hooked.filter(|other| self.is_elder(other, pod)).collect();
         // The cache is enough to hold a pod: the leader cancels a hold that has no reason.
@@ -41,7 +63,7 @@ impl<'a> Controller<'a> for DaemonSetController<'a> {
         };
         let (is_observed, live) = (live.is_observed, DaemonSetController(live));
         let reason = live.removal_reason(pod, cx.live())?;
-        if reason != Some(RemovalReason::Rollout) {
+        if reason != Some(Reason::Rollout) {
             // It may be acting on the spec before this one, as when `OnDelete` pauses a rollout.
             return Ok(reason.is_some() || !is_observed);
         }
@@ -54,16 +76,25 @@ impl<'a> Controller<'a> for DaemonSetController<'a> {
         Ok(true)
     }
 
-    fn removal_reason(&self, pod: &Pod, cx: Context<'_>) -> Result<Option<RemovalReason>, Unknown> {
+    fn reasons(&self) -> [Reason; 2] {
+        [Reason::Rollout, Reason::NodeChange]
+    }
+
+    fn reason_for_asking(&self, pod: &Pod, cx: Context<'_>) -> Result<Reason, Unknown> {
+        let fits = cx.node_of(pod)?.is_none_or(|node| self.0.fits(node));
+        Ok(if fits { Reason::Rollout } else { Reason::NodeChange })
+    }
+
+    fn removal_reason(&self, pod: &Pod, cx: Context<'_>) -> Result<Option<Reason>, Unknown> {
         // Where a rollout settles it, the node is not read.
         let is_rollout_enough = self.seems_to_fit(pod, cx) && self.is_outdated(pod, cx)?;
         if !is_rollout_enough && cx.node_of(pod)?.is_some_and(|node| !self.0.fits(node)) {
-            return Ok(Some(RemovalReason::NodeChange));
+            return Ok(Some(Reason::NodeChange));
         }
-        Ok(self.is_outdated(pod, cx)?.then_some(RemovalReason::Rollout))
+        Ok(self.is_outdated(pod, cx)?.then_some(Reason::Rollout))
     }
 
-    fn rollout_budget(&self, pods: &[&'a Pod], cx: Context<'a>) -> RolloutBudget<'a> {
+    fn budget(&self, pods: &[&'a Pod], cx: Context<'a>) -> Budget<'a> {
         let (this, set) = (*self, self.0);
         let is_serving = move |pod: &Pod| pod.is_available(set.min_ready, cx.now) && !hold::has_begun(pod);
         let is_wanted = move |pod: &Pod| cached_node(pod, cx).map(|node| set.wants(node));
@@ -94,6 +125,19 @@ impl<'a> Controller<'a> for DaemonSetController<'a> {
                 _ => beside().any(|new| is_serving(new) && this.is_outdated(new, cx) == Ok(false)),
             }
         })
+    }
+
+    fn limits_itself(&self) -> bool {
+        false
+    }
+
+    fn leaves_deletion_to_holdfast(&self, _: Reason) -> bool {
+        true
+    }
+
+    fn is_clean_up(&self, pod: &Pod, cx: Context<'_>) -> bool {
+        let mut hooked = cx.facts.all_cached::<Pod>(WatchKind::HookedPods, Some(&pod.meta.namespace));
+        hooked.any(|other| self.is_elder(other, pod))
     }
 
     fn has_made(&self, pod: &Pod) -> bool {

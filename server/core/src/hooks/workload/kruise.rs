@@ -7,8 +7,10 @@ use json_patch::PatchOperation;
 use serde_json::json;
 
 use super::Controller;
-use crate::config::Hook;
+use super::daemon_set::DaemonSetController;
+use crate::config::{Hook, Reason};
 use crate::engine::{Context, Removal};
+use crate::facts::Unknown;
 use crate::hooks::hold::Via;
 use crate::hooks::profile;
 use crate::k8s::names::{HOOKED, INJECTED, kruise};
@@ -32,6 +34,18 @@ impl Controller<'_> for Kruise<'_> {
 
     fn has_sent(&self, removal: Removal<'_>, cx: Context<'_>) -> bool {
         removal.caller.is_any_of(&cx.config.protect.controllers) || removal.caller.is_controller_manager()
+    }
+
+    fn reasons(&self) -> [Reason; 2] {
+        DaemonSetController(self.0).reasons()
+    }
+
+    fn reason_for_asking(&self, pod: &Pod, cx: Context<'_>) -> Result<Reason, Unknown> {
+        DaemonSetController(self.0).reason_for_asking(pod, cx)
+    }
+
+    fn is_clean_up(&self, pod: &Pod, cx: Context<'_>) -> bool {
+        DaemonSetController(self.0).is_clean_up(pod, cx)
     }
 
     fn add_to_spec(&self, hook: &Hook, edits: &mut Vec<PatchOperation>) -> bool {

@@ -1,22 +1,24 @@
 //! All that differs between the kinds whose pods can have hooks. The rest of `hooks` knows no kind.
 
 mod daemon_set;
+mod deployment;
+mod deployment_pod;
 mod kruise;
-
-use std::fmt;
+mod stateful_set;
 
 use json_patch::PatchOperation;
 use serde_json::json;
 
+pub(super) use self::deployment_pod::{edit as edit_for_controller, is_being_replaced};
 pub(super) use self::kruise::has_marked as is_marked_for_deletion;
 use super::hold::Via;
 use super::profile::{self, HookResolution};
-use crate::config::{Hook, Mode};
+use crate::config::{Hook, Mode, Reason};
 use crate::engine::{Context, Removal};
 use crate::facts::{Unknown, WatchKind};
 use crate::k8s::labels::Labels;
 use crate::k8s::names::{EFFECTIVE, INJECTED};
-use crate::k8s::object::{DaemonSet, Key, Meta, Pod, Ports, Resource, Strategy, Target};
+use crate::k8s::object::{Claim, Key, Meta, Object, Pod, Ports, Resource, Target};
 use crate::k8s::patch::{add, remove};
 use crate::k8s::selector::Selector;
 use crate::text::Duration;
@@ -39,28 +41,73 @@ pub(crate) struct Workload<'a> {
     pub(super) controller: Box<dyn Controller<'a> + 'a>,
 }
 
-/// How a kind's controller behaves. The defaults suit one that asks by marking a pod, and keeps its own budget.
+/// How a kind's controller behaves.
 pub(super) trait Controller<'a> {
     /// How it asks for a removal.
-    fn via(&self) -> Via;
+    fn via(&self) -> Via {
+        Via::Controller
+    }
 
     /// Whether `removal` comes from it.
     fn has_sent(&self, removal: Removal<'_>, cx: Context<'_>) -> bool;
 
-    /// Whether its deletion of `pod` waits for the hook. Some are only clean-up.
-    fn waits_for_hook(&self, _pod: &Pod, _cx: Context<'_>) -> Result<bool, Unknown> {
+    /// Whether its deletion waits for the hook. Some are only clean-up.
+    fn waits_for_hook(&self, _removal: Removal<'_>, _cx: Context<'_>) -> Result<bool, Unknown> {
         Ok(false)
     }
 
-    /// Why it wants `pod` gone, if it does and leaves the deletion to Holdfast. This rests on the cluster's
-    /// state, never on a request, and is certain if both the workload and `cx` are live.
-    fn removal_reason(&self, _pod: &Pod, _cx: Context<'_>) -> Result<Option<RemovalReason>, Unknown> {
+    /// The reasons that it can have.
+    fn reasons(&self) -> [Reason; 2] {
+        [Reason::Rollout, Reason::ScaleDown]
+    }
+
+    /// Which of them it has, given that it asks for `pod`.
+    fn reason_for_asking(&self, pod: &Pod, cx: Context<'_>) -> Result<Reason, Unknown>;
+
+    /// Why it wants `pod` gone, if it does and asks by deleting. This rests on the cluster's state, never on a
+    /// request, and is certain if both the workload and `cx` are live.
+    fn removal_reason(&self, _pod: &Pod, _cx: Context<'_>) -> Result<Option<Reason>, Unknown> {
         Ok(None)
     }
 
-    /// The room that a rollout has, with these pods.
-    fn rollout_budget(&self, _pods: &[&'a Pod], _cx: Context<'a>) -> RolloutBudget<'a> {
+    /// The room that its rollout or scale-down has, with these pods.
+    fn budget(&self, _pods: &[&'a Pod], _cx: Context<'a>) -> Budget<'a> {
         Box::new(|_, _| true)
+    }
+
+    /// Whether it gets only as many pods as it would without hooks, so that its requests need take no turns.
+    fn limits_itself(&self) -> bool {
+        true
+    }
+
+    /// Whether Holdfast deletes the pod after such a hook, since the controller may not ask for it again.
+    fn leaves_deletion_to_holdfast(&self, _reason: Reason) -> bool {
+        false
+    }
+
+    /// Whether it would delete `pod`, which it wants gone, right now if the pod were Ready. `cx` is live.
+    fn would_delete_now(&self, _pod: &Pod, _cx: Context<'_>) -> Result<bool, Unknown> {
+        Ok(true)
+    }
+
+    /// Whether it would never ask for `pod` again, if that were not Ready.
+    fn needs_it_ready(&self, _pod: &Pod, _pods: &[&Pod], _cx: Context<'_>) -> bool {
+        false
+    }
+
+    /// Whether the removal of `pod`, which is going, was only clean-up.
+    fn is_clean_up(&self, _pod: &Pod, _cx: Context<'_>) -> bool {
+        false
+    }
+
+    /// Why no replacement could run beside a pod with these claims, if none could.
+    fn obstacle_to_replacement(&self, _claims: &[&Claim]) -> Option<String> {
+        None
+    }
+
+    /// Whether all its replicas are available among `pods`, without those that are being replaced or preparing.
+    fn is_whole(&self, _pods: &[&Pod], _cx: Context<'_>) -> bool {
+        true
     }
 
     /// Whether `pod` was made from this version of the workload, as far as the pod tells.
@@ -79,56 +126,43 @@ pub(super) trait Controller<'a> {
     }
 }
 
-/// Whether a rollout can do without one more pod, besides those whose hooks are just starting.
-pub(super) type RolloutBudget<'a> = Box<dyn Fn(&Pod, &[&Pod]) -> bool + 'a>;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum RemovalReason {
-    Rollout,
-    NodeChange,
-}
-
-impl fmt::Display for RemovalReason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Rollout => "a rolling update has outdated it",
-            Self::NodeChange => "its node no longer fits the DaemonSet",
-        })
-    }
-}
-
-impl<'a> From<&'a DaemonSet> for Workload<'a> {
-    fn from(set: &'a DaemonSet) -> Self {
-        Self {
-            resource: set.resource,
-            meta: &set.meta,
-            selector: &set.selector,
-            pod_labels: set.pod_template.labels(),
-            ports: &set.ports,
-            pod_count: set.scheduled,
-            is_observed: set.is_observed,
-            concurrency: match set.strategy {
-                Strategy::OnDelete => 1,
-                Strategy::Replace { max_unavailable: most } | Strategy::Surge { max_surge: most } => most,
-            },
-            surges: matches!(set.strategy, Strategy::Surge { .. }),
-            min_ready: set.min_ready,
-            controller: match set.is_kruise() {
-                true => Box::new(kruise::Kruise(set)),
-                false => Box::new(daemon_set::DaemonSetController(set)),
-            },
-        }
-    }
-}
+/// Whether the controller can do without one more pod, besides those whose hooks are just starting.
+pub(super) type Budget<'a> = Box<dyn Fn(&Pod, &[&Pod]) -> bool + 'a>;
 
 impl<'a> Workload<'a> {
     /// The name of the workload that `pod` belongs to, if that is of a kind that can have hooks.
     pub(super) fn key_of(pod: &Pod) -> Option<Key> {
-        pod.daemon_set()
+        match pod.meta.controller.as_ref()?.resource? {
+            Resource::DaemonSet | Resource::KruiseDaemonSet | Resource::StatefulSet => {
+                pod.meta.controller_key()
+            }
+            _ => Some(Key::new(
+                Resource::Deployment,
+                &pod.meta.namespace,
+                deployment_pod::deployment_name(pod)?,
+            )),
+        }
+    }
+
+    pub(super) fn of_object(object: &'a Object) -> Option<Self> {
+        match object {
+            Object::DaemonSet(set) => Some(set.as_ref().into()),
+            Object::Deployment(deployment) => Some(deployment.as_ref().into()),
+            Object::StatefulSet(set) => Some(set.as_ref().into()),
+            _ => None,
+        }
+    }
+
+    /// Whether Holdfast has the right to read such a workload.
+    pub(super) fn is_readable(resource: Resource, cx: Context<'_>) -> bool {
+        Resource::DAEMON_SETS.contains(&resource) || cx.config.pre_delete.covers(resource)
     }
 
     pub(super) fn get(key: &Key, cx: Context<'a>) -> Result<Option<Self>, Unknown> {
-        Ok(cx.facts.get::<DaemonSet>(key)?.map(Self::from))
+        if !Self::is_readable(key.resource, cx) {
+            return Ok(None);
+        }
+        Ok(cx.facts.get(key)?.and_then(Self::of_object))
     }
 
     /// The workload of `pod`, unless that is gone or going.
@@ -148,12 +182,28 @@ impl<'a> Workload<'a> {
         self.meta.key(self.resource)
     }
 
+    pub(super) fn kind(&self) -> &'static str {
+        self.resource.endpoint().kind
+    }
+
+    pub(super) fn is_daemon_set(&self) -> bool {
+        Resource::DAEMON_SETS.contains(&self.resource)
+    }
+
     pub(super) fn target(&self) -> Target {
         Target::new(self.resource, self.meta)
     }
 
     pub(super) fn owns(&self, pod: &Pod) -> bool {
-        pod.meta.is_controlled_by(self.meta)
+        match pod.meta.controller.as_ref().and_then(|owner| owner.resource) {
+            // A Deployment adopts every ReplicaSet that it selects, so this needs no read of one.
+            Some(Resource::ReplicaSet) => {
+                self.resource == Resource::Deployment
+                    && deployment_pod::deployment_name(pod) == Some(&self.meta.name)
+                    && self.selector.matches(&pod.meta.labels)
+            }
+            _ => pod.meta.is_controlled_by(self.meta),
+        }
     }
 
     pub(super) fn cached_pods(&self, cx: Context<'a>) -> Vec<&'a Pod> {
@@ -166,7 +216,7 @@ impl<'a> Workload<'a> {
         if cx.config.pre_delete.mode != Mode::Enforce || cx.excludes(&self.meta.namespace) {
             return Ok(HookResolution::default());
         }
-        profile::resolve(self.meta, Some(self.meta), cx)
+        profile::resolve(self, Some(self.meta), cx)
     }
 
     /// The same, but "no hook" is confirmed live: it lets pods go, and takes their marks away.

@@ -196,11 +196,18 @@ pub(super) enum Amount {
 impl Amount {
     /// A percentage is rounded up.
     pub(super) fn of(&self, total: usize) -> usize {
+        self.in_hundredths(total).div_ceil(100)
+    }
+
+    pub(super) fn rounded_down(&self, total: usize) -> usize {
+        self.in_hundredths(total) / 100
+    }
+
+    fn in_hundredths(&self, total: usize) -> usize {
         match self {
-            Self::Count(count) => usize::try_from(*count).unwrap_or(0),
+            Self::Count(count) => usize::try_from(*count).unwrap_or(0).saturating_mul(100),
             Self::Percent(text) => {
-                let percent: usize = text.trim_end_matches('%').parse().unwrap_or(0);
-                percent.saturating_mul(total).div_ceil(100)
+                text.trim_end_matches('%').parse().unwrap_or(0_usize).saturating_mul(total)
             }
         }
     }

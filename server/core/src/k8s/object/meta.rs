@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::{Key, Resource};
 use crate::k8s::labels::Labels;
-use crate::k8s::names::{self, kubernetes};
+use crate::k8s::names;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -134,10 +134,7 @@ impl<'de> Visitor<'de> for AnnotationsVisitor {
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Annotations, A::Error> {
         let mut kept: Vec<(CompactString, CompactString)> = Vec::new();
         while let Some(key) = map.next_key::<CompactString>()? {
-            if names::looks_like_ours(&key)
-                || key == kubernetes::MIRROR
-                || key == kubernetes::TEMPLATE_GENERATION
-            {
+            if names::looks_like_ours(&key) || names::OTHERS_ANNOTATIONS.contains(&&*key) {
                 kept.push((key, map.next_value()?));
             } else {
                 map.next_value::<IgnoredAny>()?;

@@ -3,7 +3,9 @@
 //! Unknown fields are skipped, so they cannot fail a request and take no room in an index.
 
 mod budget;
+mod claim;
 mod daemon_set;
+mod deployment;
 mod job;
 mod meta;
 mod node;
@@ -12,7 +14,7 @@ mod ports;
 mod resource;
 mod service;
 pub(crate) mod size;
-mod storage;
+mod stateful_set;
 mod template;
 mod workflow;
 
@@ -21,7 +23,9 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 pub use self::budget::{DisruptionBudget, Room};
+pub use self::claim::Claim;
 pub use self::daemon_set::{DaemonSet, Lifecycle, PreDeleteLifecycle, Revision, Strategy};
+pub use self::deployment::{Deployment, ReplicaSet};
 pub use self::job::NodeJob;
 pub use self::meta::{Annotations, Meta, Owner, Target};
 pub use self::node::{Namespace, Node};
@@ -30,7 +34,7 @@ pub use self::ports::{PortRef, Ports};
 pub(crate) use self::resource::is_name;
 pub use self::resource::{Endpoint, Key, Name, Resource};
 pub use self::service::Service;
-pub use self::storage::{Claim, StatefulSet};
+pub use self::stateful_set::StatefulSet;
 pub use self::template::OtherWorkload;
 pub use self::workflow::{TaskSet, Workflow};
 use crate::text::one_line;
@@ -75,6 +79,8 @@ objects!(
     Namespace(Namespace),
     Claim(Claim),
     DaemonSet(DaemonSet),
+    Deployment(Deployment),
+    ReplicaSet(ReplicaSet),
     StatefulSet(StatefulSet),
     OtherWorkload(OtherWorkload),
     Revision(Revision),
@@ -117,7 +123,9 @@ impl<'de> DeserializeSeed<'de> for Resource {
             Self::DaemonSet | Self::KruiseDaemonSet => {
                 Object::DaemonSet(Box::new(DaemonSet::read(self, from)?))
             }
-            Self::Deployment | Self::ReplicaSet | Self::ReplicationController | Self::Job | Self::CronJob => {
+            Self::Deployment => Object::Deployment(Box::deserialize(from)?),
+            Self::ReplicaSet => Object::ReplicaSet(Box::deserialize(from)?),
+            Self::ReplicationController | Self::Job | Self::CronJob => {
                 Object::OtherWorkload(Box::new(OtherWorkload::read(self, from)?))
             }
             Self::ImagePrePullJob
@@ -212,7 +220,9 @@ impl Object {
     pub(crate) fn pod_template(&self) -> Option<&Meta> {
         match self {
             Self::DaemonSet(set) => set.pod_template.get(),
-            Self::StatefulSet(set) => set.pod_template(),
+            Self::Deployment(deployment) => deployment.spec.template.metadata.get(),
+            Self::ReplicaSet(set) => set.spec.template.metadata.get(),
+            Self::StatefulSet(set) => set.template().metadata.get(),
             Self::OtherWorkload(workload) => workload.pod_template.get(),
             _ => None,
         }

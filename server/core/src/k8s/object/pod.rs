@@ -43,6 +43,7 @@ pub struct Pod {
     pub in_service: Option<bool>,
     /// Whether a scheduler, taint eviction or the pod garbage collector has said that it is about to delete it.
     pub is_marked_for_clean_up: bool,
+    pub(crate) is_evicted: bool,
 }
 
 /// The reasons of the condition `DisruptionTarget` that come before a DELETE. The chart's `holdfast.podDeletion`
@@ -91,7 +92,7 @@ impl Pod {
         self.meta.annotation(kubernetes::MIRROR).is_some()
     }
 
-    /// Available as a DaemonSet's rollout counts it.
+    /// Available as a rollout counts it.
     pub fn is_available(&self, min_ready: Duration, now: Timestamp) -> bool {
         let has_settled = || self.readiness_changed_at.is_some_and(|since| since + min_ready < now);
         self.is_active() && self.is_ready && (min_ready.is_zero() || has_settled())
@@ -195,6 +196,7 @@ impl From<Wire> for Pod {
             starts.peek().is_some() && starts.all(|start| start.is_some_and(|start| start < *time))
         };
         let unready = condition("ContainersReady").filter(|ready| !ready.is_true());
+        let disruption = condition("DisruptionTarget").filter(|it| it.is_true()).map(|it| it.reason.as_str());
         let is_open = |gate| gate == names::IN_SERVICE || condition(gate).is_some_and(Condition::is_true);
         Self {
             is_ready_but_for_gate: is_ready || (has_gate && containers_are_ready && gates().all(is_open)),
@@ -216,8 +218,8 @@ impl From<Wire> for Pod {
             is_ready,
             readiness_changed_at: ready.and_then(|ready| ready.last_transition_time),
             in_service: condition(names::IN_SERVICE).map(Condition::is_true),
-            is_marked_for_clean_up: condition("DisruptionTarget")
-                .is_some_and(|target| target.is_true() && CLEAN_UP_REASONS.contains(&target.reason.as_str())),
+            is_marked_for_clean_up: disruption.is_some_and(|reason| CLEAN_UP_REASONS.contains(&reason)),
+            is_evicted: disruption == Some("EvictionByEvictionAPI"),
         }
     }
 }

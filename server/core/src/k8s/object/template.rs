@@ -1,8 +1,9 @@
-//! The metadata of templates, and the workloads that Holdfast reads only for that.
+//! Templates, and the workloads that Holdfast reads only for their keys.
 
 use serde::{Deserialize, Deserializer};
 
-use super::{Annotations, Meta, Resource};
+use super::ports::Container;
+use super::{Annotations, Meta, Ports, Resource};
 use crate::k8s::labels::Labels;
 
 /// A template's labels and annotations.
@@ -35,11 +36,23 @@ impl<'de> Deserialize<'de> for TemplateMeta {
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
-pub(super) struct PodTemplate {
-    pub(super) metadata: TemplateMeta,
+pub(crate) struct PodTemplate {
+    pub(crate) metadata: TemplateMeta,
+    #[serde(rename = "spec", deserialize_with = "ports")]
+    pub(crate) ports: Ports,
 }
 
-/// A Deployment, ReplicaSet, ReplicationController, Job or CronJob.
+fn ports<'de, D: Deserializer<'de>>(from: D) -> Result<Ports, D::Error> {
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct PodSpec {
+        containers: Vec<Container>,
+        init_containers: Vec<Container>,
+    }
+    PodSpec::deserialize(from).map(|spec| Ports::of(spec.containers, spec.init_containers))
+}
+
+/// A ReplicationController, Job or CronJob.
 #[derive(Clone, Debug, PartialEq)]
 pub struct OtherWorkload {
     pub resource: Resource,

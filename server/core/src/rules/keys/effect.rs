@@ -1,7 +1,7 @@
 //! Why a key that is in its right place may still do nothing.
 
 use super::keyed::Keyed;
-use crate::config::{HookScope, Mode};
+use crate::config::{HookScope, Mode, WorkloadKind};
 use crate::engine::{Code, Context, Finding};
 use crate::k8s::names::{
     ALLOW_MISSING_NODES, DISABLED, OVERRIDES, PRE_DELETE, PROTECT, PROTECT_REASON, PROTECT_UNTIL,
@@ -33,13 +33,22 @@ pub(super) fn check(
             turned_off("preDelete", config.pre_delete.mode).or_else(|| unknown_profile(value, cx))
         }
         (PRE_DELETE | OVERRIDES, _) if !has_hooks(object.resource) => Some(no_effect(
-            format!("on a {}, since only DaemonSets have preDelete hooks", object.kind()),
+            format!(
+                "on a {}, since only DaemonSets, Deployments and StatefulSets have preDelete hooks",
+                object.kind()
+            ),
             "Use a preStop hook in its containers",
+        )),
+        (PRE_DELETE | OVERRIDES, _) if !config.pre_delete.covers(object.resource) => Some(no_effect(
+            format!("on a {}, since preDelete.kinds leaves that kind out", object.kind()),
+            format!("Add {} to preDelete.kinds", object.kind()),
         )),
         (PRE_DELETE, _) => turned_off("preDelete", config.pre_delete.mode),
         // If the label is there too, it gets the warning.
         (OVERRIDES, _) if meta.label(PRE_DELETE).is_some_and(|profile| profile != DISABLED) => None,
-        (OVERRIDES, _) => turned_off("preDelete", config.pre_delete.mode).or_else(|| no_opt_in(meta, cx)),
+        (OVERRIDES, _) => {
+            turned_off("preDelete", config.pre_delete.mode).or_else(|| no_opt_in(meta, object, cx))
+        }
         (ALLOW_MISSING_NODES, _) => {
             turned_off("prepull", config.prepull.mode).or_else(|| cannot_wait(value, object))
         }
@@ -48,7 +57,7 @@ pub(super) fn check(
 }
 
 pub(super) fn has_hooks(resource: Resource) -> bool {
-    Resource::DAEMON_SETS.contains(&resource)
+    WorkloadKind::of(resource).is_some()
 }
 
 fn no_effect(why: impl AsRef<str>, remedy: impl Into<String>) -> Finding {
@@ -131,7 +140,7 @@ fn unknown_profile(name: &str, cx: Context<'_>) -> Option<Finding> {
 }
 
 /// The rule `preDelete` makes the same look-up, and reports it if it fails.
-fn no_opt_in(meta: &Meta, cx: Context<'_>) -> Option<Finding> {
+fn no_opt_in(meta: &Meta, object: Keyed<'_>, cx: Context<'_>) -> Option<Finding> {
     let is_opted_in = |cx: Context<'_>| {
         let label = match meta.label(PRE_DELETE) {
             None => cx.namespace(&meta.namespace).ok()?.and_then(|found| found.meta.label(PRE_DELETE)),
@@ -139,7 +148,9 @@ fn no_opt_in(meta: &Meta, cx: Context<'_>) -> Option<Finding> {
         };
         Some(label.map_or(cx.config.pre_delete.scope == HookScope::All, |profile| profile != DISABLED))
     };
-    let has_hook = is_opted_in(cx)? || is_opted_in(cx.live())?;
+    // Other kinds opt in only by a label of their own.
+    let is_daemon_set = Resource::DAEMON_SETS.contains(&object.resource);
+    let has_hook = is_daemon_set && (is_opted_in(cx)? || is_opted_in(cx.live())?);
     (!has_hook).then(|| {
         let remedy = format!("Set the label {PRE_DELETE} to the name of a profile, such as default");
         no_effect("on a workload that has not opted in to a hook", remedy)

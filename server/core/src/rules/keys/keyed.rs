@@ -51,6 +51,8 @@ impl<'a> Keyed<'a> {
             Object::Pod(pod) => Self::of_pod(pod),
             Object::Node(node) => Self::plain(Resource::Node, &node.meta),
             Object::Namespace(namespace) => Self::plain(Resource::Namespace, &namespace.meta),
+            Object::Deployment(_) => with_template(Resource::Deployment),
+            Object::ReplicaSet(_) => with_template(Resource::ReplicaSet),
             Object::StatefulSet(_) => with_template(Resource::StatefulSet),
             Object::OtherWorkload(workload) => {
                 Self { job_template: workload.job_template.get(), ..with_template(workload.resource) }

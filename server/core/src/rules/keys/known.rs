@@ -1,8 +1,8 @@
 //! Each of Holdfast's keys, and where it belongs.
 
 use crate::k8s::names::{
-    ALLOW_MISSING_NODES, EFFECTIVE, HELD_SINCE, HOLD, HOOKED, INJECTED, OVERRIDES, PRE_DELETE, PROTECT,
-    PROTECT_REASON, PROTECT_UNTIL, STATE,
+    ALLOW_MISSING_NODES, AUTHORS_COST, CANCEL, EFFECTIVE, HELD_SINCE, HOLD, HOOKED, INJECTED, OVERRIDES,
+    PRE_DELETE, PROTECT, PROTECT_REASON, PROTECT_UNTIL, REPLICA_SET, STATE,
 };
 use crate::k8s::object::Meta;
 
@@ -53,7 +53,13 @@ const fn on_pods(key: &'static str, map: Map) -> Known {
 }
 
 const fn on_workloads(key: &'static str, map: Map) -> Known {
-    Known { key, map, places: &[Place::Workload], home: "a DaemonSet", is_output: false }
+    Known {
+        key,
+        map,
+        places: &[Place::Workload],
+        home: "a DaemonSet, Deployment or StatefulSet",
+        is_output: false,
+    }
 }
 
 pub(super) const KNOWN: &[Known] = &[
@@ -64,7 +70,7 @@ pub(super) const KNOWN: &[Known] = &[
     on_pods(HOOKED, Map::Labels),
     Known {
         places: &[Place::Workload, Place::Namespace],
-        home: "a DaemonSet or a namespace",
+        home: "a DaemonSet, Deployment, StatefulSet or namespace",
         ..on_workloads(PRE_DELETE, Map::Labels)
     },
     on_workloads(OVERRIDES, Map::Annotations),
@@ -77,6 +83,9 @@ pub(super) const KNOWN: &[Known] = &[
     },
     Known { is_output: true, ..on_pods(STATE, Map::Labels) },
     Known { is_output: true, ..on_pods(HOLD, Map::Annotations) },
+    Known { is_output: true, ..on_pods(CANCEL, Map::Annotations) },
+    Known { is_output: true, ..on_pods(AUTHORS_COST, Map::Annotations) },
+    Known { is_output: true, ..on_pods(REPLICA_SET, Map::Annotations) },
     Known { is_output: true, ..on_pods(HELD_SINCE, Map::Annotations) },
     Known { is_output: true, ..on_workloads(EFFECTIVE, Map::Annotations) },
     Known { is_output: true, ..on_workloads(INJECTED, Map::Annotations) },

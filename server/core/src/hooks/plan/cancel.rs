@@ -1,0 +1,36 @@
+//! `http.cancel`: telling a pod that was asked to prepare that it stays.
+//!
+//! This goes by the pod's annotation alone, so it follows however the hold ended, and whoever ended it.
+
+use super::pass::Plan;
+use crate::engine::{Code, Context, Effect, Finding, PodEdit, Write};
+use crate::hooks::call::{CANCEL_TIMEOUT, Call, is_cancel_due};
+use crate::k8s::names::CANCEL;
+use crate::k8s::object::Pod;
+
+pub(super) fn calls(pods: &[&Pod], cx: Context<'_>, plan: &mut Plan) {
+    let began = std::mem::take(&mut plan.memory.cancels);
+    for pod in pods.iter().filter(|pod| pod.is_active() && is_cancel_due(pod)) {
+        let since = began.get(&pod.meta.uid).copied().unwrap_or(cx.now);
+        plan.memory.cancels.insert(pod.meta.uid.clone(), since);
+        let call = Call::of_cancel(pod, since);
+        let event = match call.as_ref().map(|call| plan.memory.calls.get(&call.id)) {
+            None | Some(Some(Ok(()))) => None,
+            Some(_) if cx.now < since + CANCEL_TIMEOUT => {
+                plan.calls.extend(call);
+                plan.recheck_by(Some(since + CANCEL_TIMEOUT), cx.now);
+                continue;
+            }
+            Some(last) => {
+                let error = last.and_then(|last| last.as_ref().err()).map_or("no answer", String::as_str);
+                let message =
+                    format!("gave up calling http.cancel after {CANCEL_TIMEOUT} (last error: {error})");
+                Some(Finding::warning(Code::CancelFailed, message))
+            }
+        };
+        if plan.effects.iter().all(|effect| effect.target.uid != pod.meta.uid) {
+            let edit = PodEdit { annotations: vec![(CANCEL, None)], ..PodEdit::default() };
+            plan.effects.push(Effect { event, ..Effect::new(pod.target(), Write::EditPod(edit)) });
+        }
+    }
+}

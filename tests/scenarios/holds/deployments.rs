@@ -1,0 +1,148 @@
+//! The real Deployment and ReplicaSet controllers against held pods, judged from a watch.
+
+use super::history::{assert_removed_after_hooks, fewest_serving, hooks_started};
+use super::*;
+
+const COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+
+fn with_strategy(deployment: Object, max_unavailable: Value, max_surge: Value) -> Object {
+    let budget = json!({"maxUnavailable": max_unavailable, "maxSurge": max_surge});
+    deployment.with(json!({"spec": {"strategy": {"rollingUpdate": budget}}}))
+}
+
+#[test]
+fn scaling_from_10_to_7_runs_exactly_3_hooks_and_scaling_to_0_the_rest() {
+    for has_gate in [true, false] {
+        let s = Scenario::shared_with_all_kinds();
+        let web = manual(&s, DEPLOYMENT, json!({"markPodNotReady": has_gate}));
+        start_replicas(&s, &web, 10);
+        let recorder = s.record_pods();
+
+        scale(&s, &web, 7);
+        let leaving = wait_for_hooks(&s, &web, 3);
+        stays_at_step(&s, &leaving[0], "handlers");
+        assert_eq!(hold(&s.get(&leaving[0]))["reason"], "scaleDown");
+        s.cli("status").succeeds().saying("replicaset-controller (scaleDown)");
+        leaving.iter().for_each(|pod| finish(&s, pod));
+
+        let rest = s.wait_for_pods(&web, 7);
+        rest.iter().for_each(|pod| _ = wait_until_in_service(&s, pod));
+        let moments = recorder.moments();
+        assert_eq!((hooks_started(&moments).len(), fewest_serving(&moments, &web)), (3, 7));
+        assert_removed_after_hooks(&moments, &leaving);
+
+        scale(&s, &web, 0);
+        wait_for_hooks(&s, &web, 7).iter().for_each(|pod| finish(&s, pod));
+        s.wait_for_pods(&web, 0);
+        assert_removed_after_hooks(&recorder.moments(), &rest);
+    }
+}
+
+#[test]
+fn scaling_up_in_mid_hook_calls_cancel_and_restores_the_authors_cost() {
+    let s = Scenario::shared_with_all_kinds();
+    let http = json!({"port": "http", "path": "/drain", "cancel": {"path": "/resume", "method": "POST"}});
+    let web = on_free_port(&s, manual(&s, DEPLOYMENT, json!({"http": http})));
+    let pods = start_replicas(&s, &web, 3);
+    // The controller's first choice goes by these.
+    s.annotate(&pods[0], COST, "-7");
+    s.annotate(&pods[2], COST, "9");
+    eventually("the controller has seen the costs", || {
+        let probe = s.annotate(&web, "example.test/probe", "1");
+        let stored = s.get(&probe);
+        require(stored["status"]["observedGeneration"] == probe["metadata"]["generation"], &stored["status"])
+    });
+    let endpoints = [&pods[0], &pods[1]].map(|pod| Endpoint::answering(pod, 200));
+
+    scale(&s, &web, 1);
+    for pod in &pods[..2] {
+        assert_eq!(wait_for_step(&s, pod, "handlers").annotation(COST), Some("-2147483648"));
+    }
+    scale(&s, &web, 3);
+
+    for ((pod, endpoint), cost) in pods.iter().zip(&endpoints).zip([Some("-7"), None]) {
+        wait_until_in_service(&s, pod);
+        let stored =
+            s.wait_until(pod, "has been told", |pod| pod.annotation("holdfast.dev/cancel").is_none());
+        assert_eq!(endpoint.requests(), ["GET /drain", "POST /resume"]);
+        assert_eq!((stored.annotation(COST), stored.annotation("holdfast.dev/deletion-cost")), (cost, None));
+    }
+    assert_eq!(s.pods_of(&web).len(), 3);
+}
+
+#[test]
+fn an_unready_pod_takes_the_place_of_one_whose_hook_is_running() {
+    let s = Scenario::shared_with_all_kinds();
+    let web = manual(&s, DEPLOYMENT, json!({"markPodNotReady": false}));
+    let pods = start_replicas(&s, &web, 3);
+    scale(&s, &web, 2);
+    let chosen = wait_for_hooks(&s, &web, 1).remove(0);
+    let other = pods.iter().find(|pod| pod.uid() != chosen.uid()).unwrap();
+
+    s.patch(other, json!({"spec": s.get(other).running("pending")["spec"]}));
+
+    s.wait_until_gone(other);
+    wait_until_in_service(&s, &chosen);
+}
+
+#[test]
+fn rollouts_hook_every_pod_and_keep_their_budgets() {
+    let s = Scenario::shared_with_all_kinds();
+    for (max_unavailable, max_surge, has_gate, floor) in [
+        (json!(1), json!(0), true, 7),
+        (json!(1), json!(0), false, 7),
+        (json!("25%"), json!("25%"), true, 6),
+        (json!(0), json!(1), true, 8),
+    ] {
+        let s = s.sibling();
+        let web = hooked(&s, DEPLOYMENT, json!({"delay": "300ms", "markPodNotReady": has_gate}));
+        let web = with_strategy(web, max_unavailable.clone(), max_surge);
+        let old = start_replicas(&s, &web, 8);
+        let recorder = s.record_pods();
+
+        set_image(&s, &web, NEXT_IMAGE);
+        s.kubectl(&format!("rollout status {web}")).succeeds();
+        s.wait_for_pods(&web, 8);
+
+        let moments = recorder.moments();
+        assert_removed_after_hooks(&moments, &old);
+        assert_eq!(hooks_started(&moments).len(), 8, "{max_unavailable}");
+        assert!(fewest_serving(&moments, &web) >= floor, "{max_unavailable} {has_gate}");
+    }
+}
+
+#[test]
+fn recreate_starts_no_new_pod_until_every_hook_is_done() {
+    let s = Scenario::shared_with_all_kinds();
+    let web = manual(&s, DEPLOYMENT, json!({})).with(json!({"spec": {"strategy": {"type": "Recreate"}}}));
+    let old = start_replicas(&s, &web, 3);
+    let recorder = s.record_pods();
+
+    set_image(&s, &web, NEXT_IMAGE);
+    wait_for_hooks(&s, &web, 3);
+    stays_at_step(&s, &old[0], "handlers");
+    assert_eq!((s.pods_of(&web).len(), &hold(&s.get(&old[0]))["reason"]), (3, &json!("rollout")));
+    old.iter().for_each(|pod| finish(&s, pod));
+
+    s.wait_for_pods(&web, 3);
+    assert_removed_after_hooks(&recorder.moments(), &old);
+}
+
+#[test]
+fn a_broken_version_halts_and_a_rollback_ends_the_holds() {
+    let s = Scenario::shared_with_all_kinds();
+    let web = with_strategy(manual(&s, DEPLOYMENT, json!({})), json!(2), json!(0));
+    start_replicas(&s, &web, 5);
+    let recorder = s.record_pods();
+
+    set_image(&s, &web, "broken");
+    let leaving = wait_for_hooks(&s, &web, 2);
+    finish(&s, &leaving[0]);
+    s.wait_until_gone(&leaving[0]);
+    stays_at_step(&s, &leaving[1], "handlers");
+    s.kubectl(&format!("rollout undo {web}")).succeeds();
+
+    wait_until_in_service(&s, &leaving[1]);
+    s.wait_for_pods(&web, 5).iter().for_each(|pod| _ = wait_until_in_service(&s, pod));
+    assert_eq!(fewest_serving(&recorder.moments(), &web), 3);
+}
