@@ -58,6 +58,8 @@ config:
     mode: enforce
     namespaceSelector: {}
     maxDuration: null
+    maxBlock: null
+    tellAutoscalers: false
     controllers:
       - system:serviceaccount:kube-system:daemon-set-controller
       - system:serviceaccount:kube-system:job-controller
@@ -76,6 +78,8 @@ config:
   nodeLabels:
     mode: enforce
     scope: protected
+  nodeRelease:
+    mode: enforce
   orphans:
     mode: warn
     minAge: 5m
@@ -185,6 +189,11 @@ webhook:
   # @schema {"properties": {"timeoutSeconds": {"type": "integer", "minimum": 1, "maximum": 30}}, "additionalProperties": false}
   keys:
     timeoutSeconds: 2
+  # For an update that takes a node out of service or concerns its `holdfast.dev/release-at`, and for the eviction of
+  # a marker pod. These always pass while Holdfast is down.
+  # @schema {"properties": {"timeoutSeconds": {"type": "integer", "minimum": 1, "maximum": 30}}, "additionalProperties": false}
+  drains:
+    timeoutSeconds: 5
 
 log:
   # The least severe level that is logged.
@@ -217,7 +226,7 @@ service:
   # @schema {"items": {"enum": ["IPv4", "IPv6"]}}
   ipFamilies: []
 networkPolicy:
-  # Limit who can reach the replicas. It has no effect with `hostNetwork`.
+  # Limit who can reach the replicas, and cut marker pods off. For the replicas it has no effect with `hostNetwork`.
   enabled: false
   # NetworkPolicy peers that may reach the HTTPS port: your API servers. Empty means anyone.
   # @schema {"items": {"type": "object"}}

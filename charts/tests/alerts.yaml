@@ -215,3 +215,22 @@ tests:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 30m
         exp_samples: []
+
+  - name: a drain is blocked for twenty minutes
+    interval: 1m
+    input_series:
+      - series: 'up{job="holdfast", namespace="holdfast"}'
+        values: 1x40
+      - series: 'holdfast_drains_blocked_total{job="holdfast", namespace="holdfast"}'
+        values: 0+12x20 240x20
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 5m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="HoldfastDrainBlocked"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 35m
+        exp_samples: []

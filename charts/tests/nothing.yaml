@@ -6,6 +6,7 @@ config:
   protect: {mode: "off", namespaceSelector: null}
   workflows: {mode: false}
   nodeLabels: {mode: disabled}
+  nodeRelease: {mode: disabled}
   orphans: {mode: disabled}
   keys: {mode: disabled}
 tls:

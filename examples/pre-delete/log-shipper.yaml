@@ -13,12 +13,14 @@ metadata:
   labels:
     holdfast.dev/pre-delete: default
   annotations:
-    # No Service sends it traffic, so it needs neither the default profile's gate nor its delay.
+    # No Service sends it traffic, so it needs neither the default profile's gate nor its delay. In a node's drain it
+    # flushes once the other pods have written their last lines.
     holdfast.dev/pre-delete-overrides: |
       markPodNotReady: false
       delay: 0s
       http: {port: admin, path: /cgi-bin/flush, method: POST}
       timeout: 2m
+      onDrain: last
 spec:
   selector:
     matchLabels:

@@ -8,6 +8,7 @@ mod helm;
 mod ingress;
 mod workloads;
 
+mod drains;
 mod handshake;
 mod site;
 mod traffic;

@@ -4,6 +4,7 @@
 #![cfg(test)]
 
 mod bursts;
+mod drains;
 mod rollouts;
 mod waiting;
 

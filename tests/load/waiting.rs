@@ -85,7 +85,7 @@ fn the_last_of_70_blocked_pods_starts_as_soon_as_it_is_free() {
         s.wait_until(&pods[69], "has started", |pod| {
             pod.label("holdfast.dev/state") == Some("PreparingDelete")
         });
-        // Its own, and at most one of those that are repeated every 3 s.
+        // Its own, and at most one of those that are repeated every 4 s.
         assert!(dry_runs() - before <= 2, "it waited behind {} dry runs", dry_runs() - before);
     }
 }

@@ -153,7 +153,16 @@ fn each_mistake_warns_in_apply_check_and_audit() {
                 NO_EFFECT,
                 "out of exclude.namespaces",
             ),
-            (s.workload(STATEFUL_SET, "r").labelled(PRE_DELETE, "default"), NO_EFFECT, "preStop"),
+            (
+                s.workload(STATEFUL_SET, "r").labelled(PRE_DELETE, "default"),
+                NO_EFFECT,
+                "Add StatefulSet to preDelete.kinds",
+            ),
+            (
+                s.workload(Kind::new("apps/v1", "ReplicaSet"), "rs").labelled(PRE_DELETE, "default"),
+                NO_EFFECT,
+                "preStop",
+            ),
             (set("s").annotated(OVERRIDES, "delay: 1m"), NO_EFFECT, "Set the label holdfast.dev/pre-delete"),
             (pod("t").annotated(UNTIL, "2999-01-01"), NO_EFFECT, "Add the label holdfast.dev/protect"),
             (protected(&s, "u", &node).in_namespace("sandbox"), NO_EFFECT, "!sandbox"),

@@ -10,6 +10,7 @@ mod harness;
 mod holds;
 mod injection;
 mod keys;
+mod last_word;
 mod node_labels;
 mod operations;
 mod orphans;

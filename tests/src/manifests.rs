@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::kind::{NODE, POD};
-use crate::{Kind, Object, Scenario, eventually, in_seconds, require};
+use crate::{Kind, Object, Running, Scenario, Tool, eventually, in_seconds, require};
 
 const SCENARIO_LABEL: &str = "example.test/scenario";
 const NOT_READY_TAINT: &str = "node.kubernetes.io/not-ready";
@@ -56,6 +56,24 @@ impl Scenario {
         if ready {
             self.cluster().start_kubelet(node);
         }
+    }
+
+    /// The marker pods on a node.
+    #[track_caller]
+    pub fn markers(&self, node: &Object) -> Vec<Object> {
+        let mut markers = self.within(self.holdfast().namespace()).list(POD, "holdfast.dev/marker");
+        markers.retain(|marker| marker.text("/spec/nodeName") == node.name());
+        markers
+    }
+
+    /// Starts `kubectl drain --ignore-daemonsets`.
+    pub fn drain(&self, node: &Object) -> Running<'_> {
+        self.command(Tool::Kubectl).words("drain --ignore-daemonsets").args([node.name()]).start()
+    }
+
+    #[track_caller]
+    pub fn set_cordoned(&self, node: &Object, is_cordoned: bool) -> Object {
+        self.patch(node, json!({"spec": {"unschedulable": is_cordoned}}))
     }
 
     /// The manifest of a pod that is bound to a node.

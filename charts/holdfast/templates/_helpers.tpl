@@ -49,7 +49,7 @@ metadata:
   {{- end }}
 {{- end }}
 
-{{/* What every pod's spec has. */}}
+{{/* What every pod's spec has but a marker's. */}}
 {{- define "holdfast.pod" -}}
 enableServiceLinks: false
 priorityClassName: {{ .Values.priorityClassName | default (include "holdfast.name" .) | quote }}
@@ -63,11 +63,25 @@ priorityClassName: {{ .Values.priorityClassName | default (include "holdfast.nam
 {{- end }}
 {{- end }}
 
-{{/* What every container has. */}}
-{{- define "holdfast.container" -}}
+{{- define "holdfast.image" -}}
 {{- $image := printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) -}}
 image: {{ list $image .Values.image.digest | compact | join "@" | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{- end }}
+
+{{/* Empty unless hooks can run for a drain. */}}
+{{- define "holdfast.makesMarkers" -}}
+{{- if and (eq (include "holdfast.rules" . | fromYaml).modes.preDelete "enforce") (has "DaemonSet" (include "holdfast.kinds" . | fromJsonArray)) }}true{{ end -}}
+{{- end }}
+
+{{/* What the name of each marker begins with, and of no replica: a template's hash has no vowel. */}}
+{{- define "holdfast.markerPrefix" -}}
+{{- print (include "holdfast.name" .) "-drain-" | trunc 58 -}}
+{{- end }}
+
+{{/* What every container has but a marker's. */}}
+{{- define "holdfast.container" -}}
+{{ include "holdfast.image" . }}
 terminationMessagePolicy: FallbackToLogsOnError
 {{- range $field := list "resources" "securityContext" }}
 {{- with get $.Values $field }}

@@ -1,7 +1,8 @@
 {{/*
 The head of one webhook entry. Takes (list RULE PATH NAME SETTINGS), and optionally a label selector that narrows
 its namespaces. RULE is the dict that a rule's partial is given, and SETTINGS is a section of `webhook`.
-If SETTINGS has `everywhere: true`, the entry covers excluded namespaces too, but never Holdfast's own.
+If SETTINGS has `everywhere: true`, the entry covers excluded namespaces too, but not Holdfast's own.
+With `ownNamespaceOnly: true` it covers just that one.
 */}}
 {{- define "holdfast.entry" -}}
 {{- $rule := index . 0 -}}
@@ -37,7 +38,11 @@ namespaceSelector:
     {{- end }}
   {{- end }}
   matchExpressions:
+    {{- if $settings.ownNamespaceOnly }}
+    - {key: kubernetes.io/metadata.name, operator: In, values: [{{ quote $.Release.Namespace }}]}
+    {{- else }}
     - {key: kubernetes.io/metadata.name, operator: NotIn, values: {{ toJson $excluded }}}
+    {{- end }}
     {{- range $narrower.matchExpressions }}
     - key: {{ quote .key }}
       operator: {{ .operator }}
@@ -111,4 +116,14 @@ rules:
 matchConditions:
   {{- include "holdfast.notSelfOrCleanUp" .root | nindent 2 }}
   {{- include "holdfast.notExempt" .root | nindent 2 }}
+{{- end }}
+
+{{/* The settings of the entries that take part in a drain, as JSON. A drain has to end with Holdfast down. */}}
+{{- define "holdfast.drainSettings" -}}
+{{- dict "failurePolicy" "Ignore" "timeoutSeconds" ((.Values.webhook.drains | default dict).timeoutSeconds | default 5) | toJson -}}
+{{- end }}
+
+{{/* Takes the name of a node in CEL. */}}
+{{- define "holdfast.isOutOfService" -}}
+({{ . }}.?spec.?unschedulable.orValue(false) || {{ . }}.?spec.?taints.orValue([]).exists(t, t.?key.orValue('') in ['karpenter.sh/disrupted', 'ToBeDeletedByClusterAutoscaler']))
 {{- end }}

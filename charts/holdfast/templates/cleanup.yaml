@@ -45,6 +45,9 @@ rules:
     resourceNames: [{{ quote $name }}]
     verbs: [patch]
   # What the replicas made, which Helm does not know of.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [delete]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [{{ quote $name }}]

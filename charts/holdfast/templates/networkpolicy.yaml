@@ -1,4 +1,4 @@
-{{- /* Egress stays open: hooks call whichever pod is being deleted. */}}
+{{- /* The replicas' egress stays open: hooks call whichever pod is being deleted. */}}
 {{- if .Values.networkPolicy.enabled }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -22,4 +22,15 @@ spec:
             matchLabels:
               {{- include "holdfast.selector" (list $ "test") | nindent 14 }}
       {{- end }}
+{{- if include "holdfast.makesMarkers" . }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+{{ include "holdfast.metadata" (dict "root" . "component" "marker" "suffix" "-marker") }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "holdfast.selector" (list . "marker") | nindent 6 }}
+  policyTypes: [Ingress, Egress]
+{{- end }}
 {{- end }}

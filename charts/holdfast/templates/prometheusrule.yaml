@@ -79,6 +79,14 @@ spec:
           annotations:
             summary: A preDelete hook reached its deadline. The Event on its pod names the step.
             runbook_url: {{ print $runbook "#holdfasthooktimeouts" | quote }}
+        - alert: HoldfastDrainBlocked
+          expr: >-
+            sum by (namespace, job) (increase(holdfast_drains_blocked_total{ {{- $job -}} }[5m])) > 0
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: A protected pod keeps blocking a node's drain. The Event DrainBlocked on the node names it.
+            runbook_url: {{ print $runbook "#holdfastdrainblocked" | quote }}
         - alert: HoldfastAdmittedUnchecked
           expr: >-
             sum by (namespace, job) (increase(holdfast_admitted_unchecked_total{ {{- $job -}} }[10m])) > 0

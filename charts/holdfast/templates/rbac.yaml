@@ -55,6 +55,16 @@ rules:
     resources: [leases]
     resourceNames: [{{ quote $name }}]
     verbs: [get, update]
+  {{- if include "holdfast.makesMarkers" . }}
+  # Making markers. Deleting them is among the rights of preDelete.
+  - apiGroups: [""]
+    resources: [podtemplates]
+    resourceNames: [{{ print $name "-marker" | quote }}]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [create]
+  {{- end }}
   {{- if eq .Values.tls.mode "self" }}
   # The CA that the replicas share.
   - apiGroups: [""]

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
-use holdfast_core::facts::Query;
+use holdfast_core::facts::{Query, WatchKind};
 use holdfast_core::hooks::{erase, unit_of};
 use holdfast_core::k8s::names::HOOKED;
 use holdfast_core::k8s::object::{Key, Object, Pod, Resource};
@@ -53,6 +53,8 @@ pub async fn run(cluster: &Cluster, namespace: &str, name: &str) -> Result<Clean
     delete(api::<ValidatingWebhookConfiguration>(cluster, ""), name).await?;
     delete(api::<MutatingWebhookConfiguration>(cluster, ""), name).await?;
     stop_replicas(cluster, namespace, name).await?;
+
+    delete_markers(cluster, namespace).await?;
 
     // Pods first, so that their gates open as early as can be.
     let mut failures = Vec::new();
@@ -121,6 +123,14 @@ async fn stop_replicas(cluster: &Cluster, namespace: &str, name: &str) -> Result
         }
         sleep(Duration::from_millis(500)).await;
     }
+}
+
+async fn delete_markers(cluster: &Cluster, namespace: &str) -> Result<(), Error> {
+    let markers = cluster.api.list(&WatchKind::Markers.query().in_namespace(namespace)).await;
+    for marker in markers.map_err(|error| Error::Api("list the markers".into(), error))? {
+        delete(api::<k8s_openapi::api::core::v1::Pod>(cluster, namespace), &marker.meta().name).await?;
+    }
+    Ok(())
 }
 
 /// Goes through every object, since a pod with a closed gate may have lost the label to find it by.

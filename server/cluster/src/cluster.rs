@@ -10,6 +10,7 @@ use tokio::sync::{Semaphore, broadcast};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::client::{ApiClient, Error};
+use crate::markers;
 use crate::metrics::Metrics;
 use crate::settle::{fetch_all, settle};
 
@@ -38,8 +39,9 @@ pub struct Cluster {
     pub(crate) cache: Arc<RwLock<Cache>>,
     pub(crate) changes: broadcast::Sender<Change>,
     pub(crate) permits: Arc<Semaphore>,
-    quick: Arc<Semaphore>,
-    most_reads: usize,
+    pub(crate) marker: markers::Template,
+    pub(crate) quick: Arc<Semaphore>,
+    pub(crate) most_reads: usize,
 }
 
 impl Cluster {
@@ -53,6 +55,7 @@ impl Cluster {
             permits: Arc::new(Semaphore::new(REQUESTS_AT_ONCE)),
             quick: Arc::new(Semaphore::new(QUICK_AT_ONCE)),
             most_reads: READS_PER_REVIEW,
+            marker: markers::Template::default(),
         }
     }
 

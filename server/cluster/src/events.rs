@@ -79,14 +79,18 @@ impl Recorder {
 
     /// Reports something that is the case, once, however often it is found.
     pub fn standing(&self, about: &Target, finding: &Finding) {
-        if let Some(id) = self.unless_seen(about, finding) {
+        if let Some(id) = self.unless_seen(about, finding, 0) {
             self.record(id, about, finding);
         }
     }
 
     /// The same for a review's finding, which has been logged and counted with the review.
     pub(crate) fn event_only(&self, about: &Target, finding: &Finding) {
-        if let Some(id) = self.unless_seen(about, finding) {
+        if finding.code == Code::DrainBlocked {
+            self.metrics.drains_blocked.inc();
+        }
+        // An Event lasts an hour, and the same request may come again next week.
+        if let Some(id) = self.unless_seen(about, finding, Timestamp::now().as_second() / 1800) {
             self.send(id, about, finding, false);
         }
     }
@@ -99,10 +103,11 @@ impl Recorder {
         }
     }
 
-    fn unless_seen(&self, about: &Target, finding: &Finding) -> Option<u64> {
+    fn unless_seen(&self, about: &Target, finding: &Finding, period: i64) -> Option<u64> {
         // Why a look-up failed differs from one try to the next.
         let text = (finding.code != Code::LookupFailed).then_some(&finding.message);
-        let id = hash((&about.uid, <&str>::from(finding.code), text, finding.is_shown()));
+        let id =
+            hash((&about.uid, <&str>::from(finding.code), text, finding.is_shown())) ^ period.cast_unsigned();
         let mut seen = self.seen.lock();
         if seen.len() >= REMEMBERED {
             seen.clear();

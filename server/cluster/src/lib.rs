@@ -18,6 +18,7 @@ pub mod events;
 mod gauges;
 mod hook_client;
 pub mod leader;
+mod markers;
 pub mod metrics;
 pub mod retry;
 mod reviews;

@@ -22,6 +22,7 @@ pub struct Metrics {
     pub(crate) leader: Gauge,
     pub(crate) hook_duration: Histogram,
     pub(crate) hook_timeouts: Counter,
+    pub(crate) drains_blocked: Counter,
     pub(crate) events_dropped: Counter,
 }
 
@@ -35,6 +36,7 @@ impl Default for Metrics {
             leader: Gauge::default(),
             hook_duration: Histogram::new([1.0, 5.0, 15.0, 30.0, 60.0, 120.0, 300.0, 900.0, 3600.0]),
             hook_timeouts: Counter::default(),
+            drains_blocked: Counter::default(),
             events_dropped: Counter::default(),
         }
     }
@@ -67,6 +69,11 @@ impl Metrics {
         registry.register("leader", "1 while this replica runs the reconcilers", own.leader);
         registry.register("hook_duration_seconds", "How long preDelete hooks ran", own.hook_duration);
         registry.register("hook_timeouts", "Hooks that reached their deadline", own.hook_timeouts);
+        registry.register(
+            "drains_blocked",
+            "Evictions that a protected pod refused on a node that is out of service",
+            own.drains_blocked,
+        );
         registry.register(
             "events_dropped",
             "Events that could not be queued or recorded",

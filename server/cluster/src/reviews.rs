@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use backon::Retryable;
-use holdfast_core::engine::{Decision, Effect, Finding};
+use backon::{BackoffBuilder, Retryable};
+use holdfast_core::engine::{Decision, Effect, Finding, Write};
 use holdfast_core::facts::Facts;
 use holdfast_core::k8s::object::Target;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep, timeout_at};
 use tracing::{Instrument, warn};
 
 use crate::client::Error;
@@ -31,22 +31,43 @@ pub struct Reviews {
     recorder: Recorder,
     queued: Arc<Mutex<BTreeSet<Target>>>,
     writing: Arc<Semaphore>,
+    repeating: Arc<Semaphore>,
 }
 
 impl Reviews {
     pub fn new(cluster: &Cluster, recorder: &Recorder) -> Self {
-        let writing = Arc::new(Semaphore::new(WRITES_AT_ONCE));
-        Self { cluster: cluster.clone(), recorder: recorder.clone(), queued: Arc::default(), writing }
+        let [writing, repeating] =
+            [WRITES_AT_ONCE, WRITES_QUEUED].map(|count| Arc::new(Semaphore::new(count)));
+        Self {
+            cluster: cluster.clone(),
+            recorder: recorder.clone(),
+            queued: Arc::default(),
+            writing,
+            repeating,
+        }
     }
 
     pub async fn decide(&self, deadline: Instant, rule: impl Fn(Facts<'_>) -> Decision) -> Decision {
         let mut decision = self.cluster.settle(deadline, &rule).await;
+        if let Some(marker) = decision.effects.pop_if(|effect| effect.write == Write::CreateMarker) {
+            decision.findings.extend(Box::pin(self.create_marker(&marker, deadline)).await);
+        }
         if !decision.effects.is_empty() {
             // Boxed, so that the many reviews with no write do not carry its state around.
             decision = Box::pin(self.record(decision, deadline, rule)).await;
         }
         decision.notices.iter().for_each(|(about, finding)| self.recorder.event_only(about, finding));
         decision
+    }
+
+    /// The one write that an answer waits for, since the drainer lists the node's pods right after it.
+    async fn create_marker(&self, marker: &Effect, deadline: Instant) -> Option<Finding> {
+        let attempts = (|| self.cluster.apply(marker)).retry(PAUSES).when(is_throttled);
+        let created = timeout_at(deadline, attempts).await.unwrap_or(Err(Error::TimedOut));
+        let finding =
+            Finding::could_not_write(marker, created.inspect(|_| self.recorder.done(marker)).err()?);
+        self.recorder.event_only(&marker.target, &finding);
+        Some(finding)
     }
 
     /// The verdict does not depend on the writes. But where they end quickly, it can take their outcome in.
@@ -84,13 +105,27 @@ impl Reviews {
         }
         let this = self.clone();
         let write = async move {
-            // A busy API server turns requests away, and the caller may be slow to ask again.
-            let attempts = (|| this.write(&effect)).retry(PAUSES.with_max_times(RETRIES));
-            let outcome = attempts.when(|error| error.code() == Some(429)).await;
+            let outcome = this.write(&effect).await;
             this.queued.lock().remove(&effect.target);
+            if outcome.as_ref().is_err_and(is_throttled) {
+                tokio::spawn(this.repeat(effect.clone()).in_current_span());
+            }
             (effect, outcome)
         };
         Some(tokio::spawn(write.in_current_span()))
+    }
+
+    /// A busy API server turns requests away, and the caller may be slow to ask again.
+    async fn repeat(self, effect: Effect) {
+        let Ok(_place) = self.repeating.try_acquire() else {
+            return;
+        };
+        for pause in PAUSES.with_max_times(RETRIES).build() {
+            sleep(pause).await;
+            if !self.write(&effect).await.as_ref().is_err_and(is_throttled) {
+                return;
+            }
+        }
     }
 
     async fn write(&self, effect: &Effect) -> Result<Outcome, Error> {
@@ -103,4 +138,8 @@ impl Reviews {
         }
         outcome
     }
+}
+
+fn is_throttled(error: &Error) -> bool {
+    error.code() == Some(429)
 }

@@ -53,6 +53,7 @@ impl Cluster {
             match sent {
                 Ok(()) if is_marks => self.cache.write().failed_writes.note_success(&target.uid),
                 Ok(()) => {}
+                Err(error) if matches!(request, Request::CreateMarker) => return Err(error),
                 Err(error) if error.is_not_found() => return Ok(Outcome::Gone),
                 Err(error) if error.is_conflict() => return Ok(Outcome::Stale),
                 Err(error) => {
@@ -77,6 +78,7 @@ impl Cluster {
         let Target { key, uid, resource_version } = &*target;
         let written = match request {
             Request::Delete => return self.api.delete(key, uid, Some(resource_version), false).await,
+            Request::CreateMarker => return self.create_marker(&key.name).await,
             Request::Patch(edits) => {
                 // A stale version gives a 409, where a failed `test` would look like a bad patch.
                 let condition = patch::add(["metadata", "resourceVersion"], resource_version.as_str().into());
@@ -169,6 +171,7 @@ fn gate(in_service: bool) -> PodCondition {
 #[derive(Clone, Copy)]
 enum Request<'a> {
     Delete,
+    CreateMarker,
     Patch(&'a [json_patch::PatchOperation]),
     Marks(&'a PodEdit),
     /// Conditional only on the pod's UID if its target names no version.
@@ -181,6 +184,7 @@ enum Request<'a> {
 fn requests(write: &Write) -> Vec<Request<'_>> {
     match write {
         Write::Delete => vec![Request::Delete],
+        Write::CreateMarker => vec![Request::CreateMarker],
         Write::Patch(edits) => vec![Request::Patch(edits)],
         Write::EditPod(edit) => {
             let gate = edit.in_service.map(Request::Gate);

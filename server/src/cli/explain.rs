@@ -2,6 +2,7 @@
 
 use anyhow::{Context, anyhow, bail};
 use holdfast_core::engine::Removal;
+use holdfast_core::hooks::DrainHook;
 use holdfast_core::k8s::object::{Key, Object, Resource};
 use holdfast_core::reports::preview::{self, Fate, Outcome};
 use serde::Serialize;
@@ -19,7 +20,7 @@ Examples:
 /// Show what draining a node or deleting a pod would meet, and how to get past it
 ///
 /// For a node, this previews `kubectl drain --ignore-daemonsets` by you: Holdfast's guards,
-/// PodDisruptionBudgets, and the pods that kubectl itself stops at. Nothing is written. Exits 0 if nothing is
+/// PodDisruptionBudgets, the pods that kubectl itself stops at, and the hooks that would run, in order. Nothing is written. Exits 0 if nothing is
 /// in the way, and 1 if any pod would be held or refused.
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -59,6 +60,8 @@ struct Item {
     verdict: Outcome,
     note: Option<String>,
     findings: Vec<Reported>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hook: Option<DrainHook>,
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
@@ -90,9 +93,9 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
 }
 
 impl From<Fate> for Item {
-    fn from(Fate { pod, outcome, note, findings }: Fate) -> Self {
+    fn from(Fate { pod, outcome, note, findings, hook }: Fate) -> Self {
         let findings = findings.into_iter().map(Reported::from).collect();
-        Self { namespace: pod.namespace.into(), pod: pod.name.into(), verdict: outcome, note, findings }
+        Self { namespace: pod.namespace.into(), pod: pod.name.into(), verdict: outcome, note, findings, hook }
     }
 }
 
@@ -129,6 +132,26 @@ fn render(Report { verdict, items }: &Report, action: &str) -> String {
     };
     let tally = output::tally(items.iter().map(|item| item.verdict));
     let summary = output::paint(output::BOLD, format_args!("{action} {prospect}: {tally}.")) + "\n";
-    let parts = [table.render(), findings, summary];
+    let parts = [table.render(), hooks(items), findings, summary];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+/// The hooks that a drain would run, in order.
+fn hooks(items: &[Item]) -> String {
+    let mut hooks: Vec<_> = items.iter().filter_map(|item| Some((item.hook?, item))).collect();
+    if hooks.is_empty() {
+        return String::new();
+    }
+    hooks.sort_by_key(|(hook, _)| hook.when);
+    let mut table = Table::new(&["HOOK RUNS", "NAMESPACE", "POD", "AT LEAST", "AT MOST"]);
+    for (DrainHook { when, at_least, at_most }, item) in hooks {
+        table.push([
+            Cell::new(when),
+            Cell::new(&item.namespace),
+            Cell::new(&item.pod),
+            Cell::new(at_least),
+            Cell::new(at_most),
+        ]);
+    }
+    table.render()
 }

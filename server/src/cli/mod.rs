@@ -10,6 +10,7 @@ mod delete;
 mod exit;
 mod explain;
 mod installation;
+mod marker;
 pub(crate) mod output;
 mod probe;
 mod session;
@@ -57,6 +58,9 @@ enum Command {
     /// Exit 0 if an http URL answers 200, for `helm test`
     #[command(hide = true)]
     Probe(probe::Args),
+    /// Do nothing until SIGTERM, for a marker pod
+    #[command(hide = true)]
+    Marker,
 }
 
 impl Cli {
@@ -81,6 +85,7 @@ impl Cli {
             Command::Completions(args) => completions::run(&args, Self::command()),
             Command::Serve(args) => serve::run(*args).await.map(|()| Exit::Yes),
             Command::Cleanup(args) => cleanup::run(args).await.map(|()| Exit::Yes),
+            Command::Marker => marker::run().await.map(|()| Exit::Yes),
             Command::Probe(args) => probe::run(args).await.map(|()| Exit::Yes),
         }
     }

@@ -55,6 +55,11 @@ pub(super) struct ScopeArgs {
 pub(super) struct Scope(pub(super) Option<String>);
 
 impl ScopeArgs {
+    /// All namespaces, unless one is named.
+    pub(super) fn or_all(self) -> Scope {
+        Scope(self.namespace.filter(|_| !self.all_namespaces))
+    }
+
     pub(super) fn resolve(self, session: &Session) -> Scope {
         let of_context = || session.cluster().map(|_| session.default_namespace().to_owned());
         Scope(self.namespace.or_else(of_context).filter(|_| !self.all_namespaces))

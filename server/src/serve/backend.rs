@@ -45,10 +45,11 @@ impl Backend {
     pub(super) fn of_cluster(
         client: kube::Client,
         namespace: &str,
+        name: &str,
         metrics: Metrics,
         registry: &mut Registry,
     ) -> Self {
-        let cluster = Box::new(Cluster::new(client, metrics));
+        let cluster = Box::new(Cluster::new(client, metrics).installed_as(namespace, name));
         cluster.register_gauges(registry);
         // With hostNetwork, two replicas can share a host name.
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "holdfast".into());

@@ -125,6 +125,7 @@ fn a_field_that_does_not_fit_the_kind_is_refused_by_name() {
         (STATEFUL_SET, "replaceFirst", json!(true)),
         (DAEMON_SET, "replaceFirst", json!(true)),
         (DAEMON_SET, "reasons", json!(["scaleDown"])),
+        (DEPLOYMENT, "onDrain", json!("last")),
         (DEPLOYMENT, "reasons", json!(["nodeChange"])),
     ] {
         let (workload, said) =

@@ -3,6 +3,8 @@
 mod bad_input;
 mod deployments;
 mod disruption;
+mod drainers;
+mod drains;
 mod examples;
 mod failures;
 mod fields;

@@ -133,8 +133,9 @@ fn the_pod_goes_with_its_deployment_and_does_not_outlive_its_replica_set() {
 fn cleanup_hands_the_pod_back_and_takes_every_mark_off() {
     let s = Scenario::private().all_kinds().replicas(1).start();
     let (web, pod) = stuck(&s, json!({}));
-    let ring = manual(&s, STATEFUL_SET, json!({}));
-    let member = start_replicas(&s, &ring, 1).remove(0);
+    let other = s.sibling();
+    let ring = manual(&other, STATEFUL_SET, json!({})).in_namespace(other.namespace());
+    let member = start_replicas(&other, &ring, 1).remove(0);
     ask(&s, &member);
     wait_for_step(&s, &member, "handlers");
     s.holdfast().kill();

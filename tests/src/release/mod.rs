@@ -23,8 +23,16 @@ use crate::{Cluster, Command, Kind, Object, Tool, User, eventually, require};
 const NAME: &str = "holdfast";
 const NAMESPACE: &str = "holdfast";
 /// These fail open after a short wait, which a loaded machine could use up.
-const IMPATIENT_WEBHOOKS: [&str; 7] =
-    ["hookedPods", "workflowPods", "evictions", "nodeLabels", "daemonSets", "daemonSetPods", "keys"];
+const IMPATIENT_WEBHOOKS: [&str; 8] = [
+    "hookedPods",
+    "workflowPods",
+    "evictions",
+    "nodeLabels",
+    "daemonSets",
+    "daemonSetPods",
+    "keys",
+    "drains",
+];
 
 pub(crate) struct Options {
     pub(crate) values: Value,

@@ -2,9 +2,22 @@
 {{- $webhook := .root.Values.webhook -}}
 {{- $kinds := include "holdfast.kinds" .root | fromJsonArray -}}
 {{- $others := include "holdfast.otherWorkloads" .root | fromJsonArray -}}
+{{- $makesMarkers := and .enforced (has "DaemonSet" $kinds) -}}
+{{- $drains := include "holdfast.drainSettings" .root | fromJson -}}
 guardsEvictions: true
 
 validating:
+  {{- if $makesMarkers }}
+  - {{- include "holdfast.entry" (list . "/validate" "markers" (merge (dict "ownNamespaceOnly" true) $drains)) | nindent 4 }}
+    sideEffects: NoneOnDryRun
+    rules:
+      - {operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], scope: Namespaced}
+    matchConditions:
+      - name: of-a-marker
+        expression: {{ printf "request.name.startsWith('%s')" (include "holdfast.markerPrefix" .root) | quote }}
+      {{- include "holdfast.notSelfOrCleanUp" .root | nindent 6 }}
+      {{- include "holdfast.notExempt" .root | nindent 6 }}
+  {{- end }}
   - {{- include "holdfast.entry" (list . "/validate" "hooked-pods" $webhook.hookedPods) | nindent 4 }}
     {{- if .enforced }}
     objectSelector:
@@ -56,6 +69,23 @@ mutating:
     {{- include "holdfast.workloadWrite" (list .root "apps" $others) | nindent 4 }}
       # It copies annotations to its ReplicaSets, and writes the revision back.
       {{- include "holdfast.notFrom" (list "not-its-controller" (list "system:serviceaccount:kube-system:deployment-controller") list) | nindent 6 }}
+  {{- end }}
+
+  {{- if $makesMarkers }}
+  - {{- include "holdfast.entry" (list . "/mutate" "node-drains" $drains) | nindent 4 }}
+    sideEffects: NoneOnDryRun
+    reinvocationPolicy: Never
+    rules:
+      - {operations: [UPDATE], apiGroups: [""], apiVersions: [v1], resources: [nodes], scope: Cluster}
+    matchConditions:
+      - name: goes-out-of-service
+        expression: >-
+          {{ include "holdfast.isOutOfService" "object" }} && !{{ include "holdfast.isOutOfService" "oldObject" }}
+      {{- if eq (include "holdfast.mode" (list (dig "nodeRelease" "mode" "enforce" .root.Values.config) (dig "mode" "enforce" .root.Values.config))) "enforce" }}
+      # The entry node-release sends those to the same route.
+      - name: has-no-release-at
+        expression: "!object.metadata.?annotations[?'holdfast.dev/release-at'].hasValue()"
+      {{- end }}
   {{- end }}
 
   {{- if and $others .enforced }}

@@ -30,7 +30,7 @@ const WRITING_TIME: Duration = Duration::from_secs(2);
 /// The shortest pause after a pass that failed, however much work it has left.
 const AFTER_FAILURE: Duration = Duration::from_millis(500);
 /// Between two repeated dry runs, for all holds together.
-const DRY_RUN_PACE: Duration = Duration::from_secs(3);
+const DRY_RUN_PACE: Duration = Duration::from_secs(4);
 /// For a list that cannot be watched.
 const LIST_POLL: Duration = Duration::from_secs(5);
 /// A safety net. Nothing is known to need it.

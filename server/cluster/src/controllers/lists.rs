@@ -48,9 +48,9 @@ impl Lists {
 
     /// What `query` lists, if a watch has it. Until it is forgotten, `unit` is woken when that changes.
     pub(super) fn read(&self, unit: &Key, query: &Query) -> Option<Vec<Arc<Object>>> {
-        // One watch serves all nodes, and one all budgets.
+        // One watch serves all nodes, unless that would be of all pods, and one all budgets.
         let mut wide = query.clone();
-        wide.node = None;
+        wide.node.take_if(|_| !query.selector.is_empty());
         wide.namespace.take_if(|_| query.resource == Resource::PodDisruptionBudget);
 
         let mut watches = self.watches.lock();

@@ -5,6 +5,7 @@ mod calls;
 mod gates;
 mod holds;
 mod lists;
+mod protected;
 mod replica;
 mod skipped;
 mod sweeps;
@@ -62,6 +63,7 @@ impl Controllers {
             let loops = async {
                 tokio::join!(
                     holds::run(&leader, &self.calls),
+                    protected::run(&leader),
                     sweeps::vanished_nodes(&leader),
                     sweeps::doomed_pods(&leader),
                     sweeps::orphans(&leader)

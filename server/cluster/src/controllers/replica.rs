@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use holdfast_core::config::Config;
-use holdfast_core::engine::{Context, Effect, Identity};
+use holdfast_core::engine::{Context, Effect, Finding, Identity, Write};
 use holdfast_core::facts::Facts;
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -71,6 +71,9 @@ impl Leader {
         match &outcome {
             Ok(Outcome::Done) => self.recorder.done(effect),
             Ok(Outcome::Gone | Outcome::Stale) => {}
+            Err(error) if effect.write == Write::CreateMarker => {
+                self.recorder.standing(&effect.target, &Finding::could_not_write(effect, error))
+            }
             Err(error) => warn!(object = %effect.target.key, %error, "a write failed"),
         }
         outcome

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{StreamExt, future, stream};
+use futures::{StreamExt, stream};
 use holdfast_core::engine::Context;
 use holdfast_core::facts::WatchKind;
 use holdfast_core::hooks;
-use holdfast_core::k8s::object::Object;
+use holdfast_core::k8s::object::{Object, Pod, Resource};
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 use tracing::warn;
@@ -19,35 +19,60 @@ use crate::cluster::Change;
 const SETTLING_TIME: Duration = Duration::from_secs(1);
 const READ_TIMEOUT: Duration = Duration::from_secs(15);
 
+/// A pod, and its node if that is what has gone.
+type Going = (Arc<Object>, Option<Arc<Object>>);
+
 pub(super) async fn run(replica: &Replica) {
     let changes = replica.cluster.changes.subscribe();
     let changes = stream::unfold(changes, |mut changes| async { Some((changes.recv().await, changes)) });
-    let going = changes.filter_map(|change| {
-        future::ready(match change {
-            Ok(Change { feed: WatchKind::HookedPods, old: Some(old), new: Some(new) }) => {
-                (new.meta().is_terminating() && !old.meta().is_terminating()).then_some(new)
-            }
-            // It went while the watch was down. Only the leader's cache is sure to show how far its hook had come.
-            Ok(Change { feed: WatchKind::HookedPods, old: Some(old), new: None }) => {
-                (replica.is_leading() && !old.meta().is_terminating()).then_some(old)
-            }
-            Ok(_) => None,
-            Err(error) => {
-                warn!(%error, "changes were missed, so a skipped hook may not be reported");
-                None
-            }
-        })
+    let going = changes.flat_map(|change| {
+        let change = change
+            .inspect_err(|error| warn!(%error, "changes were missed, so a skipped hook may not be reported"));
+        stream::iter(change.map_or(Vec::new(), |change| going(change, replica)))
     });
-    going.for_each_concurrent(None, |pod| report(replica, pod)).await;
+    going.for_each_concurrent(None, |going| report(replica, going)).await;
 }
 
-async fn report(Replica { cluster, recorder, identity, config, .. }: &Replica, pod: Arc<Object>) {
-    sleep(SETTLING_TIME).await;
+fn going(change: Change, replica: &Replica) -> Vec<Going> {
+    match change {
+        Change { feed: WatchKind::HookedPods, old: Some(old), new } if !old.meta().is_terminating() => {
+            match new {
+                Some(new) if new.meta().is_terminating() => vec![(new, None)],
+                // It went while the watch was down. Only the leader's cache is sure to show how far its hook had come.
+                None if replica.is_leading() => vec![(old, None)],
+                _ => Vec::new(),
+            }
+        }
+        Change { feed: WatchKind::Nodes, old: Some(node), new: None } => {
+            replica.cluster.with_cache(|cache| {
+                let is_there = |pod: &Pod| pod.node.as_ref() == Some(&node.meta().name);
+                let pods = cache[WatchKind::HookedPods].range(Resource::Pod, None);
+                pods.filter(|pod| pod.view().is_some_and(is_there))
+                    .map(|pod| (Arc::clone(pod), Some(Arc::clone(&node))))
+                    .collect()
+            })
+        }
+        _ => Vec::new(),
+    }
+}
+
+async fn report(Replica { cluster, recorder, identity, config, .. }: &Replica, (pod, node): Going) {
     let config = Arc::clone(&config.borrow());
-    let found = cluster.settle(Instant::now() + READ_TIMEOUT, |facts| {
-        hooks::skipped(pod.view()?, Context { config: &config, identity, facts, now: Timestamp::now() })
-    });
-    if let Some((workload, finding)) = found.await {
+    let judge = || {
+        cluster.settle(Instant::now() + READ_TIMEOUT, |facts| {
+            let cx = Context { config: &config, identity, facts, now: Timestamp::now() };
+            match &node {
+                Some(node) => hooks::skipped_with_node(pod.view()?, node.view()?, cx),
+                None => hooks::skipped(pod.view()?, cx),
+            }
+        })
+    };
+    // At once too, since a change that follows could make it look like a removal for another reason.
+    if judge().await.is_none() {
+        return;
+    }
+    sleep(SETTLING_TIME).await;
+    if let Some((workload, finding)) = judge().await {
         recorder.once_for_all_replicas(&pod.meta().uid, &workload, &finding);
     }
 }

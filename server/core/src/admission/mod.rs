@@ -9,7 +9,9 @@ pub use self::request::{NotAReview, Operation, Review};
 pub use self::response::Verdict;
 use crate::decide::{ALL, check_keys};
 use crate::engine::{Code, Context, Decision, Finding, Refusal, Removal, Subject, decide_by};
+use crate::hooks;
 use crate::k8s::object::{Object, Resource};
+use crate::rules::{RULES, node_release};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
@@ -28,6 +30,15 @@ impl Review {
         };
         let mut decision = match self.subject() {
             Some(subject) if route == Route::Keys => check_keys(subject, cx),
+            // One update can reach both routes, and no rule should judge it twice.
+            Some(subject @ Subject::NodeUpdate { .. }) => match route {
+                Route::Mutate => decide_by(&[node_release::RULE, hooks::RULE], subject, cx),
+                _ => decide_by(
+                    &Vec::from_iter(RULES.iter().copied().filter(|it| it.name != node_release::RULE.name)),
+                    subject,
+                    cx,
+                ),
+            },
             Some(subject) if route == Route::Validate || is_mutable(&subject) => decide_by(ALL, subject, cx),
             Some(_) => Decision::default(),
             None => self.malformed(route, cx),

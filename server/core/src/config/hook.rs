@@ -49,6 +49,9 @@ pub struct Hook {
     /// Deployments only: on an eviction or a delete, have the replacement available before the other steps start.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub replace_first: bool,
+    /// DaemonSets only: whether a node's drain runs the hook `first`, `last` or not at all (`skip`).
+    #[serde(skip_serializing_if = "OnDrain::is_skip")]
+    pub on_drain: OnDrain,
 }
 
 impl Default for Hook {
@@ -67,6 +70,7 @@ impl Default for Hook {
             reasons: None,
             order: Vec::new(),
             replace_first: false,
+            on_drain: OnDrain::Skip,
         }
     }
 }
@@ -80,6 +84,9 @@ impl Hook {
             }
         }
         self.http.as_ref().map_or(Ok(()), HttpHook::check)?;
+        if self.reasons.iter().flatten().any(|reason| *reason == Reason::Drain) {
+            return Err(("reasons".into(), "onDrain decides whether the hook runs for a drain".into()));
+        }
         let mut order = self.order.iter().enumerate();
         if let Some((_, step)) = order.find(|(index, step)| self.order[..*index].contains(step)) {
             return Err(("order".into(), format!("names {step} twice")));
@@ -98,7 +105,10 @@ impl Hook {
     }
 
     pub(crate) fn runs_for(&self, reason: Reason) -> bool {
-        self.reasons.as_ref().is_none_or(|reasons| reasons.contains(&reason))
+        match reason {
+            Reason::Drain => !self.on_drain.is_skip(),
+            _ => self.reasons.as_ref().is_none_or(|reasons| reasons.contains(&reason)),
+        }
     }
 
     /// All steps, in the order in which they run.
@@ -131,6 +141,23 @@ pub enum Reason {
     NodeChange,
     Eviction,
     Delete,
+    #[schemars(skip)]
+    Drain,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum OnDrain {
+    #[default]
+    Skip,
+    First,
+    Last,
+}
+
+impl OnDrain {
+    pub(crate) fn is_skip(&self) -> bool {
+        *self == Self::Skip
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema, Display)]

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::hook::{Hook, OnTimeout, Reason, Step};
+pub use self::hook::{Hook, OnDrain, OnTimeout, Reason, Step};
 pub use self::http::{HttpCancel, HttpHook, Method, Scheme};
 pub use self::mode::Mode;
 use crate::input;
@@ -37,6 +37,7 @@ pub struct Config {
     pub protect: Protect,
     pub workflows: Workflows,
     pub node_labels: NodeLabels,
+    pub node_release: NodeRelease,
     pub orphans: Orphans,
     pub keys: Keys,
 }
@@ -71,6 +72,7 @@ impl Config {
             protect,
             workflows,
             node_labels,
+            node_release,
             orphans,
             keys,
         } = self;
@@ -80,6 +82,7 @@ impl Config {
             &mut protect.mode,
             &mut workflows.mode,
             &mut node_labels.mode,
+            &mut node_release.mode,
             &mut orphans.mode,
             &mut keys.mode,
         ] {
@@ -218,6 +221,10 @@ pub struct Protect {
     pub namespace_selector: Selector,
     /// The age, counted from its start, at which a pod loses its protection, whenever that was put on it.
     pub max_duration: Option<Duration>,
+    /// How long a pod's protection may refuse a drain, from the first refusal on a node that is out of service.
+    pub max_block: Option<Duration>,
+    /// Annotate protected pods so that Karpenter and the cluster autoscaler pick another node.
+    pub tell_autoscalers: bool,
     /// Users who may delete protected pods, so that rollouts and scaling go on.
     pub controllers: Vec<String>,
 }
@@ -237,6 +244,8 @@ impl Default for Protect {
             mode: Mode::Enforce,
             namespace_selector: Selector::default(),
             max_duration: None,
+            max_block: None,
+            tell_autoscalers: false,
             controllers: controllers.map(String::from).into(),
         }
     }
@@ -285,6 +294,14 @@ pub enum PodScope {
     #[default]
     Protected,
     All,
+}
+
+/// The node annotation `holdfast.dev/release-at`, which ends all protection and holds on a node that is out of service.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct NodeRelease {
+    /// `disabled`, `audit`, `warn` or `enforce`. The annotation counts only under `enforce`.
+    pub mode: Mode,
 }
 
 /// The search for pods that are permanently stuck.

@@ -171,6 +171,27 @@ pub enum Code {
     )]
     HookSkipped,
 
+    /// A drain waits until the hooks of the node's DaemonSet pods have ended.
+    #[strum(
+        message = "Wait. `holdfast status --node` shows them, and `holdfast.dev/release-at` ends the wait."
+    )]
+    DrainHeld,
+    /// Event on the node: it has a marker pod, whose eviction starts its DaemonSets' hooks.
+    #[strum(message = "None needed.")]
+    MarkerCreated,
+    /// The marker pod could not be made, so a drain of the node does not wait for its DaemonSets' hooks.
+    #[strum(message = "Deal with the cause that the message quotes, and drain once the marker is there.")]
+    MarkerNotCreated,
+    /// Event on the node: a protected pod blocks its drain.
+    #[strum(message = "Ask the pod's owner, or annotate the node `holdfast.dev/release-at=now`.")]
+    DrainBlocked,
+    /// `holdfast.dev/release-at` is neither a time nor `now`.
+    #[strum(message = "Write `now`, or a time such as `2030-01-31T18:00:00Z`.")]
+    InvalidReleaseAt,
+    /// A node is taken out of service with its `holdfast.dev/release-at` already past.
+    #[strum(message = "If that is left from an earlier drain, remove the annotation.")]
+    NodeReleased,
+
     /// The pod is protected by its label.
     #[strum(message = "Wait, or remove the label `holdfast.dev/protect`.")]
     PodProtected,
@@ -230,6 +251,6 @@ pub enum Code {
     #[strum(message = "Bring back the kubelet, or the controller behind the finalizer.")]
     PodLingers,
     /// `explain`: the pod has a hook, but `kubectl drain` skips DaemonSet pods.
-    #[strum(message = "If the hook has to run before the node goes, use `holdfast delete` after the drain.")]
+    #[strum(message = "If the hook has to run before the node goes, give it `onDrain`.")]
     HookNotStarted,
 }

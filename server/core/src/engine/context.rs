@@ -2,9 +2,10 @@
 
 use jiff::Timestamp;
 
-use crate::config::Config;
+use crate::config::{Config, Mode};
 use crate::facts::{Facts, Lookup};
 use crate::k8s::caller::Caller;
+use crate::k8s::names::MARKER;
 use crate::k8s::object::{Key, Namespace, Node, Pod};
 
 /// Where Holdfast runs, and as whom.
@@ -48,6 +49,25 @@ impl<'a> Context<'a> {
 
     pub fn namespace(self, name: &str) -> Lookup<'a, Namespace> {
         self.facts.get(&Key::namespace(name))
+    }
+
+    /// A node that may have been cordoned a moment ago: "in service" is confirmed live.
+    pub(crate) fn node_in_a_drain(self, name: &str) -> Lookup<'a, Node> {
+        let key = Key::node(name);
+        let cached = self.facts.cached::<Node>(&key).filter(|node| node.is_out_of_service());
+        cached.map_or_else(|| self.facts.live().get(&key), |node| Ok(Some(node)))
+    }
+
+    /// Whether the administrator has ended all protection and holds on `node`.
+    pub(crate) fn has_released(self, node: &Node) -> bool {
+        self.config.node_release.mode == Mode::Enforce
+            && node.is_out_of_service()
+            && node.release_at().is_some_and(|at| at.is_ok_and(|at| at <= self.now))
+    }
+
+    /// Anyone can use the label, but only Holdfast makes pods in its namespace.
+    pub(crate) fn is_marker(self, pod: &Pod) -> bool {
+        pod.meta.label(MARKER).is_some() && self.identity.namespace.as_deref() == Some(&pod.meta.namespace)
     }
 
     /// Missing for a pod that has no node yet, too.

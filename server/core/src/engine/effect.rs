@@ -30,14 +30,18 @@ impl Effect {
 }
 
 impl Finding {
-    /// A write that a refusal promised, and that failed.
+    /// A write that a decision promised, and that failed.
     pub fn could_not_write(effect: &Effect, cause: impl std::fmt::Display) -> Self {
-        let message =
-            format!("could not record the hold on pod {}: {}", effect.target.key, Unknown::failed(cause));
-        Self {
-            rule: effect.event.as_ref().map_or("", |event| event.rule),
-            ..Self::warning(Code::WriteFailed, message)
-        }
+        let (key, cause) = (&effect.target.key, Unknown::failed(cause));
+        let finding = match effect.write {
+            Write::CreateMarker => {
+                let message =
+                    format!("node {key} has no marker, so a drain does not wait for its hooks: {cause}");
+                Self::warning(Code::MarkerNotCreated, message)
+            }
+            _ => Self::warning(Code::WriteFailed, format!("could not record the hold on pod {key}: {cause}")),
+        };
+        Self { rule: effect.event.as_ref().map_or("", |event| event.rule), ..finding }
     }
 }
 
@@ -46,6 +50,8 @@ pub enum Write {
     EditPod(PodEdit),
     Patch(Vec<PatchOperation>),
     Delete,
+    /// Puts a marker pod on the target, which is a node.
+    CreateMarker,
 }
 
 /// Changes to Holdfast's marks on a pod. `None` removes a key.

@@ -20,8 +20,10 @@ pub struct Rule {
 pub fn decide_by(rules: &[Rule], subject: Subject<'_>, cx: Context<'_>) -> Decision {
     let judge = |subject: Subject<'_>| decide_everywhere(rules, subject, cx);
     match subject {
+        Subject::Eviction { pod, caller, .. } if cx.identity.namespace.as_deref() == Some(&pod.namespace) => {
+            removal::decide_marker_eviction(pod, caller, cx, judge)
+        }
         _ if cx.excludes(subject.namespace()) => Decision::default(),
-        Subject::NodeUpdate { caller, .. } if cx.exempts(caller) => Decision::default(),
         Subject::Removal(asked) => removal::decide(asked, cx, judge),
         Subject::Eviction { pod, uid, caller } => removal::decide_eviction(pod, uid, caller, cx, judge),
         _ => judge(subject),
@@ -39,18 +41,19 @@ pub(crate) fn decide_everywhere(rules: &[Rule], subject: Subject<'_>, cx: Contex
         let mut own = Decision::default();
         (rule.judge)(subject, cx, &mut own);
         own.attribute(rule.name, mode);
-        if mode == Mode::Enforce && !(own.edits.is_empty() && own.effects.is_empty()) {
-            changes.push((own.refusal(), own.edits, own.effects));
+        if mode == Mode::Enforce
+            && !(own.edits.is_empty() && own.effects.is_empty() && own.notices.is_empty())
+        {
+            changes.push((own.refusal(), own.edits, own.effects, own.notices));
         }
         all.findings.append(&mut own.findings);
-        all.notices.append(&mut own.notices);
     }
     // Nothing is set in motion, such as a hold, for a request that another rule refuses more firmly.
     let firmest = all.refusal();
-    for (_, edits, effects) in changes.into_iter().filter(|(refusal, ..)| *refusal == firmest) {
+    for (_, edits, effects, notices) in changes.into_iter().filter(|(refusal, ..)| *refusal == firmest) {
         all.edits.extend(edits);
         all.effects.extend(effects);
+        all.notices.extend(notices);
     }
-    all.notices.retain(|_| firmest.is_none());
     all
 }

@@ -23,6 +23,11 @@ pub enum Subject<'a> {
         uid: Option<&'a str>,
         caller: &'a Caller,
     },
+    /// The marker on a node that is out of service is evicted.
+    Drain {
+        node: &'a Node,
+        caller: &'a Caller,
+    },
     NodeUpdate {
         new: &'a Node,
         old: &'a Node,
@@ -65,7 +70,7 @@ impl<'a> Subject<'a> {
             Self::DaemonSet { new, .. } => &new.meta.namespace,
             Self::NewPod(pod) | Self::Removal(Removal { pod, .. }) => &pod.meta.namespace,
             Self::Eviction { pod, .. } => &pod.namespace,
-            Self::NodeUpdate { .. } => "",
+            Self::Drain { .. } | Self::NodeUpdate { .. } => "",
             Self::Existing(object) | Self::Write { new: object, .. } => &object.meta().namespace,
         }
     }

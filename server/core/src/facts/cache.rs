@@ -21,6 +21,7 @@ pub enum WatchKind {
     KruiseDaemonSets,
     HookedPods,
     ProtectedPods,
+    Markers,
     /// Of this kind and the next, only those that have opted in, and only while `preDelete.kinds` has the kind.
     Deployments,
     StatefulSets,
@@ -36,7 +37,7 @@ impl WatchKind {
             Self::Namespaces => Resource::Namespace,
             Self::DaemonSets => Resource::DaemonSet,
             Self::KruiseDaemonSets => Resource::KruiseDaemonSet,
-            Self::HookedPods | Self::ProtectedPods => Resource::Pod,
+            Self::HookedPods | Self::ProtectedPods | Self::Markers => Resource::Pod,
             Self::Deployments => Resource::Deployment,
             Self::StatefulSets => Resource::StatefulSet,
         }
@@ -47,6 +48,7 @@ impl WatchKind {
         match self {
             Self::HookedPods => all.matching(&Selector::has(names::HOOKED)),
             Self::ProtectedPods => all.matching(&Selector::has(names::PROTECT)),
+            Self::Markers => all.matching(&Selector::has(names::MARKER)),
             Self::Deployments | Self::StatefulSets => all.matching(&Selector::has(names::PRE_DELETE)),
             _ => all,
         }

@@ -1,15 +1,15 @@
 //! The webhook's half of a hold: refuse the removal for now, and record that it was asked for.
 
-use super::hold::{self, Hold, State, Via};
+use super::hold::{self, Hold, State, Via, WaitingFor};
 use super::marks::{self, Marks};
 use super::profile;
 use super::steps::can_answer;
 use super::workload::Workload;
-use crate::config::{Hook, Mode, OnTimeout, Reason};
+use crate::config::{Hook, Mode, OnDrain, OnTimeout, Reason};
 use crate::engine::{Code, Context, Decision, Effect, Finding, Refusal, Removal, label_command};
 use crate::facts::{Query, Unknown};
 use crate::k8s::names::HOOKED;
-use crate::k8s::object::{Name, Pod, Resource};
+use crate::k8s::object::{Name, Node, Pod, Resource};
 use crate::text::{Duration, Quoted};
 
 /// How long past a deadline the leader has to act on it, before any replica admits the removal.
@@ -41,7 +41,7 @@ fn judge(removal: Removal<'_>, cx: Context<'_>, out: &mut Decision) -> Result<()
     let may_jump_queue = |hold: &Hold| {
         caller.is_kubernetes_controller()
             && !pod.is_ready
-            && hold.via != Via::Controller
+            && !matches!(hold.via, Via::Controller | Via::Drain)
             && !hold.is_due(cx.now)
     };
     if matches!(&hold, Ok(Some(hold)) if hold.state == State::ReadyToDelete && !may_jump_queue(hold)) {
@@ -52,10 +52,10 @@ fn judge(removal: Removal<'_>, cx: Context<'_>, out: &mut Decision) -> Result<()
     let Some(workload) = Workload::of(pod, source)? else {
         return Ok(());
     };
-    let via = via(removal, &workload, cx);
     let Some(hook) = workload.confirmed_hook(cx)?.hook else {
         return Ok(());
     };
+    let via = via(removal, &workload, &hook, cx);
     let passes = match &hold {
         // What a controller that asks by marking deletes outright, it has decided not to hook.
         _ if via == Via::Kruise => true,
@@ -95,15 +95,18 @@ fn preview(
     if pod.meta.label(HOOKED) != Some("false")
         && let Some(workload) = Workload::of(pod, cx)?.filter(|_| can_answer(pod, cx))
         && let Some(hook) = profile::resolve(&workload, Some(workload.meta), cx)?.hook
-        && !is_for_other_reason(pod, via(removal, &workload, cx), &workload, &hook, cx)
+        && !is_for_other_reason(pod, via(removal, &workload, &hook, cx), &workload, &hook, cx)
     {
         out.report(profile::would_be_held(format_args!("pod {}", pod.key()), &hook));
     }
     Ok(())
 }
 
-fn via(removal: Removal<'_>, workload: &Workload<'_>, cx: Context<'_>) -> Via {
+fn via(removal: Removal<'_>, workload: &Workload<'_>, hook: &Hook, cx: Context<'_>) -> Via {
+    let is_drained =
+        |node: &str| cx.node_in_a_drain(node).ok().flatten().is_some_and(Node::is_out_of_service);
     match removal.is_eviction {
+        true if !hook.on_drain.is_skip() && removal.pod.node.as_deref().is_some_and(is_drained) => Via::Drain,
         _ if workload.controller.has_sent(removal, cx) => workload.controller.via(),
         true => Via::Eviction,
         false => Via::Delete,
@@ -122,7 +125,7 @@ fn is_for_other_reason(pod: &Pod, via: Via, workload: &Workload<'_>, hook: &Hook
     }
 }
 
-fn is_holdable(pod: &Pod, cx: Context<'_>) -> bool {
+pub(super) fn is_holdable(pod: &Pod, cx: Context<'_>) -> bool {
     pod.meta.label(HOOKED) == Some("true") && pod.is_active() && can_answer(pod, cx)
 }
 
@@ -155,10 +158,10 @@ fn needs_recording(pod: &Pod, via: Via, cx: Context<'_>) -> bool {
     match Hold::read(pod, cx.now) {
         Ok(None) | Err(_) => true,
         Ok(Some(Hold { state: State::DeleteRequested, via: recorded, .. })) => {
-            matches!(
-                (recorded, via),
-                (Via::Controller, Via::Eviction | Via::Delete) | (Via::Eviction, Via::Delete)
-            )
+            let rank = |via| {
+                [Via::Controller, Via::Eviction, Via::Drain, Via::Delete].iter().position(|it| *it == via)
+            };
+            rank(recorded).is_some() && rank(recorded) < rank(via)
         }
         Ok(Some(_)) => false,
     }
@@ -184,6 +187,9 @@ fn record(
         // The wait for a replacement goes on.
         Ok(Some(old)) if old.replacement.is_some() => {
             Hold { requested_by: new.requested_by, via, reason: new.reason, ..old }
+        }
+        Ok(_) if via == Via::Drain && hook.on_drain == OnDrain::Last => {
+            new.enter(State::DeleteRequested, WaitingFor::OtherPods, Some(hook.timeout), cx.now)
         }
         Ok(_) => new,
     };

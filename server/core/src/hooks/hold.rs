@@ -48,6 +48,8 @@ pub enum Via {
     Eviction,
     Controller,
     Kruise,
+    /// Its node is being drained. Nobody may ever ask for the pod itself.
+    Drain,
     /// A way that a later version knows. Its caller is taken to ask again, as for `Delete`.
     Other,
 }
@@ -58,6 +60,7 @@ impl Via {
         match self {
             Self::Delete => Some(Reason::Delete),
             Self::Eviction => Some(Reason::Eviction),
+            Self::Drain => Some(Reason::Drain),
             Self::Controller | Self::Kruise | Self::Other => None,
         }
     }
@@ -71,6 +74,7 @@ impl Via {
 #[strum(serialize_all = "camelCase")]
 pub enum WaitingFor {
     Turn,
+    OtherPods,
     Replacement,
     DisruptionBudget,
     DryRun,
@@ -96,6 +100,7 @@ impl fmt::Display for WaitingFor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Turn => "its turn",
+            Self::OtherPods => "the pods that the drain evicts to leave the node",
             Self::Replacement => "its replacement to be available",
             Self::DisruptionBudget => "room in its PodDisruptionBudget",
             Self::DryRun => "a dry run of its removal to pass",
@@ -137,6 +142,8 @@ pub struct Hold {
     /// When a delay began that is not the first step.
     pub(super) delay_since: Option<Timestamp>,
     pub(super) replacement: Option<Replacement>,
+    /// How often the pod's containers had restarted when its node's drain was over.
+    pub(super) restarts: Option<u32>,
     /// What a later version wrote, which is written back as it was.
     pub(super) unknown: Map<String, Value>,
 }
@@ -157,6 +164,8 @@ struct Stored {
     delay_since: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     replacement: Option<Replacement>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    restarts: Option<u32>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     last_error: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -184,13 +193,14 @@ impl Hold {
             via,
             reason: via.reason(),
             since,
-            deadline: matches!(via, Via::Delete | Via::Eviction).then(|| since + abandon_after),
+            deadline: matches!(via, Via::Delete | Via::Eviction | Via::Drain).then(|| since + abandon_after),
             waiting_for: WaitingFor::Turn,
             last_error: None,
             keeps_gate_open: false,
             is_cut_short: false,
             delay_since: None,
             replacement: None,
+            restarts: None,
             unknown: Map::new(),
         }
     }
@@ -245,7 +255,8 @@ impl Hold {
         let waiting_for = stored.waiting_for.parse().unwrap_or(*steps.start());
         let may_be_endless = matches!(
             (state, via),
-            (State::DeleteRequested, Via::Controller | Via::Kruise) | (State::ReadyToDelete, Via::Kruise)
+            (State::DeleteRequested, Via::Controller | Via::Kruise)
+                | (State::ReadyToDelete, Via::Kruise | Via::Drain)
         );
         let is_endless = stored.deadline.is_none() && !may_be_endless;
         if !steps.contains(&waiting_for) || is_endless || stored.since > now + CLOCK_SKEW {
@@ -264,6 +275,7 @@ impl Hold {
             is_cut_short: stored.cut_short,
             delay_since: stored.delay_since,
             replacement: stored.replacement,
+            restarts: stored.restarts,
             unknown: stored.unknown,
         }))
     }
@@ -279,6 +291,7 @@ impl Hold {
             reason,
             delay_since: self.delay_since,
             replacement: self.replacement,
+            restarts: self.restarts,
             version: VERSION,
             requested_by,
             via,

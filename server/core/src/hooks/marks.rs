@@ -7,6 +7,7 @@ use crate::engine::{Code, Context, Effect, Finding, PodEdit, Write};
 use crate::k8s::names::{CANCEL, EFFECTIVE, HELD_SINCE, HOLD, HOOKED, STATE};
 use crate::k8s::object::{Meta, Object, Pod, Resource, Target};
 use crate::k8s::patch::remove;
+use crate::rules::protect;
 
 /// All that Holdfast keeps on a pod for its hook.
 #[derive(Clone, Copy)]
@@ -126,6 +127,7 @@ pub fn erase(object: &Object, workload: Option<&Object>) -> Option<Effect> {
                 Marks::at_rest(needed_label(pod, workload.and_then(Workload::of_object).as_ref())).edit(pod);
             let others = [HELD_SINCE, CANCEL].into_iter().filter(|key| pod.meta.annotation(key).is_some());
             edit.annotations.extend(others.map(|key| (key, None)));
+            protect::erase(pod, &mut edit);
             return into_effect(edit, pod);
         }
         // It has a copy of its Deployment's annotations.

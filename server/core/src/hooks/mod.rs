@@ -12,6 +12,7 @@
 
 mod audit;
 mod call;
+mod drain;
 mod gate;
 mod guard;
 pub mod hold;
@@ -26,10 +27,12 @@ mod waiter;
 mod workload;
 
 pub use self::call::{Call, CallId};
+pub(crate) use self::drain::drain_hook;
+pub use self::drain::{DrainHook, Stage};
 pub use self::marks::{CannotCancel, cancel, erase, open_new_gate, skip};
 pub use self::plan::{Memory, Plan, plan, unit_of};
 pub use self::profile::HookResolution;
-pub use self::skipped::skipped;
+pub use self::skipped::{skipped, skipped_with_node};
 pub(crate) use self::steps::step_end;
 pub use self::waiter::{NextTry, next_try};
 pub(crate) use self::workload::Workload;
@@ -50,6 +53,8 @@ fn judge(subject: Subject<'_>, cx: Context<'_>, out: &mut Decision) {
             }
         }
         Subject::NewPod(pod) => inject::new_pod(pod, cx, out),
+        Subject::NodeUpdate { new, old, .. } => drain::node_update(new, old, cx, out),
+        Subject::Drain { node, caller } => drain::marker_eviction(node, caller, cx, out),
         Subject::Removal(removal) => guard::removal(removal, cx, out),
         Subject::Existing(Object::Pod(pod)) if pod.is_active() => audit::pod(pod, cx, out),
         Subject::Existing(object) if !object.meta().is_terminating() => {

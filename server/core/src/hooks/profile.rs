@@ -54,9 +54,14 @@ pub(super) fn resolve(
 
 /// `hook` without the fields that do not fit the workload's kind, and the fault if it has any.
 fn fitted(mut hook: Hook, profile: &str, workload: &Workload<'_>) -> HookResolution {
-    let possible = workload.controller.reasons().into_iter().chain([Reason::Eviction, Reason::Delete]);
-    let misfit = if workload.resource != Resource::Deployment && std::mem::take(&mut hook.replace_first) {
+    let possible =
+        workload.controller.reasons().into_iter().chain([Reason::Eviction, Reason::Delete, Reason::Drain]);
+    let cannot_replace = workload.resource != Resource::Deployment && std::mem::take(&mut hook.replace_first);
+    let is_evicted_anyway = !workload.is_daemon_set() && !std::mem::take(&mut hook.on_drain).is_skip();
+    let misfit = if cannot_replace {
         Some(("replaceFirst", "only a Deployment's pod can be replaced before it goes"))
+    } else if is_evicted_anyway {
+        Some(("onDrain", "a drain evicts its pods, which runs their hooks"))
     } else if !possible.into_iter().any(|reason| hook.runs_for(reason)) {
         Some(("reasons", "its pods are removed for none of these"))
     } else {

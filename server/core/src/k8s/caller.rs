@@ -55,6 +55,10 @@ impl Caller {
         !self.username.starts_with("system:")
     }
 
+    pub(crate) fn is_service_account(&self) -> bool {
+        self.username.starts_with("system:serviceaccount:")
+    }
+
     pub fn is_kubelet(&self) -> bool {
         self.is_in("system:nodes")
     }

@@ -45,15 +45,27 @@ pub const PROTECT_REASON: &str = "holdfast.dev/protect-reason";
 /// Annotation that says for how long.
 pub const PROTECT_UNTIL: &str = "holdfast.dev/protect-until";
 
+/// Annotation on a protected pod with the time of the first refusal on a node that is out of service.
+pub const BLOCKED_SINCE: &str = "holdfast.dev/blocked-since";
+/// Label on a protected pod that says which autoscalers' annotations on it are Holdfast's.
+pub const TOLD_AUTOSCALERS: &str = "holdfast.dev/told-autoscalers";
+
+/// Label on the pod whose eviction is the sign of a drain.
+pub const MARKER: &str = "holdfast.dev/marker";
+/// Annotation on a node: from this time on, while it is out of service, nothing on it is protected or held.
+pub const RELEASE_AT: &str = "holdfast.dev/release-at";
+
 /// Annotation on an Argo pod with the time of the first refusal.
 pub const HELD_SINCE: &str = "holdfast.dev/held-since";
 
 /// The annotations of other projects that a rule reads.
-pub(crate) const OTHERS_ANNOTATIONS: [&str; 4] = [
+pub(crate) const OTHERS_ANNOTATIONS: [&str; 6] = [
     kubernetes::MIRROR,
     kubernetes::TEMPLATE_GENERATION,
     kubernetes::DELETION_COST,
     kubernetes::DESIRED_REPLICAS,
+    autoscalers::DO_NOT_DISRUPT,
+    autoscalers::SAFE_TO_EVICT,
 ];
 
 /// Kubernetes' own keys.
@@ -69,6 +81,14 @@ pub mod kubernetes {
     pub const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
     /// On a pod: its DaemonSet's [`TEMPLATE_GENERATION`] when it was made.
     pub const POD_TEMPLATE_GENERATION: &str = "pod-template-generation";
+}
+
+/// The keys of Karpenter and the cluster autoscaler.
+pub mod autoscalers {
+    pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+    pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+    pub const KARPENTER_TAINT: &str = "karpenter.sh/disrupted";
+    pub const CLUSTER_AUTOSCALER_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
 }
 
 /// KubeEdge's keys.

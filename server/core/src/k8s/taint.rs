@@ -1,4 +1,4 @@
-//! What a node's taints mean to the DaemonSet controller.
+//! What a node's taints mean to the DaemonSet controller, and to a drainer.
 
 use std::collections::{HashMap, HashSet};
 
@@ -44,6 +44,15 @@ pub struct Toleration {
     /// Empty means every effect.
     #[serde(deserialize_with = "lenient::text")]
     pub effect: CompactString,
+}
+
+impl Toleration {
+    /// Whether it tolerates the taint `key:NoSchedule`, which has no value.
+    pub(crate) fn allows_scheduling_despite(&self, key: &str) -> bool {
+        ["", key].contains(&&*self.key)
+            && ["", "NoSchedule"].contains(&&*self.effect)
+            && self.value.is_empty()
+    }
 }
 
 /// Whether some `NoExecute` taint is tolerated neither by a DaemonSet's template nor by what its controller adds.

@@ -7,7 +7,7 @@ use strum::EnumIter;
 use crate::config::Reason;
 use crate::engine::{Code, Context, Finding, Removal, Rule, Subject, decide_by};
 use crate::facts::Query;
-use crate::hooks::hold::{Hold, Via};
+use crate::hooks::hold::{Hold, Via, WaitingFor};
 use crate::hooks::step_end;
 use crate::k8s::caller::Caller;
 use crate::k8s::names::{PROTECT, PROTECT_REASON, STATE, argo};
@@ -103,7 +103,10 @@ fn held(pod: &Pod, blank: Entry, cx: Context<'_>) -> Option<Entry> {
             via: Some(hold.via),
             reason: hold.reason,
             since: Some(hold.since),
-            waiting_for: hold.waiting_for.to_string(),
+            waiting_for: match (hold.via, hold.waiting_for) {
+                (Via::Drain, WaitingFor::Caller) => "its node to go, or to be uncordoned".into(),
+                (_, step) => step.to_string(),
+            },
             until: hold.deadline,
             ..blank
         }),

@@ -2,6 +2,7 @@
 
 pub(crate) mod keys;
 pub mod node_labels;
+pub(crate) mod node_release;
 pub mod orphans;
 pub mod prepull;
 pub mod protect;
@@ -12,4 +13,4 @@ pub use crate::compat::in_rules::*;
 
 /// Every rule but `keys`. Their order changes no verdict and no write: it is only the order of their findings.
 pub(crate) const RULES: &[crate::engine::Rule] =
-    &[prepull::RULE, protect::RULE, workflows::RULE, node_labels::RULE, orphans::RULE];
+    &[prepull::RULE, protect::RULE, workflows::RULE, node_labels::RULE, node_release::RULE, orphans::RULE];

@@ -13,7 +13,9 @@ pub const RULE: Rule =
 
 fn judge(subject: Subject<'_>, cx: Context<'_>, out: &mut Decision) {
     match subject {
-        Subject::NodeUpdate { new, old, caller } if new.meta.labels != old.meta.labels => {
+        Subject::NodeUpdate { new, old, caller }
+            if new.meta.labels != old.meta.labels && !cx.exempts(caller) =>
+        {
             guard(new, old, caller, cx, out);
         }
         Subject::Existing(Object::Pod(pod)) if pod.is_active() && pod.daemon_set().is_none() => {

@@ -4,8 +4,8 @@ mod watch;
 
 use std::sync::Arc;
 
-use anyhow::Context;
-use holdfast_core::k8s::object::{Object, Pod};
+use anyhow::{Context, ensure};
+use holdfast_core::k8s::object::{Key, Name, Object, Pod};
 use holdfast_core::reports::status::{Entry, HeldPodList};
 use serde::Serialize;
 use strum::IntoEnumIterator;
@@ -16,13 +16,17 @@ use super::session::{Scope, ScopeArgs, Session, SessionArgs, cannot_list};
 
 /// Show the pods that are held or protected: why, at whose request, and for how long
 ///
-/// This is where to look when a rollout, a scale-down or a deletion seems stuck. For a drain, use `explain`.
+/// This is where to look when a rollout, a scale-down or a deletion seems stuck. For a drain, add --node, or use `explain`.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  holdfast status -A\n  holdfast status -n logging --watch")]
 pub(crate) struct Args {
     /// Keep running, and print a row for each change
     #[arg(short, long, conflicts_with = "snapshot")]
     watch: bool,
+
+    /// Show the pods on this node, in all namespaces unless one is named
+    #[arg(long, value_name = "NAME")]
+    node: Option<String>,
 
     #[command(flatten)]
     scope: ScopeArgs,
@@ -39,13 +43,22 @@ struct Report {
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     let session = args.session.open().await?;
-    let scope = args.scope.resolve(&session);
+    let scope = if args.node.is_some() { args.scope.or_all() } else { args.scope.resolve(&session) };
+    if let Some(name) = &args.node {
+        // A mistyped node must not pass for one with no holds.
+        let node = session.stored(&Key::node(name)).await;
+        ensure!(!matches!(node, Ok(None)), "node {} does not exist", Name(name));
+    }
+    let query = |list: HeldPodList| {
+        let query = scope.narrow(list.query());
+        if let Some(node) = &args.node { query.on_node(node) } else { query }
+    };
     if let Some(cluster) = session.cluster().filter(|_| args.watch) {
-        return watch::run(&session, cluster.api(), &scope, args.output.format).await;
+        return watch::run(&session, cluster.api(), &scope, query, args.output.format).await;
     }
     let mut items = Vec::new();
     for list in HeldPodList::iter() {
-        let query = scope.narrow(list.query());
+        let query = query(list);
         let listed =
             session.each_page(&query, async |page| items.extend(entries(&session, list, &page).await));
         listed.await.with_context(|| cannot_list(&query))?;

@@ -40,12 +40,13 @@ pub(super) async fn run(
     session: &Session,
     api: &ApiClient,
     scope: &Scope,
+    query: impl Fn(HeldPodList) -> Query,
     format: Format,
 ) -> anyhow::Result<Exit> {
     let mut watches = stream::SelectAll::new();
     let (mut board, mut changed) = (Board::default(), Vec::new());
     for list in HeldPodList::iter() {
-        let mut updates = updates(api, list, scope.narrow(list.query())).boxed();
+        let mut updates = updates(api, list, query(list)).boxed();
         if let Some(listed) = updates.try_next().await? {
             changed.extend(board.update(session, listed).await);
         }

@@ -1,6 +1,6 @@
 //! What the leader carries from one plan of a workload to the next. Losing it costs only requests.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use compact_str::CompactString;
 use jiff::Timestamp;
@@ -25,6 +25,9 @@ pub struct Memory {
     pub(super) failing_since: Option<Timestamp>,
     /// When each call of `http.cancel` began, by the pod's UID.
     pub(super) cancels: BTreeMap<String, Timestamp>,
+    /// Of a node: the UIDs of the markers that were on it while it was out of service, and when the last one left.
+    pub(super) markers: BTreeSet<String>,
+    pub(super) marker_left_at: Option<Timestamp>,
     /// The cache had fewer of the workload's pods than its controller counts.
     pub(super) was_short_of_pods: bool,
     /// By the pod's UID. Other webhooks and policies can only be polled.

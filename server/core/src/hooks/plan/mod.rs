@@ -1,6 +1,7 @@
 //! The leader's half: all the writes that one workload and its pods are due, from their present state.
 
 mod cancel;
+mod markers;
 mod memory;
 mod pass;
 mod start;
@@ -33,15 +34,17 @@ fn may_be_of(pod: &Pod, unit: &Key) -> bool {
         || pod.meta.controller.as_ref().is_some_and(|it| it.name.starts_with(&*unit.name))
 }
 
-/// `memory` is that of the last plan for `unit`, or a new one.
+/// `unit` is a pod's, or a node for its markers. `memory` is that of the last plan for `unit`, or a new one.
 pub fn plan(unit: &Key, memory: &Memory, cx: Context<'_>) -> Plan {
     let mut plan = Plan { memory: memory.clone(), ..Plan::default() };
     let hooked = cx.facts.all_cached::<Pod>(WatchKind::HookedPods, Some(&unit.namespace));
     let pods: Vec<_> = hooked.filter(|pod| may_be_of(pod, unit) && unit_of(pod) == *unit).collect();
 
-    if let Err(unknown) = plan_unit(unit, &pods, cx, &mut plan) {
-        plan.failure = Some(unknown);
-    }
+    let planned = match unit.resource {
+        Resource::Node => markers::plan(unit, cx, &mut plan),
+        _ => plan_unit(unit, &pods, cx, &mut plan),
+    };
+    plan.failure = planned.err().or(plan.failure);
     cancel::calls(&pods, cx, &mut plan);
     // Writes that hang must not take the places of those that put a pod back in service.
     let is_failing = |effect: &Effect| {

@@ -56,11 +56,14 @@ pub(super) fn hooks<'a>(mut waiting: Vec<Request<'a>>, pass: &mut Pass<'a, '_>) 
     for pod in pass.pods.iter().filter(|pod| pod.is_ready && !pod.is_available(workload.min_ready, cx.now)) {
         pass.recheck_by(pod.readiness_changed_at.map(|since| since + workload.min_ready + SOON));
     }
-    let is_stuck = |pod| matches!(Hold::read(pod, cx.now), Ok(Some(hold)) if is_stuck(pod, &hold, pass));
+    let has_had_turn = |pod| {
+        let is_drained = |hold: &Hold| (hold.via, hold.state) == (Via::Drain, State::ReadyToDelete);
+        matches!(Hold::read(pod, cx.now), Ok(Some(hold)) if is_drained(&hold) || is_stuck(pod, &hold, pass))
+    };
     let hooked = cx.facts.all_cached::<Pod>(WatchKind::HookedPods, Some(&workload.meta.namespace));
     let begun: Vec<_> = hooked.filter(|pod| pod.is_active() && hold::has_begun(pod)).collect();
     let has_turn = |pod: &Pod| pod.is_active() && (hold::has_begun(pod) || is_being_replaced(pod));
-    let running = pass.pods.iter().filter(|pod| has_turn(pod) && !is_stuck(pod)).count();
+    let running = pass.pods.iter().filter(|pod| has_turn(pod) && !has_had_turn(pod)).count();
     let most = pass.hook.max_concurrent.map_or(workload.concurrency, |most| most.get() as usize);
     let slots = most.saturating_sub(running);
     let mut starts =
@@ -88,6 +91,7 @@ fn concurrency<'a>(request: &Request<'a>, starts: &mut Starts<'a, '_, '_>) -> Re
         // The controller removes all such pods at once, and does nothing else until it has.
         Some(Reason::NodeChange) => true,
         Some(_) => workload.controller.limits_itself() && hook.max_concurrent.is_none(),
+        None if request.hold.via == Via::Drain => hook.max_concurrent.is_none(),
         None => is_being_replaced(request.pod),
     };
     Ok(if needs_no_turn || starts.starting.len() < starts.slots {
@@ -137,6 +141,9 @@ fn replacement<'a>(
 /// A dry run reserves nothing, so the pods that are preparing are counted here.
 fn disruption_budget<'a>(request: &Request<'a>, starts: &mut Starts<'a, '_, '_>) -> Result<Verdict, Unknown> {
     let (pod, facts) = (request.pod, starts.pass.cx.facts);
+    if request.hold.via != Via::Eviction {
+        return Ok(Verdict::Pass);
+    }
     for budget in starts.budgets(request)? {
         let leaving = starts.begun.iter().chain(&starts.starting);
         let leaving = leaving.filter(|other| other.is_ready && budget.covers(other)).count();
@@ -166,8 +173,8 @@ fn dry_run<'a>(
 ) -> Result<Verdict, Unknown> {
     let (cx, memory) = (starts.pass.cx, &mut starts.pass.plan.memory);
     let refusal = match memory.refusal(pod) {
-        // A mark has no way back, so its hook has to run whatever comes after.
-        _ if hold.via == Via::Kruise => None,
+        // A mark has no way back, and a drain removes no such pod, so their hooks run whatever comes after.
+        _ if matches!(hold.via, Via::Kruise | Via::Drain) => None,
         Some(remembered) => Some(remembered.to_owned()),
         None => {
             starts.dry_runs += 1;
@@ -198,9 +205,11 @@ impl<'a> Starts<'a, '_, '_> {
                 None => is_checked = false,
             }
         }
-        let is_current = self.is_cache_current();
-        if is_current.unwrap_or(skips_failed_checks) && (is_checked || skips_failed_checks) {
-            self.start(request, is_checked && is_current.is_some());
+        if is_checked || skips_failed_checks {
+            let is_current = self.is_cache_current();
+            if is_current.unwrap_or(skips_failed_checks) {
+                self.start(request, is_checked && is_current.is_some());
+            }
         }
         // Either way it keeps its place, so that only as many pods are checked as there is room for.
         self.slots += usize::from(is_being_replaced(request.pod));
@@ -224,9 +233,9 @@ impl<'a> Starts<'a, '_, '_> {
         Some(self.pass.plan.memory.is_cache_current)
     }
 
-    /// Those that have a say in the request.
+    /// Those that may have a say in the request.
     fn budgets(&self, Request { pod, hold, .. }: &Request<'_>) -> Result<Vec<&'a DisruptionBudget>, Unknown> {
-        if hold.via != Via::Eviction {
+        if !matches!(hold.via, Via::Eviction | Via::Drain) {
             return Ok(Vec::new());
         }
         let query = Query::all(Resource::PodDisruptionBudget).in_namespace(&pod.meta.namespace);
@@ -311,10 +320,12 @@ impl<'a> Starts<'a, '_, '_> {
         }
         // Under such a budget the API server evicts a Ready pod, but not the same pod once it is unready.
         let needs_it_ready = |budget: &&DisruptionBudget| {
-            !budget.lets_unready_pods_go(Room::of(budget.desired_healthy(), budget.desired_healthy()))
+            // A drain's hooks start with no regard to a budget, and some drainers evict these pods afterwards.
+            request.hold.via == Via::Drain
+                || !budget.lets_unready_pods_go(Room::of(budget.desired_healthy(), budget.desired_healthy()))
         };
         if self.budgets(request).is_ok_and(|budgets| budgets.iter().any(needs_it_ready)) {
-            return Some("the pod's PodDisruptionBudget would refuse to evict it once it is not Ready");
+            return Some("the pod's PodDisruptionBudget could refuse to evict it once it is not Ready");
         }
         match self.pass.known(gate::last_endpoint(pod, &self.starting, self.pass.cx)) {
             Some(None) if is_checked => None,

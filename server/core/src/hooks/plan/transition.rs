@@ -6,7 +6,7 @@ use crate::engine::{Code, Finding, Refusal, Removal, Subject, decide_by};
 use crate::hooks::hold::{self, Hold, Replacement, State, Via, WaitingFor};
 use crate::hooks::marks::{self, Marks};
 use crate::hooks::workload::is_marked_for_deletion;
-use crate::hooks::{steps, validation};
+use crate::hooks::{drain, steps, validation};
 use crate::k8s::caller::Caller;
 use crate::k8s::names::{HOOKED, STATE};
 use crate::k8s::object::Pod;
@@ -71,6 +71,7 @@ fn next<'a>(pod: &'a Pod, pass: &mut Pass<'a, '_>) -> Next<'a> {
     pass.recheck_by(steps::end_of_grace(pod));
     let (can_answer, is_due) = (steps::can_answer(pod, cx), hold.is_due(cx.now));
     let is_stuck = is_stuck(pod, &hold, pass);
+    let has_marker = || drain::markers(node_name(pod), cx).next().is_some();
     match (hold.state, wanted(pod, &hold, hold.state == ReadyToDelete || is_stuck, pass)) {
         (_, Wanted::No(why)) => cancel(&why),
 
@@ -85,6 +86,22 @@ fn next<'a>(pod: &'a Pod, pass: &mut Pass<'a, '_>) -> Next<'a> {
         (DeleteRequested, _) if !can_answer && is_marked => cut_short(hold, pass),
         (DeleteRequested, _) if !can_answer => {
             cancel("the pod cannot answer a hook, so its next removal is admitted")
+        }
+        (DeleteRequested, _) if hold.waiting_for == WaitingFor::OtherPods => {
+            match is_due || drain::others_have_left(pod, cx) {
+                true => Next::Hold(
+                    hold.enter(DeleteRequested, WaitingFor::Turn, Some(hook.abandon_after), cx.now),
+                    None,
+                ),
+                false => Next::Hold(hold, None),
+            }
+        }
+        // The drain is over. The node may stay out of service for days, and needs no second hook.
+        (ReadyToDelete, _) if hold.via == Via::Drain && (hold.restarts.is_some() || !has_marker()) => {
+            match hold.restarts.unwrap_or(pod.restarts) == pod.restarts {
+                true => Next::Hold(Hold { deadline: None, restarts: Some(pod.restarts), ..hold }, None),
+                false => cancel("its containers have restarted since the hook"),
+            }
         }
         (DeleteRequested, _) if is_due && hold.waiting_for == WaitingFor::Replacement => {
             let message =
@@ -124,6 +141,10 @@ fn hooked(pod: &Pod) -> &'static str {
     if pod.meta.label(HOOKED) == Some("false") { "false" } else { "true" }
 }
 
+fn node_name(pod: &Pod) -> &str {
+    pod.node.as_deref().unwrap_or_default()
+}
+
 /// Whether its deadline has passed, and the write that would end it fails.
 pub(super) fn is_stuck(pod: &Pod, hold: &Hold, pass: &Pass<'_, '_>) -> bool {
     let cx = pass.cx;
@@ -139,6 +160,15 @@ fn wanted(pod: &Pod, hold: &Hold, may_delete: bool, pass: &mut Pass<'_, '_>) -> 
             Wanted::No("Kruise's mark is no longer on the pod".into())
         } else {
             Wanted::Yes(None)
+        };
+    }
+    // No guard can keep a DaemonSet's pod from going with its node.
+    if hold.via == Via::Drain {
+        return match pass.known(pass.cx.node_in_a_drain(node_name(pod))).flatten() {
+            _ if pass.hook.on_drain.is_skip() => Wanted::No("the hook no longer runs for a drain".into()),
+            Some(node) if node.is_out_of_service() => Wanted::Yes(None),
+            Some(_) => Wanted::No("its node is back in service".into()),
+            None => Wanted::CannotTell,
         };
     }
     if let Some(refusal) = refusal(pod, hold, pass) {

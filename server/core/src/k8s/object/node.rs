@@ -1,10 +1,13 @@
 //! Nodes and namespaces.
 
+use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::{Condition, Meta};
-use crate::k8s::names::kubeedge;
+use crate::k8s::names::autoscalers::{CLUSTER_AUTOSCALER_TAINT, KARPENTER_TAINT};
+use crate::k8s::names::{RELEASE_AT, kubeedge};
 use crate::k8s::taint::Taint;
+use crate::text::time;
 
 /// What a kubelet reports until it has first heard from its container runtime.
 const FIRST_CHECKS: [&str; 2] = ["may not have completed yet", "pleg has yet to be successful"];
@@ -21,6 +24,21 @@ pub struct Node {
 }
 
 impl Node {
+    /// Cordoned, or tainted by an autoscaler that is about to remove it. The chart's `holdfast.isOutOfService` agrees.
+    pub fn is_out_of_service(&self) -> bool {
+        self.is_cordoned || self.has_taint(KARPENTER_TAINT) || self.has_taint(CLUSTER_AUTOSCALER_TAINT)
+    }
+
+    pub(crate) fn has_taint(&self, key: &str) -> bool {
+        self.taints.iter().any(|taint| taint.key == key)
+    }
+
+    pub(crate) fn release_at(&self) -> Option<Result<Timestamp, time::Error>> {
+        self.meta
+            .annotation(RELEASE_AT)
+            .map(|at| if at == "now" { Ok(Timestamp::MIN) } else { time::parse(at) })
+    }
+
     /// KubeEdge wants the label to be empty: `"true"` does not make an edge node.
     pub fn is_edge(&self) -> bool {
         self.meta.label(kubeedge::EDGE) == Some("")

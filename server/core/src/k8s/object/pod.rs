@@ -11,7 +11,9 @@ use super::ports::Container;
 use super::{Condition, Key, Meta, Ports, Resource, Target};
 use crate::k8s::affinity::{Affinity, Placement};
 use crate::k8s::labels::Labels;
+use crate::k8s::names::autoscalers::KARPENTER_TAINT;
 use crate::k8s::names::{self, kubernetes};
+use crate::k8s::taint::Toleration;
 use crate::text::Duration;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -44,6 +46,11 @@ pub struct Pod {
     /// Whether a scheduler, taint eviction or the pod garbage collector has said that it is about to delete it.
     pub is_marked_for_clean_up: bool,
     pub(crate) is_evicted: bool,
+    /// Of one of Kubernetes' two critical priority classes.
+    pub(crate) is_critical: bool,
+    pub(crate) tolerates_karpenters_taint: bool,
+    /// Of all its containers together.
+    pub(crate) restarts: u32,
 }
 
 /// The reasons of the condition `DisruptionTarget` that come before a DELETE. The chart's `holdfast.podDeletion`
@@ -121,6 +128,8 @@ struct Spec {
     init_containers: Vec<Container>,
     volumes: Vec<Volume>,
     readiness_gates: Option<Vec<Gate>>,
+    priority_class_name: CompactString,
+    tolerations: Vec<Toleration>,
 }
 
 #[derive(Default, Deserialize)]
@@ -160,6 +169,7 @@ struct Status {
 struct ContainerStatus {
     state: ContainerState,
     last_state: ContainerState,
+    restart_count: u32,
 }
 
 #[derive(Default, Deserialize)]
@@ -200,6 +210,15 @@ impl From<Wire> for Pod {
         let is_open = |gate| gate == names::IN_SERVICE || condition(gate).is_some_and(Condition::is_true);
         Self {
             is_ready_but_for_gate: is_ready || (has_gate && containers_are_ready && gates().all(is_open)),
+            is_critical: matches!(
+                &*spec.priority_class_name,
+                "system-node-critical" | "system-cluster-critical"
+            ),
+            tolerates_karpenters_taint: spec
+                .tolerations
+                .iter()
+                .any(|it| it.allows_scheduling_despite(KARPENTER_TAINT)),
+            restarts: status.container_statuses.iter().fold(0, |sum, it| sum.wrapping_add(it.restart_count)),
             meta: metadata,
             node: Some(spec.node_name).filter(|name| !name.is_empty()),
             placement: Placement::new(spec.node_selector, spec.affinity),

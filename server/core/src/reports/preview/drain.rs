@@ -18,15 +18,23 @@ pub fn drain(node: &Node, caller: &Caller, cx: Context<'_>) -> Result<Vec<Fate>,
         let owner =
             pod.daemon_set().filter(|owner| owner.resource == Resource::DaemonSet && !pod.is_finished());
         let is_abandoned = owner.as_ref().map(|owner| matches!(cx.facts.get::<DaemonSet>(owner), Ok(None)));
-        match is_abandoned {
+        let fate = match is_abandoned {
+            Some(false) if hooks::drain_hook(pod, false, cx).is_some() => {
+                Fate { outcome: Outcome::Held, ..skipped(pod, "the drain waits for its hook", None) }
+            }
             Some(false) => skipped(pod, "it belongs to a DaemonSet", unstarted_hook(removal, cx)),
+            _ if cx.is_marker(pod) => {
+                skipped(pod, "it is the marker, which goes once the hooks have ended", None)
+            }
             _ if pod.is_mirror() => skipped(pod, "it is a static pod", None),
             _ => {
                 let found =
                     [unmanaged(pod, is_abandoned == Some(true)), local_data(pod), lingering(pod, node)];
                 fate(removal, found.into_iter().flatten().collect(), &mut budgets, cx)
             }
-        }
+        };
+        let is_held = fate.findings.iter().any(|finding| finding.code == Code::PodHeld);
+        Fate { hook: hooks::drain_hook(pod, is_held, cx), ..fate }
     });
     Ok(fates.collect())
 }
@@ -37,6 +45,7 @@ fn skipped(pod: &Pod, why: &str, finding: Option<Finding>) -> Fate {
         outcome: Outcome::Skipped,
         note: Some(why.into()),
         findings: Vec::from_iter(finding),
+        hook: None,
     }
 }
 
@@ -46,7 +55,7 @@ fn unstarted_hook(removal: Removal<'_>, cx: Context<'_>) -> Option<Finding> {
     let key = removal.pod.key();
     let message = format!("pod {key} has a preDelete hook, which a drain does not start");
     let remedy = format!(
-        "To run it after the drain (the DaemonSet then replaces the pod): holdfast delete pod/{} -n {}",
+        "Give the hook onDrain. Or, to run it after the drain (the DaemonSet then replaces the pod): holdfast delete pod/{} -n {}",
         Name(&key.name),
         Name(&key.namespace)
     );

@@ -12,6 +12,7 @@ use strum::Display;
 use self::budget::Budgets;
 pub use self::drain::drain;
 use crate::engine::{Code, Context, Decision, Finding, Refusal, Removal, Subject};
+use crate::hooks::DrainHook;
 use crate::k8s::object::{Key, Name, Pod};
 
 /// Of several, the greatest is the outcome of the whole.
@@ -51,6 +52,8 @@ pub struct Fate {
     /// Why no guard has a say, where that is not plain.
     pub note: Option<String>,
     pub findings: Vec<Finding>,
+    /// In a drain, the hook that it would run.
+    pub hook: Option<DrainHook>,
 }
 
 /// What deleting or evicting one pod would meet.
@@ -67,7 +70,7 @@ fn fate(removal: Removal<'_>, before: Vec<Finding>, budgets: &mut Budgets, cx: C
     decision.findings.extend(before);
     decision.attribute("kubernetes", crate::config::Mode::Enforce);
     let note = decision.findings.is_empty().then(|| note(pod, cx)).flatten();
-    Fate { pod: pod.key(), outcome: Outcome::of(&decision), note, findings: decision.findings }
+    Fate { pod: pod.key(), outcome: Outcome::of(&decision), note, findings: decision.findings, hook: None }
 }
 
 fn note(pod: &Pod, cx: Context<'_>) -> Option<String> {

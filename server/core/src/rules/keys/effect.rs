@@ -4,7 +4,7 @@ use super::keyed::Keyed;
 use crate::config::{HookScope, Mode, WorkloadKind};
 use crate::engine::{Code, Context, Finding};
 use crate::k8s::names::{
-    ALLOW_MISSING_NODES, DISABLED, OVERRIDES, PRE_DELETE, PROTECT, PROTECT_REASON, PROTECT_UNTIL,
+    ALLOW_MISSING_NODES, DISABLED, OVERRIDES, PRE_DELETE, PROTECT, PROTECT_REASON, PROTECT_UNTIL, RELEASE_AT,
 };
 use crate::k8s::object::{Meta, Name, Resource};
 use crate::rules::protect;
@@ -49,6 +49,7 @@ pub(super) fn check(
         (OVERRIDES, _) => {
             turned_off("preDelete", config.pre_delete.mode).or_else(|| no_opt_in(meta, object, cx))
         }
+        (RELEASE_AT, _) => disabled("nodeRelease", config.node_release.mode),
         (ALLOW_MISSING_NODES, _) => {
             turned_off("prepull", config.prepull.mode).or_else(|| cannot_wait(value, object))
         }

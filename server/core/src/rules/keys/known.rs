@@ -1,8 +1,9 @@
 //! Each of Holdfast's keys, and where it belongs.
 
 use crate::k8s::names::{
-    ALLOW_MISSING_NODES, AUTHORS_COST, CANCEL, EFFECTIVE, HELD_SINCE, HOLD, HOOKED, INJECTED, OVERRIDES,
-    PRE_DELETE, PROTECT, PROTECT_REASON, PROTECT_UNTIL, REPLICA_SET, STATE,
+    ALLOW_MISSING_NODES, AUTHORS_COST, BLOCKED_SINCE, CANCEL, EFFECTIVE, HELD_SINCE, HOLD, HOOKED, INJECTED,
+    MARKER, OVERRIDES, PRE_DELETE, PROTECT, PROTECT_REASON, PROTECT_UNTIL, RELEASE_AT, REPLICA_SET, STATE,
+    TOLD_AUTOSCALERS,
 };
 use crate::k8s::object::Meta;
 
@@ -81,6 +82,10 @@ pub(super) const KNOWN: &[Known] = &[
         home: "one of Kruise's prepull jobs",
         is_output: false,
     },
+    Known { places: &[Place::Node], home: "a node", ..on_pods(RELEASE_AT, Map::Annotations) },
+    Known { is_output: true, ..on_pods(BLOCKED_SINCE, Map::Annotations) },
+    Known { is_output: true, ..on_pods(TOLD_AUTOSCALERS, Map::Labels) },
+    Known { is_output: true, ..on_pods(MARKER, Map::Labels) },
     Known { is_output: true, ..on_pods(STATE, Map::Labels) },
     Known { is_output: true, ..on_pods(HOLD, Map::Annotations) },
     Known { is_output: true, ..on_pods(CANCEL, Map::Annotations) },

@@ -1,7 +1,12 @@
 //! Pods that protect themselves with a label.
 
+mod drains;
+mod upkeep;
+
 use jiff::Timestamp;
 
+pub(crate) use self::upkeep::erase;
+pub use self::upkeep::{Upkeep, has_marks, upkeep};
 use crate::engine::{Code, Context, Decision, Finding, Refusal, Removal, Rule, Subject, label_command};
 use crate::facts::Unknown;
 use crate::k8s::names::{PROTECT, PROTECT_REASON, PROTECT_UNTIL};
@@ -63,12 +68,17 @@ fn judge(subject: Subject<'_>, cx: Context<'_>, out: &mut Decision) {
     }
 }
 
-fn guard(Removal { pod, caller, .. }: Removal<'_>, cx: Context<'_>, out: &mut Decision) {
+fn guard(removal @ Removal { pod, caller, .. }: Removal<'_>, cx: Context<'_>, out: &mut Decision) {
     if pod.meta.label(PROTECT).is_none() || caller.is_any_of(&cx.config.protect.controllers) {
         return;
     }
     match protection(pod, cx) {
         Ok(Protection::Active { until }) => {
+            let until = until.into_iter().chain(drains::end_of_block(pod, cx)).min();
+            if until.is_some_and(|until| until <= cx.now) {
+                return;
+            }
+            drains::note_refusal(removal, cx, out);
             let until_text = until.map(|until| format!(" until {until}")).unwrap_or_default();
             let reason = pod.meta.annotation(PROTECT_REASON).map(|reason| format!(": {}", Quoted(reason)));
             let message = format!("pod {} is protected{until_text}{}", pod.key(), reason.unwrap_or_default());

@@ -1,0 +1,141 @@
+//! Making a node's drain wait for the hooks of its DaemonSet pods, which drainers skip.
+//!
+//! A node that is taken out of service gets a marker pod. Its eviction asks for each such pod's hook, and is
+//! refused until they have ended. `plan::markers` adds the markers that were missed, and removes them.
+
+use serde::Serialize;
+
+use super::guard;
+use super::hold::State;
+use super::workload::Workload;
+use crate::config::{Hook, OnDrain};
+use crate::engine::{Code, Context, Decision, Effect, Finding, Refusal, Removal, Write};
+use crate::facts::{Query, WatchKind};
+use crate::k8s::caller::Caller;
+use crate::k8s::names::autoscalers::{DO_NOT_DISRUPT, KARPENTER_TAINT};
+use crate::k8s::names::{RELEASE_AT, STATE};
+use crate::k8s::object::{Name, Node, Pod, Resource, Target};
+use crate::text::Duration;
+
+/// A hook that a drain would run.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct DrainHook {
+    pub when: Stage,
+    pub at_least: Duration,
+    pub at_most: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
+#[serde(rename_all = "camelCase")]
+pub enum Stage {
+    #[strum(to_string = "first")]
+    First,
+    #[strum(to_string = "on its eviction")]
+    OnEviction,
+    #[strum(to_string = "last")]
+    Last,
+}
+
+/// Before the update is answered, so that the drainer lists the marker.
+pub(super) fn node_update(new: &Node, old: &Node, cx: Context<'_>, out: &mut Decision) {
+    if old.is_out_of_service() || !needs_marker(new, cx) {
+        return;
+    }
+    // The API server repeats a review when its write meets a conflict. The cache may show one that has just gone.
+    let is_there = |marker: &Pod| cx.facts.live().get(&marker.key()).ok().flatten().is_some_and(is_in_place);
+    if !markers(&new.meta.name, cx).any(is_there) {
+        out.effects.push(create_marker(new));
+    }
+}
+
+pub(super) fn marker_eviction(node: &Node, caller: &Caller, cx: Context<'_>, out: &mut Decision) {
+    let mut awaited = Vec::new();
+    for pod in pods_to_hook(node, cx) {
+        let mut own = Decision::default();
+        guard::removal(Removal { pod, caller, is_eviction: true }, cx, &mut own);
+        awaited.extend(own.refusal().map(|_| pod.key().to_string()));
+        out.findings.extend(own.findings.into_iter().filter(|finding| finding.refuses().is_none()));
+        out.effects.extend(own.effects);
+        out.notices.extend(own.notices);
+    }
+    if !awaited.is_empty() {
+        let name = Name(&node.meta.name);
+        let message =
+            format!("the drain of node {name} waits for the preDelete hooks of {}", awaited.join(", "));
+        let remedy = format!(
+            "To follow them: holdfast status --node {name}. To skip them: kubectl annotate node {name} {RELEASE_AT}=now"
+        );
+        out.report(Finding::refusal(Code::DrainHeld, Refusal::NotYet, message).remedy(remedy));
+    }
+}
+
+pub(super) fn needs_marker(node: &Node, cx: Context<'_>) -> bool {
+    node.is_out_of_service() && !cx.has_released(node) && pods_to_hook(node, cx).next().is_some()
+}
+
+pub(super) fn create_marker(node: &Node) -> Effect {
+    let event =
+        Finding::progress(Code::MarkerCreated, "a drain of this node now waits for its DaemonSets' hooks");
+    Effect::new(Target::new(Resource::Node, &node.meta), Write::CreateMarker).with_event(event)
+}
+
+/// Those in the cache.
+pub(super) fn markers<'a>(node: &str, cx: Context<'a>) -> impl Iterator<Item = &'a Pod> {
+    let all = cx.facts.all_cached::<Pod>(WatchKind::Markers, cx.identity.namespace.as_deref());
+    all.filter(move |pod| cx.is_marker(pod) && pod.node.as_deref() == Some(node) && is_in_place(pod))
+}
+
+/// In any phase: a full node fails its marker, and kubectl evicts it all the same.
+pub(super) fn is_in_place(marker: &Pod) -> bool {
+    !marker.meta.is_terminating()
+}
+
+/// The node's pods whose hook a drain runs, and that has yet to end.
+fn pods_to_hook<'a>(node: &Node, cx: Context<'a>) -> impl Iterator<Item = &'a Pod> {
+    let hooked = cx.facts.all_cached::<Pod>(WatchKind::HookedPods, None);
+    hooked.filter(move |pod| {
+        pod.node.as_ref() == Some(&node.meta.name)
+            && pod.daemon_set().is_some()
+            && unfinished_hook(pod, cx).is_some_and(|hook| !hook.on_drain.is_skip())
+    })
+}
+
+fn unfinished_hook(pod: &Pod, cx: Context<'_>) -> Option<Hook> {
+    let is_due = guard::is_holdable(pod, cx) && pod.meta.label(STATE) != Some(State::ReadyToDelete.into());
+    is_due.then(|| Workload::of(pod, cx).ok()??.hook(cx).ok()?.hook)?
+}
+
+/// What a drain would run for `pod`, which it evicts or skips.
+pub(crate) fn drain_hook(pod: &Pod, is_held_on_eviction: bool, cx: Context<'_>) -> Option<DrainHook> {
+    let is_released = cx.node_of(pod).is_ok_and(|node| node.is_some_and(|node| cx.has_released(node)));
+    let hook = unfinished_hook(pod, cx).filter(|_| !is_released)?;
+    let when = match hook.on_drain {
+        OnDrain::First => Stage::First,
+        OnDrain::Last => Stage::Last,
+        OnDrain::Skip => is_held_on_eviction.then_some(Stage::OnEviction)?,
+    };
+    Some(DrainHook { when, at_least: hook.delay.min(hook.timeout), at_most: hook.timeout })
+}
+
+/// Whether the pods that `onDrain: last` waits for have left the node. False as well when that cannot be told.
+pub(super) fn others_have_left(pod: &Pod, cx: Context<'_>) -> bool {
+    let Ok(Some(node)) = cx.node_of(pod) else {
+        return false;
+    };
+    // Karpenter takes critical pods only after the marker, and these others never.
+    let is_left_by_karpenter = |other: &Pod| {
+        let is_kept = other.meta.annotation(DO_NOT_DISRUPT) == Some("true") && other.is_active();
+        node.has_taint(KARPENTER_TAINT) && (other.is_critical || other.tolerates_karpenters_taint || is_kept)
+    };
+    let stays = |other: &Pod| {
+        other.is_finished()
+            || other.is_mirror()
+            || other.daemon_set().is_some()
+            || cx.is_marker(other)
+            || is_left_by_karpenter(other)
+    };
+    cx.facts
+        .watched::<Pod>(Query::all(Resource::Pod).on_node(&node.meta.name))
+        .is_ok_and(|pods| pods.into_iter().all(stays))
+}

@@ -1,0 +1,70 @@
+//! What the leader keeps on a protected pod: the annotations that turn autoscalers away from its node, and no
+//! clock from an earlier drain.
+
+use jiff::Timestamp;
+
+use super::drains::drained_node;
+use super::{Protection, protection};
+use crate::config::Mode;
+use crate::engine::{Context, Effect, PodEdit, Write};
+use crate::facts::Unknown;
+use crate::k8s::names::autoscalers::{DO_NOT_DISRUPT, SAFE_TO_EVICT};
+use crate::k8s::names::{BLOCKED_SINCE, TOLD_AUTOSCALERS};
+use crate::k8s::object::{Meta, Pod};
+
+/// Each autoscaler's name in the label, its annotation, and the value that keeps a pod.
+const AUTOSCALERS: [(&str, &str, &str); 2] =
+    [("karpenter", DO_NOT_DISRUPT, "true"), ("cluster-autoscaler", SAFE_TO_EVICT, "false")];
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Upkeep {
+    pub effect: Option<Effect>,
+    /// When to look again, if nothing changes before.
+    pub recheck: Option<Timestamp>,
+}
+
+/// Whether there may be something to take off the pod.
+pub fn has_marks(pod: &Meta) -> bool {
+    pod.label(TOLD_AUTOSCALERS).or(pod.annotation(BLOCKED_SINCE)).is_some()
+}
+
+pub fn upkeep(pod: &Pod, cx: Context<'_>) -> Result<Upkeep, Unknown> {
+    let (config, is_drained) = (&cx.config.protect, drained_node(pod, cx).is_some());
+    // In a drain they come off, so that the drainer evicts and the administrator's deadlines apply.
+    let may_tell =
+        config.tell_autoscalers && config.mode == Mode::Enforce && pod.daemon_set().is_none() && !is_drained;
+    let (tells, recheck) = match may_tell.then(|| protection(pod, cx)).transpose()? {
+        Some(Protection::Active { until }) => (true, until),
+        _ => (false, None),
+    };
+    let mut edit = PodEdit::default();
+    mark(pod, tells, is_drained, &mut edit);
+    let is_due = pod.is_active() && edit != PodEdit::default();
+    Ok(Upkeep { effect: is_due.then(|| Effect::new(pod.target(), Write::EditPod(edit))), recheck })
+}
+
+pub(crate) fn erase(pod: &Pod, edit: &mut PodEdit) {
+    mark(pod, false, false, edit);
+}
+
+/// What the pod's author wrote stays, before Holdfast's value or over it.
+fn mark(pod: &Pod, tells: bool, keeps_clock: bool, edit: &mut PodEdit) {
+    let (told, mut ours) = (pod.meta.label(TOLD_AUTOSCALERS), Vec::new());
+    for (name, key, value) in AUTOSCALERS {
+        let was_ours = told.is_some_and(|told| told.split('.').any(|each| each == name));
+        match (pod.meta.annotation(key), tells) {
+            (None, true) => edit.annotations.push((key, Some(value.into()))),
+            (Some(found), true) if was_ours && found == value => {}
+            (Some(found), false) if was_ours && found == value => {
+                edit.annotations.push((key, None));
+                continue;
+            }
+            _ => continue,
+        }
+        ours.push(name);
+    }
+    let label = Some(ours.join(".")).filter(|label| !label.is_empty());
+    edit.labels.extend((label.as_deref() != told).then_some((TOLD_AUTOSCALERS, label)));
+    edit.annotations
+        .extend(pod.meta.annotation(BLOCKED_SINCE).filter(|_| !keeps_clock).map(|_| (BLOCKED_SINCE, None)));
+}

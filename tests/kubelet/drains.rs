@@ -1,0 +1,47 @@
+//! A real `kubectl drain` of the one node, with Holdfast's own image as the marker.
+
+use holdfast_tests::kind::{DAEMON_SET, DEPLOYMENT, POD};
+use holdfast_tests::{Object, Tool, eventually, json, require};
+
+use crate::site::{NODE, Site, container, hooked, workload};
+
+#[test]
+fn a_drain_waits_for_the_shipper_to_flush_after_the_application_has_stopped() {
+    let (s, node) = (Site::installed(json!({})), NODE.object());
+    let sandbox = s.cluster().sandbox();
+    let journal = || sandbox.read("journal/events");
+    let server = container().with(json!({
+        "args": ["serve"],
+        "ports": [{"name": "http", "containerPort": 8080}],
+        "volumeMounts": [{"name": "journal", "mountPath": "/journal"}],
+    }));
+    let volume = json!({"name": "journal", "hostPath": {"path": sandbox.path("journal"), "type": "DirectoryOrCreate"}});
+    let journalled = json!({"spec": {"template": {"spec": {"containers": [server.0], "volumes": [volume]}}}});
+    let hook = json!({"onDrain": "last", "delay": "0s", "timeout": "20s", "http": {"port": "http", "path": "/cgi-bin/drain", "method": "POST"}});
+    let shipper = s.run_hooked(&hooked(DAEMON_SET, "shipper", hook).with(journalled.clone()));
+    s.wait_for_pod_of(&s.create(&workload(DEPLOYMENT, "app").with(journalled)));
+
+    // There is no other node for Holdfast, so its replicas are left out. That makes `last` wait out its timeout.
+    let others = "--pod-selector=app.kubernetes.io/component!=webhook";
+    let mut drain = s
+        .command(Tool::Kubectl)
+        .words(&format!("drain {} --ignore-daemonsets {others}", node.name()))
+        .start();
+
+    let marker = eventually("there is a marker", || {
+        s.home.list(POD, "holdfast.dev/marker").pop().ok_or("none".into())
+    });
+    s.home.wait_until(&marker, "is Ready", Object::is_ready);
+    eventually("the hook is asked", || require(journal().contains("POST"), journal()));
+    assert!(drain.is_running());
+    sandbox.write("journal/drained", "");
+    drain.finish().succeeds().saying("[DrainHeld]");
+
+    let journal = journal();
+    let mut events: Vec<_> = journal.lines().collect();
+    events.dedup();
+    assert_eq!(events, ["SIGTERM", "POST 503 Service Unavailable", "POST 200 OK"]);
+    s.assert_undisturbed(&shipper);
+    s.kubectl(&format!("uncordon {}", node.name())).succeeds();
+    s.wait_until(&shipper, "is in service", Object::is_ready);
+}
