@@ -44,18 +44,30 @@ pub(crate) fn read(paths: &[PathBuf], excluded: &[Pattern]) -> anyhow::Result<Ve
 /// Unlike `check`, this stops at a broken file: a fact that is left out would change verdicts.
 pub(crate) fn snapshot(paths: &[PathBuf], warn: impl Fn(String)) -> anyhow::Result<Snapshot> {
     let mut snapshot = Snapshot::default();
-    for File { path, documents } in read(paths, &[])? {
-        let located = |error| files::located(&path, error);
-        for document in documents.map_err(located)?.unwrap_or_default() {
-            if let Some((resource, object)) = read_manifest(&document, "default").map_err(located)? {
-                snapshot.insert(resource, object);
-            }
-            for (line, finding) in warnings(&document) {
-                warn(format!("{}:{line}: {finding}", files::name(&path)));
-            }
-        }
+    for path in paths {
+        let found = match path.is_dir() {
+            true => read(std::slice::from_ref(path), &[])?,
+            false => match files::read(path)? {
+                bytes if snapshot.add_dump(&bytes) => continue,
+                bytes => vec![File { path: path.clone(), documents: input::documents(&bytes).map(Some) }],
+            },
+        };
+        found.into_iter().try_for_each(|file| add(file, &mut snapshot, &warn))?;
     }
     Ok(snapshot)
+}
+
+fn add(File { path, documents }: File, snapshot: &mut Snapshot, warn: impl Fn(String)) -> anyhow::Result<()> {
+    let located = |error| files::located(&path, error);
+    for document in documents.map_err(located)?.unwrap_or_default() {
+        if let Some((resource, object)) = read_manifest(&document, "default").map_err(located)? {
+            snapshot.insert(resource, object);
+        }
+        for (line, finding) in warnings(&document) {
+            warn(format!("{}:{line}: {finding}", files::name(&path)));
+        }
+    }
+    Ok(())
 }
 
 fn read_folder(folder: &Path, excluded: &[Pattern]) -> Vec<File> {

@@ -4,6 +4,7 @@
 //! where a string is meant, and an error or a finding can point into the file.
 
 mod document;
+pub(crate) mod dump;
 mod parse;
 mod scalars;
 mod settings;

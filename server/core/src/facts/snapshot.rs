@@ -14,6 +14,16 @@ pub struct Snapshot {
     objects: Index,
 }
 
+struct Dumped(Option<(Resource, Object)>);
+
+impl TryFrom<input::Document> for Dumped {
+    type Error = input::Error;
+
+    fn try_from(document: input::Document) -> Result<Self, input::Error> {
+        read_manifest(&document, "default").map(Self)
+    }
+}
+
 impl Snapshot {
     /// Adds the objects of one file. Kinds that no rule reads are passed over.
     pub fn add_file(&mut self, file: &[u8]) -> Result<(), input::Error> {
@@ -23,6 +33,19 @@ impl Snapshot {
             }
         }
         Ok(())
+    }
+
+    /// Adds the objects of a file that kubectl has dumped, in little more memory than their views take. For any
+    /// other file it adds nothing and returns false.
+    pub fn add_dump(&mut self, file: &[u8]) -> bool {
+        let Some(objects) = input::dump::read::<Dumped>(file) else {
+            return false;
+        };
+        objects
+            .into_iter()
+            .filter_map(|Dumped(object)| object)
+            .for_each(|(resource, object)| self.insert(resource, object));
+        true
     }
 
     /// Adds an object, or replaces the one of its name.

@@ -76,7 +76,7 @@ fn json_as_yaml(text: &str) -> Result<Option<String>, Error> {
     Ok(Some(yaml + "]"))
 }
 
-fn options(text: &str, limits: Limits) -> Options {
+pub(super) fn options(text: &str, limits: Limits) -> Options {
     serde_saphyr::options! {
         budget: serde_saphyr::budget! {
             max_depth: limits.depth,
