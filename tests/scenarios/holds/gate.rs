@@ -106,7 +106,11 @@ fn a_debug_copy_of_a_held_pod_becomes_ready() {
     let pod = start_one(&s, &manual(&s, DAEMON_SET, json!({})));
     assert!(!serves_through_its_hook(&s, &pod));
 
-    s.kubectl(&format!("debug {pod} --copy-to=copy --set-image=*={NEXT_IMAGE} --same-node")).succeeds();
+    // The legacy profile keeps the labels, so the DaemonSet would adopt the copy and delete it.
+    s.kubectl(&format!(
+        "debug {pod} --profile=general --copy-to=copy --set-image=*={NEXT_IMAGE} --same-node"
+    ))
+    .succeeds();
     let held = s.get(&pod);
     let marks = json!({"labels": {STATE: held.label(STATE)}, "annotations": {HOLD: held.annotation(HOLD)}});
     s.create(&Object::new(POD, "marked").with(json!({"metadata": marks, "spec": held["spec"]})));

@@ -1,5 +1,6 @@
 //! The core through its public interface: tables of cases, and seeded property tests.
 
+mod dumps;
 mod guards;
 mod index;
 mod injection;
@@ -8,6 +9,7 @@ mod never_panics;
 mod plans;
 mod prepull;
 mod protocol;
+mod replicas;
 mod rollout;
 mod stored;
 mod world;

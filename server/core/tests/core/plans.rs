@@ -98,13 +98,13 @@ fn an_eviction_that_a_budget_blocks_does_not_hold_up_a_rollout() {
 #[test]
 fn what_a_later_version_wrote_in_a_hold_is_written_back() {
     let set = daemon_set(json!({}));
-    let mut pod = requested(&set, 0, "drain");
+    let mut pod = requested(&set, 0, "migration");
     let hold = &mut pod["metadata"]["annotations"][HOLD];
-    *hold = hold.as_str().unwrap().replacen('{', r#"{"reason":"drain","#, 1).into();
+    *hold = hold.as_str().unwrap().replacen('{', r#"{"reason":"migration","#, 1).into();
     let (values, _) = planned(&[set, pod, node("n0", json!({}), true)]);
     assert_eq!(values[0], "PreparingDelete");
     assert!(
-        values[1].contains(r#""via":"drain""#) && values[1].contains(r#""reason":"drain""#),
+        values[1].contains(r#""via":"migration""#) && values[1].contains(r#""reason":"migration""#),
         "{values:?}"
     );
 }
