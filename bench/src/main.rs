@@ -1,5 +1,6 @@
 //! Measures Holdfast, and prints the tables of docs/performance.md. Run it through `bench/run`.
 
+mod audit;
 mod cluster;
 mod memory;
 mod micro;
@@ -41,6 +42,8 @@ enum Section {
     Cluster,
     /// Bursts, and hooks that wait, among thousands of pods behind a real API server
     Load,
+    /// `holdfast audit` on a large dump
+    Audit,
     /// Parsing and deciding alone, and how they grow with the input
     Micro,
 }
@@ -58,8 +61,9 @@ fn main() -> anyhow::Result<()> {
             Section::Reviews => reviews::run(&args.reviews)?,
             Section::Scale => scale::run()?,
             Section::Memory => memory::run()?,
-            Section::Cluster => cluster::run(),
+            Section::Cluster => cluster::run()?,
             Section::Load => cluster::run_load(),
+            Section::Audit => audit::run()?,
             Section::Micro => micro::run()?,
         }
     }

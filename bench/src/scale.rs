@@ -7,7 +7,7 @@ use anyhow::ensure;
 
 use crate::report::{Limit, Table, Targets};
 use crate::servers::Servers;
-use crate::size::Size;
+use crate::size::{self, Size};
 
 /// Longer than the slowest of the leader's periodic sweeps.
 const IDLE: Duration = Duration::from_secs(65);
@@ -24,6 +24,8 @@ pub(crate) fn run() -> anyhow::Result<()> {
     let servers = Servers::new()?;
     let start = |pods| servers.holdfast(Size { nodes: 5000, pods, hooked: 5000 });
     let clusters = [("15,000", start(15_000)?), ("150,000", start(150_000)?)];
+    let entries = Size::of_nodes(1000).entries().chain(size::deployments(2000, 10, 1000));
+    let (many, many_api) = servers.holdfast_with(entries, "preDelete: {kinds: [DaemonSet, Deployment]}")?;
     sleep(IDLE);
 
     let mut table = Table::new([
@@ -52,6 +54,18 @@ pub(crate) fn run() -> anyhow::Result<()> {
     targets.check("Memory at the peak of a relist", large.peak, " MiB", Limit::AtMost(48.0));
     targets.check_flat("Growth of memory from 15,000 pods to 150,000", small.resident, large.resident);
     targets.check("Idle writes other than the Lease's", large.other_writes as f64, "", Limit::AtMost(0.0));
+    ensure!(
+        many_api.sent("app-") >= 2000 && many_api.seen().other_writes == 0,
+        "the Deployments are not at rest"
+    );
+    many_api.force_relist();
+    let peak = many.process().peak_mib()?;
+    targets.check(
+        "Peak for 20,000 hooked pods in 2,000 Deployments, on 1,000 nodes",
+        peak,
+        " MiB",
+        Limit::AtMost(64.0),
+    );
     println!("## Memory at 5,000 nodes and 5,000 hooked pods\n\n{table}\n{targets}");
     Ok(())
 }

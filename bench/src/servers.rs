@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use holdfast_bench::{https, objects};
-use holdfast_tests::{Command, Running, Sandbox, StandIn, Tool};
+use holdfast_tests::{Command, Entry, Running, Sandbox, StandIn, Tool};
 use serde_json::json;
 use tokio::runtime::Runtime;
 
@@ -50,7 +50,17 @@ impl Servers {
 
     /// Holdfast as the leader of a cluster that a stand-in API server makes up.
     pub(crate) fn holdfast(&self, size: Size) -> anyhow::Result<(Server<'_>, StandIn)> {
-        let (api, address) = (StandIn::serving(size.entries()), self.sandbox.reserve_port());
+        self.holdfast_with(size.entries(), "")
+    }
+
+    /// The same with any objects, and this config.
+    pub(crate) fn holdfast_with(
+        &self,
+        entries: impl Iterator<Item = Entry>,
+        config: &str,
+    ) -> anyhow::Result<(Server<'_>, StandIn)> {
+        let (api, address) = (StandIn::serving(entries), self.sandbox.reserve_port());
+        let config = self.sandbox.write(&format!("config-{}", address.port()), config);
         let listener = self.runtime.block_on(tokio::net::TcpListener::bind(address))?;
         self.runtime.spawn(https::serve(listener, https::acceptor(&self.cert, &self.key)?, api.router()));
         let cluster = json!({"server": format!("https://{address}"), "certificate-authority": self.cert});
@@ -61,7 +71,7 @@ impl Servers {
         });
         let kubeconfig =
             self.sandbox.write(&format!("kubeconfig-{}", address.port()), kubeconfig.to_string());
-        let server = self.serve(["--kubeconfig", &kubeconfig], "synced");
+        let server = self.serve(&["--kubeconfig", &kubeconfig, "--config", &config], "synced");
         api.wait_for_leader();
         Ok((server, api))
     }
@@ -70,10 +80,10 @@ impl Servers {
     pub(crate) fn holdfast_on_snapshot(&self, nodes: usize) -> Server<'_> {
         let items: Vec<_> = (0..nodes).map(objects::node).chain([objects::daemon_set()]).collect();
         let list = json!({"apiVersion": "v1", "kind": "List", "items": items});
-        self.serve(["--snapshot", &self.sandbox.write("snapshot.json", list.to_string())], "listening")
+        self.serve(&["--snapshot", &self.sandbox.write("snapshot.json", list.to_string())], "listening")
     }
 
-    fn serve(&self, source: [&str; 2], last_words: &str) -> Server<'_> {
+    fn serve(&self, source: &[&str], last_words: &str) -> Server<'_> {
         let (address, admin) = (self.sandbox.reserve_port(), self.sandbox.reserve_port());
         let running = Command::new(&self.sandbox, Tool::Holdfast)
             .words(&format!("serve --listen {address} --admin-listen {admin}"))

@@ -1,7 +1,7 @@
 //! The cluster that the stand-in API server makes up.
 
 use holdfast_bench::objects;
-use holdfast_tests::Entry;
+use holdfast_tests::{Entry, Object};
 use serde_json::{Value, json};
 
 #[derive(Clone, Copy)]
@@ -42,4 +42,25 @@ fn plain_pod(number: usize, node: usize) -> Value {
     pod["metadata"]["labels"] = json!({"app": "shop"});
     pod["metadata"]["ownerReferences"][0]["kind"] = "ReplicaSet".into();
     pod
+}
+
+/// Deployments that have opted in, in one namespace, each with this many hooked pods.
+pub(crate) fn deployments(count: usize, pods_each: usize, nodes: usize) -> impl Iterator<Item = Entry> {
+    let deployment = move |number: usize| {
+        let name = format!("app-{number}");
+        let fields = json!({
+            "kind": "Deployment", "metadata": {"name": name, "uid": name}, "status": {"replicas": pods_each},
+            "spec": {"replicas": pods_each, "selector": {"matchLabels": {"app": name}}},
+        });
+        Object(objects::daemon_set()).with(fields).0
+    };
+    let pod = move |number: usize| {
+        let (app, mut pod) =
+            (format!("app-{}", number / pods_each), objects::hooked_pod(number, number % nodes));
+        let owner = &mut pod["metadata"]["ownerReferences"][0];
+        (owner["kind"], owner["name"]) = ("ReplicaSet".into(), format!("{app}-7c9f8d5b64").into());
+        Object(pod).with(json!({"metadata": {"labels": {"app": app, "pod-template-hash": "7c9f8d5b64"}}})).0
+    };
+    let deployments = (0..count).map(move |number| Entry::new("deployments", move || deployment(number)));
+    deployments.chain((0..count * pods_each).map(move |number| Entry::new("pods", move || pod(number))))
 }

@@ -1,12 +1,17 @@
-//! What a user feels: the requests that kubectl sends, with and without Holdfast.
+//! What a user feels: the requests that kubectl sends, with no webhook, with the floor and with Holdfast.
 
+use std::fs;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use holdfast_bench::{objects, requests};
 use holdfast_core::k8s::names::PRE_DELETE;
-use holdfast_tests::kind::DAEMON_SET;
+use holdfast_tests::kind::{DAEMON_SET, VALIDATING_WEBHOOKS};
 use holdfast_tests::{Object, Reply, Scenario, User, json};
 
 use super::seconds;
-use crate::report::{Table, quantile};
+use crate::report::{Limit, Table, Targets, quantile};
+use crate::servers::Servers;
 
 const WARM_UP: usize = 20;
 const SAMPLES: usize = 300;
@@ -47,17 +52,49 @@ const CALLS: [(&str, Call); 5] = [
     ("Delete an unguarded pod", |it| it.user.try_delete(&it.pod)),
 ];
 
-pub(super) fn measure(bare: &Scenario, guarded: &Scenario) -> Table<5> {
-    let fixtures = [bare, guarded].map(Fixture::new);
-    let mut table =
-        Table::new(["Request", "p50 without, ms", "p50 with, ms", "p99 without, ms", "p99 with, ms"]);
+pub(super) fn measure(
+    bare: &Scenario,
+    guarded: &Scenario,
+    targets: &mut Targets,
+) -> anyhow::Result<Table<7>> {
+    let servers = Servers::new()?;
+    let (floor, floored) = (servers.floor()?, Scenario::private().without_holdfast().start());
+    let fixtures = [bare, &floored, guarded].map(Fixture::new);
+    let rule = json!({
+        "operations": ["CREATE", "UPDATE"], "apiGroups": ["*"], "apiVersions": ["*"],
+        "resources": ["imageprepulljobs", "daemonsets", "nodes", "pods/eviction"],
+    });
+    floored.create(&Object::new(VALIDATING_WEBHOOKS, "floor").with(json!({"webhooks": [{
+        "name": "floor.example.test", "admissionReviewVersions": ["v1"], "sideEffects": "None", "rules": [rule],
+        "clientConfig": {"url": format!("https://{}/validate", floor.address), "caBundle": STANDARD.encode(fs::read(&servers.cert)?)},
+    }]})));
+
+    let mut table = Table::new([
+        "Request",
+        "p50 without, ms",
+        "p50 with the floor, ms",
+        "p50 with Holdfast, ms",
+        "p99 without, ms",
+        "p99 with the floor, ms",
+        "p99 with Holdfast, ms",
+    ]);
     for (name, call) in CALLS {
         let round = |_| fixtures.each_ref().map(|fixture| seconds(|| _ = call(fixture).admitted()));
         let rounds: Vec<_> = (0..WARM_UP + SAMPLES).map(round).collect();
-        let cell = |side: usize, share| {
-            format!("{:.2}", quantile(rounds[WARM_UP..].iter().map(|round| round[side]), share) * 1e3)
-        };
-        table.row([name.into(), cell(0, 0.5), cell(1, 0.5), cell(0, 0.99), cell(1, 0.99)]);
+        let [p50, p99] = [0.5, 0.99].map(|share| {
+            [0, 1, 2].map(|side| quantile(rounds[WARM_UP..].iter().map(|round| round[side]), share) * 1e3)
+        });
+        let [[a, b, c], [d, e, f]] = [p50, p99].map(|times| times.map(|time| format!("{time:.2}")));
+        table.row([name.into(), a, b, c, d, e, f]);
+        if name.starts_with("Label") || name.starts_with("Evict") {
+            let ratio = (p50[2] - p50[0]) / (p50[1] - p50[0]);
+            targets.check(
+                format!("{name}: latency added, over what the floor adds"),
+                ratio,
+                "×",
+                Limit::AtMost(2.0),
+            );
+        }
     }
-    table
+    Ok(table)
 }

@@ -3,6 +3,7 @@
 mod bursts;
 mod latency;
 mod rollout;
+mod scale_down;
 mod start_up;
 mod waiting;
 
@@ -13,16 +14,18 @@ use holdfast_tests::Scenario;
 use crate::process::Process;
 use crate::report::Targets;
 
-pub(crate) fn run() {
+pub(crate) fn run() -> anyhow::Result<()> {
     let bare = Scenario::private().without_holdfast().start();
     let guarded = Scenario::private().start();
     guarded.holdfast().leader();
 
     let mut targets = Targets::default();
-    println!("## Behind a real API server\n\n{}", latency::measure(&bare, &guarded));
+    println!("## Behind a real API server\n\n{}", latency::measure(&bare, &guarded, &mut targets)?);
+    println!("{}", scale_down::measure(&bare, &mut targets));
     println!("{}", rollout::measure(&bare, &guarded, &mut targets));
     drop((bare, guarded));
     println!("{}\n{targets}", start_up::measure(&mut targets));
+    Ok(())
 }
 
 pub(crate) fn run_load() {

@@ -14,13 +14,14 @@ const WRITERS: usize = 4;
 const ROUNDS: usize = 5;
 /// The size that client-go and kubectl ask for.
 const PAGE: usize = 500;
-const WATCHED: [&str; 6] = [
+const WATCHED: [&str; 7] = [
     "/api/v1/nodes?",
     "/api/v1/namespaces?",
     "/apis/apps/v1/daemonsets?",
     "/apis/apps.kruise.io/v1beta1/daemonsets?",
     "/api/v1/pods?labelSelector=holdfast.dev/hooked&",
     "/api/v1/pods?labelSelector=holdfast.dev/protect&",
+    "/api/v1/pods?labelSelector=holdfast.dev/marker&",
 ];
 
 pub(super) fn measure(targets: &mut Targets) -> Table<3> {
@@ -38,7 +39,7 @@ pub(super) fn measure(targets: &mut Targets) -> Table<3> {
     });
     let (listed, ready) = (median(rounds.map(|round| round.0)), median(rounds.map(|round| round.1)));
 
-    targets.check("Time to ready over a plain paged list", ready / listed, "×", Limit::AtMost(1.5));
+    targets.check("Time to ready over a plain paged list", ready / listed, "×", Limit::AtMost(1.2));
     let mut table = Table::new(["Start-up", "Plain paged list, s", "Ready, s"]);
     table.row(["5,000 nodes".into(), format!("{listed:.2}"), format!("{ready:.2}")]);
     table

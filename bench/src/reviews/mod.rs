@@ -89,7 +89,11 @@ impl<'a> Sitting<'a> {
 
             let runs = self.in_turn(case, &webhooks)?;
             let (least, own) = (runs[0], runs[1]);
-            let most = if case.verdict == Verdict::Admitted { 1.5 } else { 3.0 };
+            let most = match case.verdict {
+                Verdict::Admitted => 1.3,
+                Verdict::Patched => 3.0,
+                _ => 2.0,
+            };
             let mut check =
                 |what: &str, ratio, limit| self.targets.check(format!("{case}: {what}"), ratio, "×", limit);
             check("CPU over the floor's", own.cpu_us / least.cpu_us, Limit::AtMost(most));
