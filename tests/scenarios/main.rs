@@ -5,6 +5,7 @@
 mod certificates;
 mod clean_up;
 mod cli;
+mod demo;
 mod faults;
 mod harness;
 mod holds;

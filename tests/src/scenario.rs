@@ -34,6 +34,7 @@ pub struct Setup {
     cluster: cluster::Options,
     release: release::Options,
     without_holdfast: bool,
+    namespace: Option<&'static str>,
 }
 
 impl Scenario {
@@ -77,7 +78,16 @@ impl Scenario {
     }
 
     fn on(cluster: &Arc<Cluster>, holdfast: Arc<Holdfast>, seat: Option<SemaphorePermit<'static>>) -> Self {
-        let admin = User::admin(cluster, &unique("t"));
+        Self::in_namespace(&unique("t"), cluster, holdfast, seat)
+    }
+
+    fn in_namespace(
+        name: &str,
+        cluster: &Arc<Cluster>,
+        holdfast: Arc<Holdfast>,
+        seat: Option<SemaphorePermit<'static>>,
+    ) -> Self {
+        let admin = User::admin(cluster, name);
         admin.create(&Object::new(NAMESPACE, admin.namespace()));
         Self { holdfast, admin, _seat: seat }
     }
@@ -169,6 +179,12 @@ impl Setup {
         self.values(json!({"config": {"preDelete": {"kinds": ["DaemonSet", "Deployment", "StatefulSet"]}}}))
     }
 
+    /// In place of a random name.
+    pub fn namespace(mut self, name: &'static str) -> Self {
+        self.namespace = Some(name);
+        self
+    }
+
     /// Two by default.
     pub fn replicas(mut self, count: usize) -> Self {
         self.release.replicas = count;
@@ -219,8 +235,9 @@ impl Setup {
 
     pub fn start(self) -> Scenario {
         let seat = block_on(PRIVATE_CLUSTERS.acquire()).expect("an open semaphore");
+        let namespace = self.namespace.map_or_else(|| unique("t"), String::from);
         let (cluster, holdfast) = self.boot();
-        Scenario::on(&cluster, holdfast, Some(seat))
+        Scenario::in_namespace(&namespace, &cluster, holdfast, Some(seat))
     }
 
     fn boot(self) -> (Arc<Cluster>, Arc<Holdfast>) {
