@@ -68,27 +68,29 @@ jobs:
     strategy:
       matrix:
         include:
-          - {arch: amd64, runner: ubuntu-24.04, target: x86_64-unknown-linux-gnu}
-          - {arch: arm64, runner: ubuntu-24.04-arm, target: aarch64-unknown-linux-gnu}
+          - {platform: linux-amd64, runner: ubuntu-24.04, target: x86_64-unknown-linux-gnu}
+          - {platform: linux-arm64, runner: ubuntu-24.04-arm, target: aarch64-unknown-linux-gnu}
+          - {platform: darwin-amd64, runner: macos-15, target: x86_64-apple-darwin}
+          - {platform: darwin-arm64, runner: macos-15, target: aarch64-apple-darwin}
     runs-on: ${{ matrix.runner }}
-    timeout-minutes: 30
+    timeout-minutes: 40
     env:
-      ARCH: ${{ matrix.arch }}
       TARGET: ${{ matrix.target }}
-      RUSTFLAGS: -C target-feature=+crt-static
+      RUSTFLAGS: ${{ startsWith(matrix.platform, 'linux') && '-C target-feature=+crt-static' || '' }}
     steps:
       - uses: actions/checkout@v4
-      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --target "$TARGET"
       - run: cargo build --release --locked --package holdfast --target "$TARGET"
       - name: Run the binary in its image
+        if: startsWith(matrix.platform, 'linux')
         run: |
-          install -D "target/$TARGET/release/holdfast" "dist/$ARCH/holdfast"
-          docker build --target prebuilt --tag holdfast .
+          install -D "target/$TARGET/release/holdfast" dist/holdfast
+          docker build --target prebuilt --build-arg BINARY=dist/holdfast --tag holdfast .
           docker run --rm holdfast --version
       - uses: actions/upload-artifact@v4
         with:
-          name: ${{ matrix.arch }}
-          path: dist/${{ matrix.arch }}/holdfast
+          name: ${{ matrix.platform }}
+          path: target/${{ matrix.target }}/release/holdfast
 
   # Needs the variable REGISTRY (an OCI registry's host and path), and the secrets REGISTRY_USER and
   # REGISTRY_PASSWORD.
@@ -107,7 +109,7 @@ jobs:
       - uses: docker/setup-buildx-action@v3
       - uses: actions/download-artifact@v4
         with:
-          pattern: "a??64"
+          pattern: "*-a??64"
           path: dist
       - name: Check the tag and the registry
         run: |
@@ -120,22 +122,19 @@ jobs:
         run: |
           docker login "${REGISTRY%%/*}" --username "$REGISTRY_USER" --password-stdin <<< "$REGISTRY_PASSWORD"
           helm registry login "${REGISTRY%%/*}" --username "$REGISTRY_USER" --password-stdin <<< "$REGISTRY_PASSWORD"
-      - name: Publish the image
-        run: >-
-          docker buildx build --target prebuilt --platform linux/amd64,linux/arm64 --push
-          --label "org.opencontainers.image.revision=$GITHUB_SHA" --tag "$REGISTRY/holdfast:${GITHUB_REF_NAME#v}" .
-      - name: Publish the chart
+      - name: Make the packages
         run: |
-          yq --inplace '.image.repository = strenv(REGISTRY) + "/holdfast"' charts/holdfast/values.yaml
-          helm package charts/holdfast --destination release
-          helm push release/holdfast-*.tgz "oci://$REGISTRY/charts"
-      - name: Publish the binaries
+          rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+          release/package dist packages "$REGISTRY/holdfast" \
+            "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/releases/download/$GITHUB_REF_NAME"
+      - name: Publish the image
+        run: |
+          for arch in amd64 arm64; do install -D "dist/linux-$arch/holdfast" "dist/$arch/holdfast"; done
+          docker buildx build --target prebuilt --platform linux/amd64,linux/arm64 --push \
+            --label "org.opencontainers.image.revision=$GITHUB_SHA" --tag "$REGISTRY/holdfast:${GITHUB_REF_NAME#v}" .
+      - name: Publish the chart and the files
         env:
           GH_TOKEN: ${{ github.token }}
         run: |
-          for arch in amd64 arm64; do
-            chmod +x "dist/$arch/holdfast"
-            tar -czf "release/holdfast-$GITHUB_REF_NAME-linux-$arch.tar.gz" LICENSE -C "dist/$arch" holdfast
-          done
-          (cd release && sha256sum holdfast-* > SHA256SUMS)
-          gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes release/*
+          helm push packages/holdfast-*.tgz "oci://$REGISTRY/charts"
+          gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes packages/*

@@ -4,11 +4,12 @@
 #![cfg(test)]
 
 mod availability;
+mod drains;
 mod helm;
 mod ingress;
+mod packages;
 mod workloads;
 
-mod drains;
 mod handshake;
 mod site;
 mod traffic;
@@ -22,4 +23,5 @@ fn the_tools_are_installed() {
     for tool in [Etcd, ApiServer, ControllerManager, Scheduler, Kubelet, KubeProxy, Kubectl, Helm3, Helm4] {
         assert!(tool.path().is_file(), "{tool:?} is not in its package");
     }
+    println!("Helm is in {}", Helm4.path().parent().unwrap().display());
 }

@@ -21,7 +21,8 @@ const APP_IMAGE: &str = "example.test/app:test";
 
 pub(crate) static NODE: LazyLock<RealNode> = LazyLock::new(|| {
     let folder = PathBuf::from(std::env::var_os("HOLDFAST_TEST_IMAGES").expect("use tests/kubelet/run"));
-    let node = RealNode::start(&["holdfast.tar", "app.tar"].map(|name| folder.join(name)), APP_IMAGE);
+    let node =
+        RealNode::start(&["holdfast.tar", "release.tar", "app.tar"].map(|name| folder.join(name)), APP_IMAGE);
     node.admin().create(&Object::new(NAMESPACE, NAME));
     node
 });
