@@ -16,10 +16,11 @@ rules:
     resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
     resourceNames: [{{ quote $name }}]
     verbs: [delete]
-  # Waiting for the replicas to go, then taking Holdfast's marks off workloads.
+  # Waiting for the replicas to go, then taking Holdfast's marks off workloads. Delete is for markers, and is also
+  # what some clusters ask of whoever hands a pod back to its ReplicaSet.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, patch]
+    verbs: [get, list, patch, delete]
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
@@ -45,9 +46,6 @@ rules:
     resourceNames: [{{ quote $name }}]
     verbs: [patch]
   # What the replicas made, which Helm does not know of.
-  - apiGroups: [""]
-    resources: [pods]
-    verbs: [delete]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [{{ quote $name }}]
@@ -74,6 +72,7 @@ spec:
           {{- include "holdfast.container" . | nindent 10 }}
           args:
             - cleanup
+            - --call-pods
             - --namespace={{ .Release.Namespace }}
             - --name={{ $name }}
           {{- with .Values.extraEnv }}

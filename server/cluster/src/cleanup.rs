@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
+use backon::Retryable;
 use futures::{StreamExt, stream};
 use holdfast_core::facts::{Query, WatchKind};
-use holdfast_core::hooks::{erase, unit_of};
+use holdfast_core::hooks::{Call, erase, unit_of};
 use holdfast_core::k8s::names::HOOKED;
 use holdfast_core::k8s::object::{Key, Object, Pod, Resource};
 use holdfast_core::k8s::selector::Selector;
+use jiff::Timestamp;
 use k8s_openapi::api::admissionregistration::v1::{
     MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
 };
@@ -16,14 +18,17 @@ use k8s_openapi::api::autoscaling::v1::{Scale, ScaleSpec};
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{Api, ApiResource, DeleteParams, DynamicObject, Patch, PatchParams};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
-use crate::retry::Backoff;
+use crate::hook_client::{HookRequest, ask};
+use crate::retry::{Backoff, PAUSES};
 use crate::{Cluster, Outcome, client};
 
 /// Longer than a replica's grace period.
 const STOP_TIMEOUT: Duration = Duration::from_secs(90);
 const WRITES_AT_ONCE: usize = 8;
+const CALLS_AT_ONCE: usize = 64;
+const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 const TRIES: usize = 8;
 
 #[derive(Debug, thiserror::Error)]
@@ -50,11 +55,27 @@ pub struct Cleaned {
 
 /// Cleans up after the installation `name` in `namespace`. It can be run again after any failure.
 pub async fn run(cluster: &Cluster, namespace: &str, name: &str) -> Result<Cleaned, Error> {
+    run_with(cluster, namespace, name, async |_| {}).await
+}
+
+/// The same, with `cancel` given the `http.cancel` of each pod that has been told to prepare.
+pub async fn run_with(
+    cluster: &Cluster,
+    namespace: &str,
+    name: &str,
+    cancel: impl AsyncFn(Call),
+) -> Result<Cleaned, Error> {
     delete(api::<ValidatingWebhookConfiguration>(cluster, ""), name).await?;
     delete(api::<MutatingWebhookConfiguration>(cluster, ""), name).await?;
     stop_replicas(cluster, namespace, name).await?;
 
     delete_markers(cluster, namespace).await?;
+
+    let hooked = cluster.api.list(&WatchKind::HookedPods.query()).await;
+    let hooked = hooked.map_err(|error| Error::Api("list pods".into(), error))?;
+    let pods = hooked.iter().filter_map(|pod| pod.view::<Pod>()).filter(|pod| pod.is_active());
+    let calls = stream::iter(pods.filter_map(|pod| Call::of_cancel(pod, Timestamp::now())));
+    calls.for_each_concurrent(CALLS_AT_ONCE, |call| cancel(call)).await;
 
     // Pods first, so that their gates open as early as can be.
     let mut failures = Vec::new();
@@ -77,6 +98,13 @@ pub async fn run(cluster: &Cluster, namespace: &str, name: &str) -> Result<Clean
     delete(api::<Lease>(cluster, namespace), name).await?;
     delete(api::<Secret>(cluster, namespace), &format!("{name}-ca")).await?;
     Ok(cleaned)
+}
+
+/// Makes a call, a few times if need be. An error says how the last attempt ended.
+pub async fn call(call: &Call) -> Result<(), String> {
+    let request = HookRequest::from(call);
+    let attempts = (|| ask(&request)).retry(PAUSES.with_max_times(2));
+    timeout(CALL_TIMEOUT, attempts).await.map_err(|_| "no answer")?.map_err(|error| error.to_string())
 }
 
 /// Untyped, since nothing here reads more than one field. A cluster-scoped kind takes an empty namespace.

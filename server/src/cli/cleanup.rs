@@ -4,21 +4,37 @@ use holdfast_cluster::Cluster;
 use holdfast_cluster::cleanup::{self, Cleaned};
 use holdfast_cluster::metrics::Metrics;
 
+use holdfast_core::hooks::Call;
+
 use super::output;
 use crate::flags::{ClusterArgs, InstallationArgs};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
+    /// Call http.cancel on the pods that were preparing. This needs a route to pod IPs, as the chart's Job has
+    #[arg(long)]
+    call_pods: bool,
+
     #[command(flatten)]
     installation: InstallationArgs,
     #[command(flatten)]
     cluster: ClusterArgs,
 }
 
-pub(crate) async fn run(Args { installation, cluster }: Args) -> anyhow::Result<()> {
+pub(crate) async fn run(Args { call_pods, installation, cluster }: Args) -> anyhow::Result<()> {
     let cluster = Cluster::new(cluster.connect().await?, Metrics::default());
+    let cancel = async |call: Call| {
+        let called =
+            if call_pods { cleanup::call(&call).await } else { Err("--call-pods is not set".into()) };
+        if let Err(why) = called {
+            output::warn(format_args!(
+                "pod {} was told to prepare, and has not got http.cancel: {why}",
+                call.id.pod
+            ));
+        }
+    };
     let Cleaned { pods, daemon_sets, other_workloads, may_have_missed_some } =
-        cleanup::run(&cluster, &installation.namespace, &installation.name).await?;
+        cleanup::run_with(&cluster, &installation.namespace, &installation.name, cancel).await?;
     println!("Holdfast is unregistered and stopped. Cleaned {pods} pod(s) and {daemon_sets} DaemonSet(s).");
     if other_workloads > 0 {
         println!("Cleaned {other_workloads} Deployment(s) and StatefulSet(s) too.");

@@ -146,3 +146,31 @@ fn a_broken_version_halts_and_a_rollback_ends_the_holds() {
     s.wait_for_pods(&web, 5).iter().for_each(|pod| _ = wait_until_in_service(&s, pod));
     assert_eq!(fewest_serving(&recorder.moments(), &web), 3);
 }
+
+#[test]
+fn a_rollout_does_not_cut_a_scale_downs_hook_short() {
+    let s = Scenario::shared_with_all_kinds();
+    let web = with_strategy(manual(&s, DEPLOYMENT, json!({"reasons": ["scaleDown"]})), json!(1), json!(0));
+    start_replicas(&s, &web, 4);
+    scale(&s, &web, 3);
+    let leaving = wait_for_hooks(&s, &web, 1).remove(0);
+    wait_for_step(&s, &leaving, "handlers");
+
+    set_image(&s, &web, NEXT_IMAGE);
+
+    s.wait_until(&web, "is updated", |web| web["status"]["updatedReplicas"] == 3);
+    stays_at_step(&s, &leaving, "handlers");
+}
+
+#[test]
+fn a_failed_pod_hides_no_unmarked_one() {
+    let s = Scenario::shared_with_all_kinds();
+    let web = hooked(&s, DEPLOYMENT, json!({}));
+    let pods = start_replicas(&s, &web, 2);
+    s.patch_status(&pods[0], json!({"phase": "Failed", "reason": "Evicted"}));
+    eventually("it is replaced", || require(s.pods_of(&web).len() == 3, "not yet"));
+
+    s.label(&pods[1], HOOKED, None);
+
+    wait_until_hooked(&s, &pods[1..]);
+}

@@ -252,3 +252,18 @@ fn a_marker_that_cannot_be_made_is_reported_and_markers_go_with_their_template()
     s.drain(&nodes[1]).finish().succeeds().saying("[MarkerNotCreated]");
     s.wait_for_event(&nodes[1], "MarkerNotCreated");
 }
+
+#[test]
+fn a_finished_hook_waits_for_the_nodes_other_hooks_however_long_they_take() {
+    let s = Scenario::shared();
+    let node = [s.add_node("node", &[])];
+    let quick = s.hooked("quick", json!({"onDrain": "first", "delay": "0s", "abandonAfter": "2s"}));
+    let [quick, slow] = [quick, drained(&s, "first", json!({}))].map(|set| start(&s, &set, &node).remove(0));
+    let _drain = s.drain(&node[0]);
+    wait_for_step(&s, &slow, "handlers");
+    wait_for_state(&s, &quick, READY);
+
+    holds_for(Duration::from_secs(5), "it stays done", || {
+        require(s.get(&quick).label(STATE) == Some(READY), "it does not")
+    });
+}

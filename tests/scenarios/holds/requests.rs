@@ -127,3 +127,21 @@ fn a_hook_begun_for_a_node_change_does_not_become_a_rollouts_out_of_turn() {
         s.wait_until(pod, "serves", |pod| pod.is_ready() && !has_begun(pod));
     }
 }
+
+#[test]
+fn an_uninstall_calls_cancel_or_names_the_pod() {
+    let s = Scenario::private().replicas(1).start();
+    let set =
+        cancellable(&s).with(json!({"spec": {"updateStrategy": {"rollingUpdate": {"maxUnavailable": 2}}}}));
+    let pods = start(&s, &set, &s.add_nodes(2));
+    let endpoints = [&pods[0], &pods[1]].map(|pod| Endpoint::answering(pod, 200));
+    pods.iter().for_each(|pod| ask(&s, pod));
+    pods.iter().for_each(|pod| _ = wait_for_step(&s, pod, "handlers"));
+    s.holdfast().kill();
+    endpoints[1].answer(500);
+
+    let cleaned = s.cli("cleanup --call-pods");
+
+    cleaned.succeeds().saying(pods[1].name()).saying("HTTP 500").not_saying(pods[0].name());
+    assert_eq!(endpoints[0].requests(), ["GET /drain", "GET /resume"]);
+}

@@ -152,3 +152,34 @@ fn a_forged_request_or_hold_deletes_nothing() {
     stays_at_step(&s, &pods[1], "turn");
     assert!(s.get(&pods[1]).is_ready());
 }
+
+#[test]
+fn a_closed_gate_does_not_keep_an_ordered_set_from_replacing_a_lost_pod_or_from_scaling() {
+    let s = Scenario::shared_with_all_kinds();
+    let ring = manual(&s, STATEFUL_SET, json!({}));
+    let pods = start_replicas(&s, &ring, 3);
+    set_image(&s, &ring, NEXT_IMAGE);
+    finish(&s, &pods[2]);
+    wait_for_step(&s, &pods[1], "handlers");
+    let updated = s.get(&pods[2]);
+
+    s.acting_as("system:kube-scheduler", &["system:masters"]).delete(&updated);
+    s.wait_until(&updated, "is back", |pod| pod.uid() != updated.uid() && pod.is_ready());
+    wait_for_step(&s, &pods[1], "handlers");
+    scale(&s, &ring, 4);
+
+    s.wait_until(&Object::new(holdfast_tests::kind::POD, "ring-3"), "is Ready", Object::is_ready);
+}
+
+#[test]
+fn a_pod_that_prepares_for_a_rollout_is_told_anew_when_it_is_scaled_away() {
+    let s = Scenario::shared_with_all_kinds();
+    let ring = manual(&s, STATEFUL_SET, json!({}));
+    let pods = start_replicas(&s, &ring, 2);
+    set_image(&s, &ring, NEXT_IMAGE);
+    assert_eq!(hold(&wait_for_step(&s, &pods[1], "handlers"))["reason"], "rollout");
+
+    scale(&s, &ring, 1);
+
+    s.wait_until(&pods[1], "prepares for the scale-down", |pod| hold(pod)["reason"] == "scaleDown");
+}

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use holdfast_core::config::Scheme;
 use holdfast_core::hooks::{Call, CallId};
 use holdfast_core::k8s::object::Key;
 use jiff::Timestamp;
@@ -71,10 +70,8 @@ impl Calls {
     }
 
     /// Never returns, so that the answer is kept until the hold shows it.
-    async fn ask_until_answered(&self, call @ Call { id, ip, port, http, .. }: &Call) {
-        let (path, method, tls) = (http.path.clone(), http.method.into(), http.scheme == Scheme::Https);
-        let (request, mut last) =
-            (HookRequest { ip: *ip, port: *port, path, method, tls, headers: http.headers.clone() }, None);
+    async fn ask_until_answered(&self, call @ Call { id, .. }: &Call) {
+        let (request, mut last) = (HookRequest::from(call), None);
         while last != Some(Ok(())) {
             if self.replica.is_leading() && self.is_awaited(call) {
                 let outcome = ask(&request).await;

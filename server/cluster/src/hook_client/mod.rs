@@ -12,6 +12,8 @@ use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
+use holdfast_core::config::Scheme;
+use holdfast_core::hooks::Call;
 use holdfast_core::k8s::labels::Labels;
 use http::{Method, Request, StatusCode, Uri, header};
 use hyper_timeout::TimeoutConnector;
@@ -33,6 +35,13 @@ pub(crate) struct HookRequest {
     pub(crate) method: &'static str,
     pub(crate) tls: bool,
     pub(crate) headers: Labels,
+}
+
+impl From<&Call> for HookRequest {
+    fn from(Call { ip, port, http, .. }: &Call) -> Self {
+        let (path, method, tls) = (http.path.clone(), http.method.into(), http.scheme == Scheme::Https);
+        Self { ip: *ip, port: *port, path, method, tls, headers: http.headers.clone() }
+    }
 }
 
 /// Its text is short, is the same for the same fault, and holds nothing that the pod wrote but its status code.

@@ -20,7 +20,7 @@ pub(super) fn workload<'a>(workload: &Workload<'a>, cx: Context<'a>, out: &mut D
     let gateless = pods.iter().filter(|pod| !pod.has_gate).count();
     out.findings.extend(validation::gate_missing(workload, &hook, gateless));
     out.findings.extend(gate::local_service(workload, &hook, |query| cx.facts.list(query).ok()));
-    let lack = match workload.pod_count.saturating_sub(pods.len()) {
+    let lack = match workload.pods_missing_from(&pods) {
         _ if !workload.additions(&hook).is_empty() => "it is not injected".into(),
         0 => return,
         unmarked => format!("{unmarked} of its {} pods lack it", workload.pod_count),

@@ -65,7 +65,7 @@ impl Call {
     }
 
     /// `None` if the pod's annotation names no request that could be made.
-    pub(super) fn of_cancel(pod: &Pod, since: Timestamp) -> Option<Self> {
+    pub fn of_cancel(pod: &Pod, since: Timestamp) -> Option<Self> {
         let Cancel { reason, http } = serde_json::from_str(pod.meta.annotation(CANCEL)?).ok()?;
         http.check().ok()?;
         Self::new(pod, since, &http, reason, since + CANCEL_TIMEOUT, Purpose::Cancel)

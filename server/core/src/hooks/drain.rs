@@ -3,10 +3,11 @@
 //! A node that is taken out of service gets a marker pod. Its eviction asks for each such pod's hook, and is
 //! refused until they have ended. `plan::markers` adds the markers that were missed, and removes them.
 
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::guard;
-use super::hold::State;
+use super::hold::{Hold, State, Via};
 use super::workload::Workload;
 use crate::config::{Hook, OnDrain};
 use crate::engine::{Code, Context, Decision, Effect, Finding, Refusal, Removal, Write};
@@ -104,6 +105,17 @@ fn pods_to_hook<'a>(node: &Node, cx: Context<'a>) -> impl Iterator<Item = &'a Po
 fn unfinished_hook(pod: &Pod, cx: Context<'_>) -> Option<Hook> {
     let is_due = guard::is_holdable(pod, cx) && pod.meta.label(STATE) != Some(State::ReadyToDelete.into());
     is_due.then(|| Workload::of(pod, cx).ok()??.hook(cx).ok()?.hook)?
+}
+
+/// When the last of the node's drain hooks ended, or now if one has yet to.
+pub(super) fn last_activity(node: &str, cx: Context<'_>) -> Timestamp {
+    let hooked = cx.facts.all_cached::<Pod>(WatchKind::HookedPods, None);
+    let here = hooked.filter(|pod| pod.is_active() && pod.node.as_deref() == Some(node));
+    let holds = here.filter_map(|pod| Hold::read(pod, cx.now).ok()?).filter(|hold| hold.via == Via::Drain);
+    holds
+        .map(|hold| if hold.state == State::ReadyToDelete { hold.since } else { cx.now })
+        .max()
+        .unwrap_or(Timestamp::MIN)
 }
 
 /// What a drain would run for `pod`, which it evicts or skips.

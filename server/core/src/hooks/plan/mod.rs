@@ -124,7 +124,7 @@ fn adopt(pass: &mut Pass<'_, '_>) {
     // They are in no cache. The controller's count says when there are any to look for.
     // A DaemonSet counts nodes, so during a surge its count leaves the replacements out.
     let is_surging = workload.surges && pass.pods.iter().any(|pod| pod.meta.label(STATE).is_some());
-    let is_short = pass.pods.len() < workload.pod_count || is_surging;
+    let is_short = workload.pods_missing_from(pass.pods) > 0 || is_surging;
     // Mostly it is only the cache that lags, which is not worth a watch.
     let unmarked = match (std::mem::replace(&mut pass.plan.memory.was_short_of_pods, is_short), is_short) {
         (true, true) => pass.cx.facts.watched(unmarked),

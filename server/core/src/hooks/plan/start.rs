@@ -315,7 +315,7 @@ impl<'a> Starts<'a, '_, '_> {
             return Some("the pod is older than its hook and has no readiness gate");
         }
         let Pass { workload, pods, cx, .. } = *self.pass;
-        if workload.controller.needs_it_ready(pod, pods, cx) {
+        if request.reason.is_some() && workload.controller.needs_it_ready(pod, pods, cx) {
             return Some("the pod's controller would not ask for it again once it is not Ready");
         }
         // Under such a budget the API server evicts a Ready pod, but not the same pod once it is unready.

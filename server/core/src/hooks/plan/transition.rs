@@ -71,6 +71,7 @@ fn next<'a>(pod: &'a Pod, pass: &mut Pass<'a, '_>) -> Next<'a> {
     pass.recheck_by(steps::end_of_grace(pod));
     let (can_answer, is_due) = (steps::can_answer(pod, cx), hold.is_due(cx.now));
     let is_stuck = is_stuck(pod, &hold, pass);
+    let end_of_drain = || drain::last_activity(node_name(pod), cx) + hook.abandon_after;
     let has_marker = || drain::markers(node_name(pod), cx).next().is_some();
     match (hold.state, wanted(pod, &hold, hold.state == ReadyToDelete || is_stuck, pass)) {
         (_, Wanted::No(why)) => cancel(&why),
@@ -102,6 +103,10 @@ fn next<'a>(pod: &'a Pod, pass: &mut Pass<'a, '_>) -> Next<'a> {
                 true => Next::Hold(Hold { deadline: None, restarts: Some(pod.restarts), ..hold }, None),
                 false => cancel("its containers have restarted since the hook"),
             }
+        }
+        // Until the node's other hooks have ended, its drainer cannot have come back for the marker.
+        (ReadyToDelete, _) if hold.via == Via::Drain && is_due && cx.now < end_of_drain() => {
+            Next::Hold(Hold { deadline: Some(end_of_drain()), ..hold }, None)
         }
         (DeleteRequested, _) if is_due && hold.waiting_for == WaitingFor::Replacement => {
             let message =
@@ -183,10 +188,18 @@ fn wanted(pod: &Pod, hold: &Hold, may_delete: bool, pass: &mut Pass<'_, '_>) -> 
     // The cache is enough to go on waiting, but not to delete or to cancel.
     let (controller, hook) = (&pass.workload.controller, pass.hook);
     let deletes = |reason| controller.leaves_deletion_to_holdfast(reason);
-    // A hook that began for another reason has not had its turn in the rollout.
+    if hold.closes_gate(hook) && pod.has_gate && controller.needs_it_ready(pod, pass.pods, pass.cx) {
+        return Wanted::No(
+            "its controller has other pods to deal with first, and cannot while it is not Ready".into(),
+        );
+    }
     let stands = |reason| match hold.reason {
-        Some(began_for) if reason == Reason::Rollout && deletes(reason) => began_for == reason,
-        _ => hook.runs_for(reason),
+        // The pod was told why it goes, and a hook for another reason has not had its turn in the rollout.
+        Some(began_for) if began_for != reason && reason != Reason::NodeChange => {
+            !deletes(began_for) && !deletes(reason)
+        }
+        Some(_) => true,
+        None => hook.runs_for(reason),
     };
     let reason = match pass.known(controller.removal_reason(pod, pass.cx)) {
         Some(Some(reason)) if stands(reason) && !(may_delete && deletes(reason)) => Some(Some(reason)),

@@ -90,7 +90,7 @@ pub(super) trait Controller<'a> {
         Ok(true)
     }
 
-    /// Whether it would never ask for `pod` again, if that were not Ready.
+    /// Whether it would be stuck, if `pod`, which it wants gone, were not Ready.
     fn needs_it_ready(&self, _pod: &Pod, _pods: &[&Pod], _cx: Context<'_>) -> bool {
         false
     }
@@ -204,6 +204,13 @@ impl<'a> Workload<'a> {
             }
             _ => pod.meta.is_controlled_by(self.meta),
         }
+    }
+
+    /// How many of the pods that its controller counts are not among `pods`.
+    pub(super) fn pods_missing_from(&self, pods: &[&Pod]) -> usize {
+        let is_counted =
+            |pod: &Pod| self.resource != Resource::Deployment || (pod.is_active() && !is_being_replaced(pod));
+        self.pod_count.saturating_sub(pods.iter().filter(|pod| is_counted(pod)).count())
     }
 
     pub(super) fn cached_pods(&self, cx: Context<'a>) -> Vec<&'a Pod> {

@@ -56,7 +56,10 @@ impl<'a> Controller<'a> for StatefulSetController<'a> {
     fn budget(&self, pods: &[&'a Pod], cx: Context<'a>) -> Budget<'a> {
         let (this, pods) = (*self, pods.to_vec());
         Box::new(move |pod, _| match this.0.position(pod) {
-            Some(position) => this.not_done_after(position, &pods, cx) < this.0.max_unavailable(),
+            Some(position) => {
+                this.condemned(&pods).next().is_none()
+                    && this.not_done_after(position, &pods, cx) < this.0.max_unavailable()
+            }
             None if this.0.is_ordered() => {
                 this.condemned(&pods).all(|other| StatefulSet::ordinal(other) <= StatefulSet::ordinal(pod))
             }
@@ -84,11 +87,18 @@ impl<'a> Controller<'a> for StatefulSetController<'a> {
         Ok(missing_before + self.not_done_after(position, &pods, cx) < set.max_unavailable())
     }
 
-    /// In an ordered scale-down it takes an unready pod only if that is the first unready one.
+    /// In order, it does nothing past an unready pod. In a scale-down it takes one only if that is the first such.
     fn needs_it_ready(&self, pod: &Pod, pods: &[&Pod], cx: Context<'_>) -> bool {
+        let mut others = self.condemned(pods).filter(|other| other.meta.uid != pod.meta.uid);
         self.0.is_ordered()
-            && self.reason(pod) == Some(Reason::ScaleDown)
-            && self.condemned(pods).any(|other| other.meta.uid != pod.meta.uid && !self.is_serving(other, cx))
+            && match self.0.position(pod) {
+                None => others.any(|other| !self.is_serving(other, cx)),
+                Some(position) => {
+                    let later =
+                        pods.iter().filter(|it| it.is_active() && self.0.position(it) > Some(position));
+                    others.next().is_some() || position + 1 + (later.count() as u64) < self.0.replicas()
+                }
+            }
     }
 }
 
