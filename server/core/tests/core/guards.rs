@@ -49,6 +49,24 @@ fn protection_by_label_time_and_config() {
 }
 
 #[test]
+fn on_a_node_that_is_out_of_service_the_protection_of_a_pod_that_never_started_yields_after_ten_minutes() {
+    let ran = json!([{"lastState": {"terminated": {}}}]);
+    for (created, containers, is_cordoned, expected) in [
+        ("11:50:00", json!([]), true, ""),
+        ("11:50:01", json!([]), true, "PodProtected!"),
+        ("11:00:00", json!([]), false, "PodProtected!"),
+        ("11:00:00", ran, true, "PodProtected!"),
+    ] {
+        let status = json!({"phase": "Pending", "containerStatuses": containers});
+        let pod = protected(
+            json!({"metadata": {"creationTimestamp": format!("2030-01-01T{created}Z")}, "status": status}),
+        );
+        let node = merged(node("n1", json!({}), true), json!({"spec": {"unschedulable": is_cordoned}}));
+        assert_eq!(removing(&pod, "operator", "", &[node]), expected, "{created} {is_cordoned}");
+    }
+}
+
+#[test]
 fn what_always_passes() {
     for rest in [
         json!({"metadata": {"deletionTimestamp": "2030-01-01T12:00:00Z"}}),
