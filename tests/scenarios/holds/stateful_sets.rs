@@ -54,7 +54,10 @@ fn a_scale_down_is_one_at_a_time_unless_parallel_and_is_left_to_the_controller()
 
         s.wait_for_pods(&ring, 1);
         let moments = recorder.moments();
-        assert_eq!(hooks_started(&moments), ["ring-3", "ring-2", "ring-1"]);
+        let mut started = hooks_started(&moments);
+        // After the first pod, a parallel controller asks for two at once.
+        started[1..].sort_by(|a, b| if policy == "Parallel" { b.cmp(a) } else { std::cmp::Ordering::Equal });
+        assert_eq!(started, ["ring-3", "ring-2", "ring-1"]);
         assert_removed_after_hooks(&moments, &pods[1..]);
         assert!(recorder.most_at_once(|pod| has_begun(pod) && !pod.is_terminating()) <= at_once);
         assert!(s.writes_by_holdfast().iter().all(|write| write.verb != "delete"));
