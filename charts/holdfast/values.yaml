@@ -169,7 +169,7 @@ webhook:
     # @schema {"minimum": 1, "maximum": 30}
     timeoutSeconds: 3
   daemonSets:
-    # For a workload that has opted in.
+    # For a DaemonSet, Deployment or StatefulSet that has opted in.
     # @schema {"enum": ["Fail", "Ignore"]}
     failurePolicy: Ignore
     # How long the API server waits.

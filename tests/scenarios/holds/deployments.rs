@@ -174,3 +174,13 @@ fn a_failed_pod_hides_no_unmarked_one() {
 
     wait_until_hooked(&s, &pods[1..]);
 }
+
+#[test]
+fn a_timeout_past_the_progress_deadline_and_a_replace_first_that_no_reason_uses_get_warnings() {
+    let s = Scenario::shared_with_all_kinds();
+    let apply = |fields| s.dry_run().try_create(&hooked(&s, DEPLOYMENT, fields));
+
+    apply(json!({"timeout": "30m"})).admitted().warning("[TimeoutExceedsProgressDeadline]");
+    apply(json!({"timeout": "30m", "reasons": ["scaleDown"]})).admitted().without_warnings();
+    apply(json!({"replaceFirst": true, "reasons": ["rollout"]})).admitted().warning("[ReplacementSkipped]");
+}

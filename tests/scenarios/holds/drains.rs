@@ -267,3 +267,18 @@ fn a_finished_hook_waits_for_the_nodes_other_hooks_however_long_they_take() {
         require(s.get(&quick).label(STATE) == Some(READY), "it does not")
     });
 }
+
+#[test]
+fn releasing_the_node_drops_the_holds_that_have_not_begun() {
+    let s = Scenario::shared();
+    let node = s.add_node("node", &[]);
+    let pod = start(&s, &drained(&s, "last", json!({})), std::slice::from_ref(&node)).remove(0);
+    slow_pod(&s, "app", &node, json!({}));
+    let _drain = s.drain(&node);
+    wait_for_step(&s, &pod, "otherPods");
+
+    s.annotate(&node, "holdfast.dev/release-at", "now");
+
+    wait_until_in_service(&s, &pod);
+    wait_for_markers(&s, &node, false);
+}

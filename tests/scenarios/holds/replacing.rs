@@ -61,6 +61,11 @@ fn a_single_replica_under_min_available_1_is_drained_with_a_pod_serving_at_every
     start_replicas(&s, &web, 1);
     budget(&s, web["spec"]["selector"].clone(), 1, 1);
 
+    s.cli(&format!("explain node/{}", s.name("web")))
+        .exits(1)
+        .saying("until its replacement")
+        .not_saying("BudgetFull");
+
     let moments = drain_only_pod(&s, &web);
 
     assert_eq!(moments.iter().map(|moment| moment.pods.len()).max(), Some(2));
@@ -71,7 +76,7 @@ fn a_replacement_that_cannot_start_is_given_up_and_the_eviction_goes_on() {
     let s = Scenario::shared_with_all_kinds();
     let (web, pod) = stuck(&s, json!({"timeout": "3s"}));
 
-    s.wait_for_event(&pod, "ReplacementGivenUp");
+    assert!(s.wait_for_event(&pod, "ReplacementGivenUp").text("/message").contains("pod web-"));
 
     assert_eq!(controller(&wait_for_state(&s, &pod, READY)), "ReplicaSet");
     s.try_evict(&pod).admitted();

@@ -48,7 +48,8 @@ A drain waits for the log shipper's hook, after the other pods:
 
   kubectl drain demo-node-1 --ignore-daemonsets
 
-The kubelets are simulated, so pods run no containers and answer no HTTP hook. Ctrl-C removes the cluster.",
+The kubelets are simulated, so pods run no containers. To answer an HTTP hook, listen on the pod's IP, which is a
+loopback address. Holdfast runs as local processes, so its own pods stay Pending. Ctrl-C removes the cluster.",
         s.kubeconfig(),
         sandbox.path("bin"),
     );

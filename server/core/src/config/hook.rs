@@ -35,7 +35,7 @@ pub struct Hook {
     pub timeout: Duration,
     /// At the deadline: `proceed`, or `hold` on and raise an alert.
     pub on_timeout: OnTimeout,
-    /// How many of a workload's pods may prepare at once. By default its rollout's budget.
+    /// How many of a workload's pods may prepare at once. By default as many as its controller would remove.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_concurrent: Option<NonZeroU32>,
     /// How long a request may wait for its turn, or a finished hook for its caller.
@@ -49,7 +49,7 @@ pub struct Hook {
     /// Deployments only: on an eviction or a delete, have the replacement available before the other steps start.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub replace_first: bool,
-    /// DaemonSets only: whether a node's drain runs the hook `first`, `last` or not at all (`skip`).
+    /// DaemonSets only: whether a node's drain runs the hook `first`, `last` or not at all (`skip`, the default).
     #[serde(skip_serializing_if = "OnDrain::is_skip")]
     pub on_drain: OnDrain,
 }

@@ -45,7 +45,7 @@ pub struct HttpHook {
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a map such as {path: /resume, method: POST}")]
 pub struct HttpCancel {
     /// The path, with its query if any.
     pub path: String,

@@ -103,6 +103,9 @@ pub enum Code {
     /// A hook's `delay` uses up its `timeout`, so it always ends at its deadline.
     #[strum(message = "Shorten `delay` or raise `timeout`.")]
     DelayExceedsTimeout,
+    /// A hook's `timeout` is no shorter than its Deployment's `progressDeadlineSeconds`, so a slow hook fails the rollout.
+    #[strum(message = "Raise `progressDeadlineSeconds`, or shorten `timeout`.")]
+    TimeoutExceedsProgressDeadline,
     /// A workload has opted in, but it or some of its pods lack the hook.
     #[strum(message = "The leader repairs this in seconds. If it lasts, check that Holdfast is running.")]
     HookMissing,
@@ -135,7 +138,7 @@ pub enum Code {
     /// Event: the hook has started.
     #[strum(message = "None needed.")]
     HookStarted,
-    /// Event: the hook has gone on to its next step.
+    /// Event: the hook has gone on to its next step, or its step has begun to fail.
     #[strum(message = "None needed.")]
     HookWaiting,
     /// Event: the hook is done.
@@ -183,7 +186,9 @@ pub enum Code {
     #[strum(message = "Deal with the cause that the message quotes, and drain once the marker is there.")]
     MarkerNotCreated,
     /// Event on the node: a protected pod blocks its drain.
-    #[strum(message = "Ask the pod's owner, or annotate the node `holdfast.dev/release-at=now`.")]
+    #[strum(
+        message = "Ask the pod's owner, or remove its label. `holdfast.dev/release-at=now` on the node also ends the wait for hooks."
+    )]
     DrainBlocked,
     /// `holdfast.dev/release-at` is neither a time nor `now`.
     #[strum(message = "Write `now`, or a time such as `2030-01-31T18:00:00Z`.")]
@@ -239,7 +244,9 @@ pub enum Code {
     KeyHasNoEffect,
 
     /// `explain`: a PodDisruptionBudget has no room for the eviction, or the pod has more than one budget.
-    #[strum(message = "Wait for its other pods to be Ready, add replicas, or loosen the budget.")]
+    #[strum(
+        message = "Wait for its other pods to be Ready, add replicas, loosen the budget, or give its hook `replaceFirst`."
+    )]
     BudgetFull,
     /// `explain`: nothing would replace the pod, so `kubectl drain` stops before it evicts any.
     #[strum(message = "Move the pod yourself, or drain with `--force`.")]

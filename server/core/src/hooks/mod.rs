@@ -34,6 +34,7 @@ pub use self::plan::{Memory, Plan, plan, unit_of};
 pub use self::profile::HookResolution;
 pub use self::skipped::{skipped, skipped_with_node};
 pub(crate) use self::steps::step_end;
+pub(crate) use self::validation::is_replaced_first;
 pub use self::waiter::{NextTry, next_try};
 pub(crate) use self::workload::Workload;
 use crate::engine::{Context, Decision, Rule, Subject};

@@ -63,7 +63,7 @@ fn fitted(mut hook: Hook, profile: &str, workload: &Workload<'_>) -> HookResolut
     } else if is_evicted_anyway {
         Some(("onDrain", "a drain evicts its pods, which runs their hooks"))
     } else if !possible.into_iter().any(|reason| hook.runs_for(reason)) {
-        Some(("reasons", "its pods are removed for none of these"))
+        Some(("reasons", "it lists no reason that such a pod is removed for"))
     } else {
         None
     };
@@ -72,7 +72,11 @@ fn fitted(mut hook: Hook, profile: &str, workload: &Workload<'_>) -> HookResolut
         let remedy = format!(
             "Take it out of {OVERRIDES}, or write {field}: null there if the profile {profile} has it"
         );
-        Finding::warning(Code::FieldNotForKind, message).remedy(remedy)
+        let field = match workload.meta.annotation(OVERRIDES) {
+            Some(_) => format!("metadata.annotations[{OVERRIDES}]"),
+            None => format!("metadata.labels[{PRE_DELETE}]"),
+        };
+        Finding::warning(Code::FieldNotForKind, message).at(field).remedy(remedy)
     });
     HookResolution { hook: Some(hook), fault }
 }

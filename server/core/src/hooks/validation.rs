@@ -2,10 +2,10 @@
 
 use super::profile::HookResolution;
 use super::workload::Workload;
-use crate::config::Hook;
-use crate::engine::{Code, Finding};
+use crate::config::{Hook, Reason};
+use crate::engine::{Code, Context, Finding};
 use crate::facts::Unknown;
-use crate::k8s::object::{Claim, Ports};
+use crate::k8s::object::{Claim, Key, Pod, Ports, Resource};
 
 /// Those of a stored workload.
 pub(super) fn problems(
@@ -31,11 +31,19 @@ pub(super) fn of_hook(hook: &Hook, workload: &Workload<'_>) -> impl Iterator<Ite
         let message = format!("the hook's delay ({}) uses up its timeout ({})", hook.delay, hook.timeout);
         Finding::warning(Code::DelayExceedsTimeout, message).remedy("Shorten the delay or raise the timeout")
     });
-    undeclared_port(hook, workload.ports).into_iter().chain(too_slow).chain(replacement_skipped(
-        workload,
-        hook,
-        &[],
-    ))
+    let deadline =
+        workload.progress_deadline.filter(|it| *it <= hook.timeout && hook.runs_for(Reason::Rollout));
+    let too_long = deadline.map(|deadline| {
+        let message =
+            format!("the hook may take {}, and a rollout counts as failed after {deadline}", hook.timeout);
+        Finding::warning(Code::TimeoutExceedsProgressDeadline, message)
+            .remedy("Raise spec.progressDeadlineSeconds")
+    });
+    undeclared_port(hook, workload.ports)
+        .into_iter()
+        .chain(too_slow)
+        .chain(too_long)
+        .chain(replacement_skipped(workload, hook, &[]))
 }
 
 pub(super) fn replacement_skipped(
@@ -43,7 +51,11 @@ pub(super) fn replacement_skipped(
     hook: &Hook,
     claims: &[&Claim],
 ) -> Option<Finding> {
-    let why = workload.controller.obstacle_to_replacement(claims).filter(|_| hook.replace_first)?;
+    let why = match hook.runs_for(Reason::Eviction) || hook.runs_for(Reason::Delete) {
+        _ if !hook.replace_first => return None,
+        true => workload.controller.obstacle_to_replacement(claims)?,
+        false => "reasons has neither eviction nor delete".into(),
+    };
     Some(Finding::warning(Code::ReplacementSkipped, format!("replaceFirst is skipped, as {why}")))
 }
 
@@ -71,4 +83,23 @@ pub(super) fn undeclared_port(hook: &Hook, ports: &Ports) -> Option<Finding> {
 pub(super) fn could_not_check(workload: &Workload<'_>, unknown: &Unknown) -> Finding {
     let what = format_args!("whether the namespace of DaemonSet {} has opted in", workload.key());
     Finding::could_not_check(what, unknown)
+}
+
+pub(super) fn claims<'a>(pod: &Pod, cx: Context<'a>) -> Result<Vec<&'a Claim>, Unknown> {
+    let keys =
+        pod.claims.iter().map(|it| Key::new(Resource::PersistentVolumeClaim, &pod.meta.namespace, &it.claim));
+    let claims: Vec<_> = keys.map(|key| cx.facts.get(&key)).collect::<Result<_, _>>()?;
+    Ok(claims.into_iter().flatten().collect())
+}
+
+/// Whether a removal of `pod` would wait for its replacement.
+pub(crate) fn is_replaced_first(pod: &Pod, cx: Context<'_>) -> bool {
+    let Ok(Some(workload)) = Workload::of(pod, cx) else {
+        return false;
+    };
+    let hook =
+        workload.hook(cx).ok().and_then(|resolution| resolution.hook).filter(|hook| hook.replace_first);
+    hook.is_some_and(|hook| {
+        claims(pod, cx).is_ok_and(|claims| replacement_skipped(&workload, &hook, &claims).is_none())
+    })
 }

@@ -12,7 +12,7 @@ use crate::hooks::hold::{self, Hold, Replacement, State, Via, WaitingFor};
 use crate::hooks::workload::{Budget, is_being_replaced};
 use crate::hooks::{call, gate, marks, steps, validation};
 use crate::k8s::names::HOOKED;
-use crate::k8s::object::{Claim, DisruptionBudget, Key, Name, Pod, Resource, Room};
+use crate::k8s::object::{DisruptionBudget, Name, Pod, Resource, Room};
 use crate::k8s::selector::Selector;
 use crate::text::{Duration, one_line};
 
@@ -127,11 +127,7 @@ fn replacement<'a>(
     if is_being_replaced(pod) {
         return Ok(if workload.controller.is_whole(pods, cx) { Verdict::Pass } else { Verdict::NotReplaced });
     }
-    let keys =
-        pod.claims.iter().map(|it| Key::new(Resource::PersistentVolumeClaim, &pod.meta.namespace, &it.claim));
-    let claims: Vec<_> = keys.map(|key| cx.facts.get::<Claim>(&key)).collect::<Result<_, _>>()?;
-    let claims: Vec<_> = claims.into_iter().flatten().collect();
-    let Some(finding) = validation::replacement_skipped(workload, hook, &claims) else {
+    let Some(finding) = validation::replacement_skipped(workload, hook, &validation::claims(pod, cx)?) else {
         return Ok(Verdict::NotReplaced);
     };
     starts.pass.plan.notices.push((pod.target(), finding));

@@ -9,7 +9,7 @@ use crate::hooks::workload::is_marked_for_deletion;
 use crate::hooks::{drain, steps, validation};
 use crate::k8s::caller::Caller;
 use crate::k8s::names::{HOOKED, STATE};
-use crate::k8s::object::Pod;
+use crate::k8s::object::{Key, Name, Pod};
 use crate::rules::RULES;
 use crate::text::one_line;
 
@@ -109,8 +109,10 @@ fn next<'a>(pod: &'a Pod, pass: &mut Pass<'a, '_>) -> Next<'a> {
             Next::Hold(Hold { deadline: Some(end_of_drain()), ..hold }, None)
         }
         (DeleteRequested, _) if is_due && hold.waiting_for == WaitingFor::Replacement => {
+            let late = pass.pods.iter().find(|other| other.is_active() && !other.is_ready);
+            let late = late.map_or("the replacement".into(), |late| format!("pod {}", Name(&late.meta.name)));
             let message =
-                format!("the replacement was not available within {}; going on without it", hook.timeout);
+                format!("{late} was not available within {}; going on with no replacement", hook.timeout);
             let hold = hold.enter(DeleteRequested, WaitingFor::Turn, Some(hook.abandon_after), cx.now);
             let hold = Hold { replacement: Some(Replacement::GivenUp), ..hold };
             Next::Hold(hold, Some(Finding::warning(Code::ReplacementGivenUp, message)))
@@ -166,6 +168,10 @@ fn wanted(pod: &Pod, hold: &Hold, may_delete: bool, pass: &mut Pass<'_, '_>) -> 
         } else {
             Wanted::Yes(None)
         };
+    }
+    let node = pass.cx.facts.cached(&Key::node(node_name(pod)));
+    if hold.state == State::DeleteRequested && node.is_some_and(|node| pass.cx.has_released(node)) {
+        return Wanted::No("its node is released, so its next removal is admitted".into());
     }
     // No guard can keep a DaemonSet's pod from going with its node.
     if hold.via == Via::Drain {
@@ -247,6 +253,7 @@ fn run_hook<'a>(pod: &Pod, hold: Hold, pass: &mut Pass<'_, '_>) -> Next<'a> {
     };
     let waiting_for = wait.step;
     let has_moved_on = waiting_for != hold.waiting_for;
+    let has_begun_to_fail = wait.error.is_some() && hold.last_error.is_none();
     let last_error = wait.error.or(hold.last_error.clone().filter(|_| !has_moved_on));
     let delay_since =
         hold.delay_since.or((has_moved_on && waiting_for == WaitingFor::Delay).then_some(cx.now));
@@ -263,8 +270,8 @@ fn run_hook<'a>(pod: &Pod, hold: Hold, pass: &mut Pass<'_, '_>) -> Next<'a> {
     }
     pass.recheck_by(wait.recheck);
     pass.plan.calls.extend(wait.call);
-    let event = Finding::progress(Code::HookWaiting, format!("the hook waits for {waiting_for}"));
-    Next::Hold(hold, has_moved_on.then_some(event))
+    let event = Finding::progress(Code::HookWaiting, format!("the hook waits for {}", hold.awaited()));
+    Next::Hold(hold, (has_moved_on || has_begun_to_fail).then_some(event))
 }
 
 fn cut_short<'a>(hold: Hold, pass: &Pass<'_, '_>) -> Next<'a> {

@@ -34,6 +34,7 @@ impl<'a> From<&'a DaemonSet> for Workload<'a> {
             },
             surges: matches!(set.strategy, Strategy::Surge { .. }),
             min_ready: set.min_ready,
+            progress_deadline: None,
             controller: match set.is_kruise() {
                 true => Box::new(Kruise(set)),
                 false => Box::new(DaemonSetController(set)),

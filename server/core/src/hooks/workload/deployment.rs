@@ -37,6 +37,7 @@ impl<'a> From<&'a Deployment> for Workload<'a> {
             concurrency: deployment.max_unavailable().max(1),
             surges: false,
             min_ready: spec.min_ready(),
+            progress_deadline: Some(deployment.progress_deadline()),
             controller: Box::new(DeploymentController { deployment, census: OnceCell::new() }),
         }
     }

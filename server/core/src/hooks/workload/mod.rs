@@ -38,6 +38,8 @@ pub(crate) struct Workload<'a> {
     /// Whether a rollout starts a pod's replacement before it removes the pod.
     pub(super) surges: bool,
     pub(super) min_ready: Duration,
+    /// How long a rollout may make no progress before it counts as failed.
+    pub(super) progress_deadline: Option<Duration>,
     pub(super) controller: Box<dyn Controller<'a> + 'a>,
 }
 

@@ -26,6 +26,7 @@ impl<'a> From<&'a StatefulSet> for Workload<'a> {
             concurrency: set.max_unavailable(),
             surges: false,
             min_ready: set.min_ready(),
+            progress_deadline: None,
             controller: Box::new(StatefulSetController(set)),
         }
     }

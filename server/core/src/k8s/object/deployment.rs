@@ -35,6 +35,7 @@ pub(crate) struct Spec {
     pub(crate) template: PodTemplate,
     replicas: Option<usize>,
     min_ready_seconds: u64,
+    progress_deadline_seconds: Option<u64>,
     strategy: Strategy,
 }
 
@@ -71,6 +72,10 @@ impl Spec {
 impl Deployment {
     pub(crate) fn recreates(&self) -> bool {
         self.spec.strategy.r#type == "Recreate"
+    }
+
+    pub(crate) fn progress_deadline(&self) -> Duration {
+        Duration::from_secs(self.spec.progress_deadline_seconds.unwrap_or(600))
     }
 
     pub(crate) fn max_unavailable(&self) -> usize {

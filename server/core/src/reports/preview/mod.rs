@@ -12,7 +12,7 @@ use strum::Display;
 use self::budget::Budgets;
 pub use self::drain::drain;
 use crate::engine::{Code, Context, Decision, Finding, Refusal, Removal, Subject};
-use crate::hooks::DrainHook;
+use crate::hooks::{self, DrainHook};
 use crate::k8s::object::{Key, Name, Pod};
 
 /// Of several, the greatest is the outcome of the whole.
@@ -49,7 +49,7 @@ impl Outcome {
 pub struct Fate {
     pub pod: Key,
     pub outcome: Outcome,
-    /// Why no guard has a say, where that is not plain.
+    /// What the findings leave out, such as why no guard has a say.
     pub note: Option<String>,
     pub findings: Vec<Finding>,
     /// In a drain, the hook that it would run.
@@ -64,12 +64,17 @@ pub fn removal(removal: Removal<'_>, cx: Context<'_>) -> Fate {
 fn fate(removal: Removal<'_>, before: Vec<Finding>, budgets: &mut Budgets, cx: Context<'_>) -> Fate {
     let pod = removal.pod;
     let mut decision = crate::decide(Subject::Removal(removal), cx);
-    if removal.is_eviction {
+    let is_held = decision.findings.iter().any(|finding| finding.code == Code::PodHeld);
+    // Its replacement makes room in its budget.
+    let is_replaced_first = is_held && hooks::is_replaced_first(pod, cx);
+    if removal.is_eviction && !is_replaced_first {
         decision.findings.extend(budgets.evict(pod, decision.refusal().is_none(), cx));
     }
     decision.findings.extend(before);
     decision.attribute("kubernetes", crate::config::Mode::Enforce);
     let note = decision.findings.is_empty().then(|| note(pod, cx)).flatten();
+    let note =
+        note.or_else(|| is_replaced_first.then(|| "it serves on until its replacement is available".into()));
     Fate { pod: pod.key(), outcome: Outcome::of(&decision), note, findings: decision.findings, hook: None }
 }
 

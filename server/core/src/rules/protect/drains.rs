@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 
-use crate::engine::{Code, Context, Decision, Effect, Finding, PodEdit, Removal, Write};
-use crate::k8s::names::{BLOCKED_SINCE, RELEASE_AT};
+use crate::engine::{Code, Context, Decision, Effect, Finding, PodEdit, Removal, Write, label_command};
+use crate::k8s::names::{BLOCKED_SINCE, PROTECT, RELEASE_AT};
 use crate::k8s::object::{Key, Name, Node, Pod, Resource, Target};
 use crate::text::{Duration, time};
 
@@ -30,7 +30,11 @@ pub(super) fn note_refusal(
     };
     if is_eviction {
         let message = format!("the protected pod {} blocks the drain", pod.key());
-        let remedy = format!("To override: kubectl annotate node {} {RELEASE_AT}=now", Name(&node.meta.name));
+        let remedy = format!(
+            "To override: {}. To end all protection and holds on the node: kubectl annotate node {} {RELEASE_AT}=now",
+            label_command(pod, format_args!("{PROTECT}-")),
+            Name(&node.meta.name)
+        );
         let finding = Finding::warning(Code::DrainBlocked, message).remedy(remedy).related(pod.key());
         out.notices.push((Target::new(Resource::Node, &node.meta), finding));
     }
