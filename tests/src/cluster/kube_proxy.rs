@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::RealNode;
+use super::real_node::API_SERVER;
 use crate::sandbox::{Process, Sandbox};
 use crate::{Command, Tool};
 
@@ -27,6 +28,14 @@ impl RealNode {
         ] {
             Command::of(sandbox, "ip").words(step).run().succeeds();
         }
+        // The API server owns its Service's address and publishes no endpoint, so kube-proxy would reject its
+        // traffic. kube-proxy's rules apply only to tracked connections.
+        let api = API_SERVER.ip();
+        let chains = ["prerouting", "output"].map(|hook| {
+            format!("chain {hook} {{ type filter hook {hook} priority raw; ip daddr {api} notrack; ip saddr {api} notrack; }}\n")
+        });
+        let table = format!("table ip api-server {{\n{}}}\n", chains.concat());
+        Command::of(sandbox, "nft").words("--file -").stdin(table).run().succeeds();
         let config = json!({
             "apiVersion": "kubeproxy.config.k8s.io/v1alpha1", "kind": "KubeProxyConfiguration",
             "mode": "nftables", "clusterCIDR": "10.244.0.0/24", "hostnameOverride": self.object().name(),

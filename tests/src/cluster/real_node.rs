@@ -109,7 +109,7 @@ fn network(sandbox: &Sandbox) {
 
 fn containerd(sandbox: &Sandbox, idle_image: &str) -> Process {
     let addresses =
-        json!({"type": "host-local", "subnet": "10.244.0.0/24", "routes": [{"dst": "10.96.0.0/16"}]});
+        json!({"type": "host-local", "subnet": "10.244.0.0/24", "routes": [{"dst": "0.0.0.0/0"}]});
     let bridge = json!({"type": "bridge", "bridge": BRIDGE, "isGateway": true, "ipam": addresses});
     let plugins = json!({"cniVersion": "1.0.0", "name": "pods", "plugins": [bridge]});
     sandbox.write("cni/pods.conflist", plugins.to_string());
