@@ -2,6 +2,7 @@
 
 mod image;
 mod named;
+mod near;
 mod selected;
 mod shape;
 

@@ -2,12 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::near::nearest;
 use crate::config::NotReady;
 use crate::engine::{Code, Context, Decision, Finding, Refusal, Severity};
 use crate::facts::{Lookup, Query, Unknown, WatchKind};
 use crate::k8s::names::{ALLOW_MISSING_NODES, kubeedge};
 use crate::k8s::object::{Key, Malformed, Node, NodeJob, Resource};
-use crate::text::{Quoted, nearest};
+use crate::text::Quoted;
 
 /// Past this many nodes to confirm, one list is cheaper than a read of each.
 const MOST_READS: usize = 32;
@@ -124,9 +125,8 @@ fn describe(job: &NodeJob, case: &Case<'_>, fault: Fault, cx: Context<'_>) -> Fi
     let name = Quoted(case.name);
     let finding = match fault {
         Fault::Missing => {
-            let nodes = cx.facts.cached_names_after(WatchKind::Nodes, Key::node(""));
-            let hint = nearest(case.name, nodes.filter(|node| *node != case.name), 2)
-                .map(|real| format!("; did you mean {}?", Quoted(real)));
+            let nodes = |after: &str| cx.facts.cached_names_after(WatchKind::Nodes, Key::node(after));
+            let hint = nearest(case.name, nodes).map(|real| format!("; did you mean {}?", Quoted(real)));
             let remedy = match job.never_completes {
                 true => format!(
                     "Correct the name, or wait for the node with the annotation {ALLOW_MISSING_NODES}: \"true\""
