@@ -15,7 +15,7 @@ use holdfast_core::facts::{WatchKind, complete_manifest, read_manifest};
 use holdfast_core::input::Document;
 use holdfast_core::k8s::object::{Key, Object, Resource};
 
-use self::report::{Broken, Report};
+use self::report::Report;
 use super::Exit;
 use super::output::{self, OutputArgs};
 use super::session::{READS_AT_ONCE, Scope, Session, SessionArgs, UseCluster};
@@ -106,7 +106,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
                 documents.extend(read.into_iter().map(|document| (files::name(&path), document)))
             }
             Ok(None) => report.skipped_files += 1,
-            Err(error) => report.errors.push(Broken::new(files::name(&path), error)),
+            Err(error) => report.add_error(files::name(&path), error),
         }
     }
     // A `helm template` that failed must not pass for a clean check.
@@ -141,7 +141,7 @@ async fn check(args: &Args, documents: &[(String, Document)], report: &mut Repor
                 }));
                 readable.push((file, document, None));
             }
-            Err(error) => report.errors.push(Broken::new(file.clone(), error)),
+            Err(error) => report.add_error(file.clone(), error),
         }
     }
     for (index, judged) in judge(&mut session, manifests).await? {
@@ -213,12 +213,10 @@ async fn stored(
 }
 
 fn print(report: &Report, args: &Args) -> anyhow::Result<()> {
-    // Where nothing could be read, the errors are all there is to say.
-    let common = |format| match report.items.len() + report.skipped {
-        0 => Ok(()),
-        _ => OutputArgs { format }.print(report, table::render),
-    };
+    let common = |format| OutputArgs { format }.print(report, table::render);
     let text = match args.output {
+        // Where nothing could be read, the errors are all there is to say to a person.
+        Format::Table if report.items.len() + report.skipped == 0 => return Ok(()),
         Format::Table => return common(output::Format::Table),
         Format::Json => return common(output::Format::Json),
         Format::Yaml => return common(output::Format::Yaml),

@@ -56,8 +56,10 @@ fn a_broken_file_or_object_is_reported_and_the_rest_are_checked() {
     );
     assert_eq!([&report["items"][0]["verdict"], &report["items"][1]["verdict"]], ["refused", "admitted"]);
 
-    let ran = holdfast_among(&files, "check --offline -f a.yaml c.yaml -o json");
-    assert_eq!(ran.exits(2).json()["verdict"], "unknown");
+    for paths in ["a.yaml c.yaml", "a.yaml"] {
+        let report = holdfast_among(&files, &format!("check --offline -f {paths} -o json")).exits(2).json();
+        assert_eq!([&report["verdict"], &report["errors"][0]["line"]], [&json!("unknown"), &json!(3)]);
+    }
 }
 
 #[test]

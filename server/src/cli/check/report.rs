@@ -94,12 +94,16 @@ impl Report {
             Some(judged) => item.judged_as(judged, document),
             None => self.skipped += 1,
         }
-        // What could not be read has no verdict.
-        let least = if self.errors.is_empty() { Outcome::Admitted } else { Outcome::Unknown };
-        self.verdict = self.verdict.max(item.verdict).max(least);
+        self.verdict = self.verdict.max(item.verdict);
         if item.verdict != Outcome::Skipped || !item.findings.is_empty() {
             self.items.push(item);
         }
+    }
+
+    /// What could not be read has no verdict.
+    pub(super) fn add_error(&mut self, file: String, input::Error { line, cause }: input::Error) {
+        self.errors.push(Broken { file, line, message: cause });
+        self.verdict = self.verdict.max(Outcome::Unknown);
     }
 
     pub(super) fn exit(&self, is_strict: bool, may_be_unknown: bool) -> Exit {
@@ -143,12 +147,6 @@ impl Item {
 impl From<(usize, Finding)> for Located {
     fn from((line, finding): (usize, Finding)) -> Self {
         Self { finding: finding.into(), line }
-    }
-}
-
-impl Broken {
-    pub(super) fn new(file: String, input::Error { line, cause }: input::Error) -> Self {
-        Self { file, line, message: cause }
     }
 }
 
