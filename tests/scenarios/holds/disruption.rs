@@ -66,6 +66,24 @@ fn one_budget_over_two_daemon_sets_is_kept_and_holds_up_no_plain_delete() {
 }
 
 #[test]
+fn a_cancelled_hook_gives_its_place_in_a_budget_to_another_workload() {
+    let s = Scenario::shared();
+    let nodes = s.add_nodes(1);
+    // With no gate, neither hook changes the budget's own status.
+    let [first, second] = BOTH_KINDS
+        .map(|kind| start(&s, &manual(&s, kind, json!({"markPodNotReady": false})), &nodes).remove(0));
+    budget(&s, json!({}), 1, 2);
+    s.try_evict(&first).refused(429).saying("[PodHeld]");
+    wait_for_state(&s, &first, PREPARING);
+    s.try_evict(&second).refused(429).saying("[PodHeld]");
+    stays_at_step(&s, &second, "disruptionBudget");
+
+    s.cli(&format!("cancel {first}")).succeeds();
+
+    wait_for_state(&s, &second, PREPARING);
+}
+
+#[test]
 fn no_hook_starts_while_another_admission_check_would_refuse_the_removal() {
     let s = Scenario::shared();
     let pod = start_one(&s, &manual(&s, DAEMON_SET, json!({})));

@@ -87,6 +87,7 @@ fn a_pod_whose_kubelet_has_just_restarted_keeps_its_hook_and_one_long_unready_is
 fn hooks_outlast_faults_or_are_reported() {
     let s = Scenario::private().fault_proxies().start();
     a_hook_that_is_skipped_is_reported_once_and_clean_up_is_not(&s.sibling());
+    a_pod_that_went_while_the_watch_was_down_is_reported(&s.sibling());
     the_gate_stays_open_if_the_services_cannot_be_read(&s.sibling());
     a_new_pod_becomes_ready_with_no_leader(&s.sibling());
 }
@@ -126,6 +127,24 @@ fn a_hook_that_is_skipped_is_reported_once_and_clean_up_is_not(s: &Scenario) {
     s.kubectl(&format!("delete {set}")).succeeds();
     s.wait_until_gone(&pods[4]);
     holds_for(2 * A_WHILE, "nothing else is reported", || require(skipped() == 2.0, skipped()));
+}
+
+fn a_pod_that_went_while_the_watch_was_down_is_reported(s: &Scenario) {
+    let set = manual(s, DAEMON_SET, json!({}));
+    let pod = start_one(s, &set);
+    let inject = |calls: Calls, fault: Fault| -> Vec<_> {
+        s.holdfast().replicas().iter().map(|it| it.proxy().inject(calls.clone(), fault.clone())).collect()
+    };
+    let watches = Calls::to("/api/v1/pods").containing("hooked").watches();
+    let _unheard = inject(watches.clone(), Fault::Stall);
+    s.holdfast().set_silent(true);
+    s.delete(&pod);
+    s.holdfast().set_silent(false);
+    s.wait_until_gone(&pod);
+
+    let _expired = inject(watches.first(1), Fault::Expire);
+
+    assert!(s.wait_for_event(&set, "HookSkipped").text("/message").contains(pod.name()));
 }
 
 fn the_gate_stays_open_if_the_services_cannot_be_read(s: &Scenario) {

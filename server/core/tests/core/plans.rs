@@ -2,13 +2,16 @@
 
 use std::collections::BTreeSet;
 
+use holdfast_core::admission::Route;
 use holdfast_core::effect::Write;
 use holdfast_core::facts::{Answers, consult};
+use holdfast_core::hooks::{self, Memory};
 use holdfast_core::names::{EFFECTIVE, HOLD, HOOKED, PRE_DELETE, STATE};
 use holdfast_core::rules::pre_delete::plan;
+use jiff::SignedDuration;
 use serde_json::{Value, json};
 
-use crate::world::{World, merged, node, object, owned_by, pod, read};
+use crate::world::{World, codes, delete, merged, node, object, owned_by, parse, pod, read};
 
 fn daemon_set(rest: Value) -> Value {
     let metadata = json!({"labels": {PRE_DELETE: "default"}, "annotations": {EFFECTIVE: "{}"}});
@@ -118,4 +121,74 @@ fn a_failed_pod_that_kruise_has_marked_is_released() {
         json!({"metadata": {"labels": labels, "ownerReferences": owned_by(&set)}, "status": {"phase": "Failed"}}),
     );
     assert_eq!(planned(&[set, failed, node("n1", json!({}), true)]).0, ["false"]);
+}
+
+#[test]
+fn a_hold_ends_at_its_deadline_though_a_finalizer_keeps_its_deleted_workload() {
+    let set = daemon_set(json!({"metadata": {"deletionTimestamp": "2030-01-01T11:00:00Z"}}));
+    let (resource, unit) = read(&set);
+    let mut world = World::new("", &[set.clone(), requested(&set, 0, "eviction")]);
+    let plan = |world: &World| {
+        let unit = unit.meta().key(resource);
+        world.snapshot.settle(|facts| hooks::plan(&unit, &Memory::default(), world.context(facts)))
+    };
+
+    let early = plan(&world);
+    assert_eq!((early.effects.len(), early.recheck), (0, "2030-01-01T12:04:00Z".parse().ok()));
+
+    world.now = early.recheck.unwrap();
+    let Write::EditPod(edit) = plan(&world).effects.remove(0).write else { panic!("not an edit") };
+    assert!(edit.labels.contains(&(STATE, None)) && edit.annotations.contains(&(HOLD, None)), "{edit:?}");
+}
+
+#[test]
+fn a_replacement_is_adopted_in_a_surge_though_its_daemon_set_does_not_count_it() {
+    let set = daemon_set(json!({
+        "spec": {"selector": {}, "updateStrategy": {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}},
+        "status": {"desiredNumberScheduled": 1, "currentNumberScheduled": 1},
+    }));
+    let unmarked =
+        pod("new", json!({"metadata": {"ownerReferences": owned_by(&set)}, "spec": {"nodeName": "n0"}}));
+    let old = requested(&set, 0, "delete");
+    let (values, _) = planned(&[set, old, unmarked, node("n0", json!({}), true)]);
+    assert_eq!(values.iter().filter(|value| *value == "true").count(), 1, "{values:?}");
+}
+
+#[test]
+fn a_write_that_keeps_failing_goes_after_the_others() {
+    let set = daemon_set(json!({}));
+    let (resource, unit) = read(&set);
+    let nodes = (0..2).map(|number| node(&format!("n{number}"), json!({}), true));
+    let pods = (0..2).map(|number| requested(&set, number, "eviction"));
+    let mut world = World::new("", &[set.clone()].into_iter().chain(nodes).chain(pods).collect::<Vec<_>>());
+    world.now += SignedDuration::from_mins(5);
+    let mut cache = world.snapshot.cache().clone();
+    cache.failed_writes.note_failure("uid-agent-0", "timed out", false, world.now);
+
+    let plan = world.snapshot.settle_behind(&cache, |facts| {
+        hooks::plan(&unit.meta().key(resource), &Memory::default(), world.context(facts))
+    });
+
+    let order: Vec<_> = plan.effects.iter().map(|effect| &effect.target.uid).collect();
+    assert_eq!(order[order.len() - 2..], ["uid-agent-1", "uid-agent-0"]);
+}
+
+#[test]
+fn a_caller_that_backs_off_is_admitted_once_writes_have_failed_for_as_long_as_the_hook_may_take() {
+    let set = daemon_set(json!({}));
+    let pod = pod("a", json!({"metadata": {"labels": {HOOKED: "true"}, "ownerReferences": owned_by(&set)}}));
+    let world = World::new("", &[set, pod.clone(), node("n1", json!({}), true)]);
+    let review = parse(&delete(&pod, "operator"));
+
+    for (minutes_ago, expected) in [([6, 2], "PodHeld!"), ([7, 2], "HoldNotRecorded"), ([26, 21], "PodHeld!")]
+    {
+        let mut cache = world.snapshot.cache().clone();
+        for time in minutes_ago.map(|minutes| world.now - SignedDuration::from_mins(minutes)) {
+            cache.failed_writes.note_failure("uid-a", "timed out", false, time);
+        }
+        let decision = world
+            .snapshot
+            .settle_behind(&cache, |facts| review.decide(Route::Validate, world.context(facts)));
+        assert_eq!(codes(&decision), expected, "{minutes_ago:?}");
+    }
 }
