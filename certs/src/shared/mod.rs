@@ -16,6 +16,8 @@ use crate::{
 };
 
 const TICK: Duration = Duration::from_millis(250);
+/// Until there is a first certificate, which readiness waits for.
+const STARTING_TICK: Duration = Duration::from_millis(20);
 
 pub(crate) fn start(
     installation: &Installation,
@@ -36,12 +38,14 @@ pub(crate) fn start(
     tokio::spawn(async move {
         loop {
             let authorities = stored.borrow_and_update().clone();
-            if let Err(error) = signer.step(authorities, Timestamp::now()) {
-                metrics.failed("could not issue a certificate", &error);
+            let stepped = signer.step(authorities, Timestamp::now());
+            if let Err(error) = &stepped {
+                metrics.failed("could not issue a certificate", error);
             }
+            let tick = if stepped.is_ok() && signer.serving.is_none() { STARTING_TICK } else { TICK };
             tokio::select! {
                 Ok(()) = stored.changed() => {}
-                () = tokio::time::sleep(TICK) => {}
+                () = tokio::time::sleep(tick) => {}
             }
         }
     });
