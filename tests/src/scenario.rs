@@ -156,7 +156,7 @@ impl Drop for Scenario {
                 self.namespace(),
                 self.cluster().sandbox().path("")
             );
-            self.holdfast.print_logs();
+            self.holdfast.print_logs(self.namespace());
         }
     }
 }

@@ -264,10 +264,17 @@ impl Holdfast {
         &self.cluster
     }
 
-    pub(crate) fn print_logs(&self) {
-        for replica in &self.replicas {
-            eprintln!("--- the end of {}'s log\n{}", replica.name(), tail(&replica.log()));
+    /// On a shared cluster, the end of a log is about other scenarios.
+    pub(crate) fn print_logs(&self, namespace: &str) {
+        let logs: Vec<_> = self.replicas.iter().map(Replica::log).collect();
+        for (replica, log) in self.replicas.iter().zip(&logs) {
+            eprintln!("--- the end of {}'s log\n{}", replica.name(), tail(log));
         }
+        let lines = logs.iter().flat_map(|log| log.lines());
+        let mut own: Vec<_> = lines.filter(|line| line.contains(namespace)).collect();
+        // Each begins with its time.
+        own.sort_unstable();
+        eprintln!("--- the last lines about {namespace}\n{}", tail(&own.join("\n")));
     }
 }
 
