@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use holdfast_tests::{Moment, Write};
+use holdfast_tests::kind::NODE;
+use holdfast_tests::{Calls, Fault, Moment, Write, in_seconds};
 
 use super::history::{assert_hooked_then_removed, fewest_served, pods_at, states};
 use super::*;
@@ -229,28 +230,79 @@ fn a_broken_version_halts_at_the_budget_and_its_fix_does_not_wait_for_the_broken
     assert!(stuck.iter().all(|pod| states(&moments, pod).is_empty()), "a broken pod was held");
 }
 
+/// A pod that is still old once a broken version has used the budget of a [`manual`] DaemonSet.
+fn left_by_a_halted_rollout(s: &Scenario, set: &Object) -> Object {
+    let mut old = start(s, set, &s.add_nodes(3));
+    set_image(s, set, "broken");
+    finish(s, &wait_for_hooks(s, set, 1)[0]);
+    eventually("the rollout has used its budget", || {
+        let pods = s.pods_of(set);
+        old.retain(|pod| pods.iter().any(|now| now.uid() == pod.uid()));
+        require((pods.len(), old.len()) == (3, 2), format_args!("{pods:#?}"))
+    });
+    old.remove(0)
+}
+
 /// A forged review has the same effect as this caller.
 #[test]
 fn a_caller_who_never_comes_back_gets_no_pod_past_a_halted_rollout() {
     let s = Scenario::shared();
-    let set = hooked(&s, DAEMON_SET, json!({"abandonAfter": "4s", "maxConcurrent": 2}));
-    let mut old = start(&s, &set, &s.add_nodes(3));
-    set_image(&s, &set, "broken");
-    eventually("the rollout has used its budget", || {
-        let pods = s.pods_of(&set);
-        old.retain(|pod| pods.iter().any(|now| now.uid() == pod.uid()));
-        require((pods.len(), old.len()) == (3, 2), format_args!("{pods:#?}"))
-    });
+    let set = manual(&s, DAEMON_SET, json!({}));
+    let pod = left_by_a_halted_rollout(&s, &set);
 
-    ask(&s, &old[0]);
+    ask(&s, &pod);
+    wait_for_step(&s, &pod, "handlers");
+    // This ends the hook. Any earlier, so short a wait could end the request before its turn.
+    s.annotate(&set, OVERRIDES, "{delay: 0s, abandonAfter: 4s}");
 
-    s.wait_for_event(&old[0], "HookFinished");
-    s.wait_for_event(&old[0], "HoldAbandoned");
-    s.wait_until(&old[0], "is Ready again", Object::is_ready);
+    s.wait_for_event(&pod, "HookFinished");
+    s.wait_for_event(&pod, "HoldAbandoned");
+    s.wait_until(&pod, "is Ready again", Object::is_ready);
     holds_for(A_WHILE, "it goes on serving", || {
-        let pod = s.get(&old[0]);
-        require(pod.uid() == old[0].uid() && pod.is_ready() && !has_begun(&pod), format_args!("{pod:?}"))
+        let now = s.get(&pod);
+        require(now.uid() == pod.uid() && now.is_ready() && !has_begun(&now), format_args!("{now:?}"))
     });
+}
+
+#[test]
+fn a_leader_that_is_late_for_a_deadline_lets_no_pod_past_a_halted_rollout() {
+    let s = Scenario::private().replicas(1).fault_proxies().start();
+    let pod = left_by_a_halted_rollout(&s, &manual(&s, DAEMON_SET, json!({})));
+    ask(&s, &pod);
+
+    for step in ["handlers", "caller"] {
+        let mut due = hold(&wait_for_step(&s, &pod, step));
+        let late = Calls::to(pod.name()).method("PATCH");
+        let _late = s.holdfast().leader().proxy().inject(late, Fault::Hold);
+        due["deadline"] = in_seconds(-2).into();
+        s.annotate(&pod, HOLD, &*due.to_string());
+
+        ask(&s.acting_as(CONTROLLER, &[]), &pod);
+        s.dry_run().try_delete(&pod).admitted();
+    }
+
+    s.wait_for_event(&pod, "HoldAbandoned");
+    s.wait_until(&pod, "is Ready again", Object::is_ready);
+    s.assert_alive(&pod);
+}
+
+#[test]
+fn a_pod_that_is_going_back_in_service_stays_though_its_hook_is_not_for_rollouts() {
+    let s = Scenario::shared();
+    let set = manual(&s, DAEMON_SET, json!({}));
+    let pod = left_by_a_halted_rollout(&s, &set);
+    let overrides = json!({"delay": "0s", "labelsHandler": {BUSY: "true"}, "reasons": ["delete"]});
+    s.annotate(&set, OVERRIDES, &*overrides.to_string());
+    let node = Object::new(NODE, node_of(&pod));
+    ask(&s, &pod);
+    s.wait_until(&pod, "is out of service", |pod| !pod.is_ready());
+    s.cluster().stop_kubelet(&node);
+
+    s.cli(&format!("cancel {pod}")).succeeds();
+
+    ask(&s.acting_as(CONTROLLER, &[]), &pod);
+    s.cluster().start_kubelet(&node);
+    wait_until_in_service(&s, &pod);
 }
 
 #[test]
@@ -274,11 +326,11 @@ fn the_controllers_removal_of_a_duplicate_passes() {
     let pod = start_one(&s, &set);
     // The controller keeps the elder, and ages are in whole seconds.
     eventually("the pod is a second old", || {
-        require(holdfast_tests::in_seconds(0).as_str() > pod.text("/metadata/creationTimestamp"), "it is not")
+        require(in_seconds(0).as_str() > pod.text("/metadata/creationTimestamp"), "it is not")
     });
 
     // It joins the DaemonSet once it is Ready, since until then it would not be held anyway.
-    let twin = s.run(&s.pod("twin", &Object::new(holdfast_tests::kind::NODE, node_of(&pod))));
+    let twin = s.run(&s.pod("twin", &Object::new(NODE, node_of(&pod))));
     let labels = json!({"metadata": {"labels": pod["metadata"]["labels"]}});
     s.patch(&twin, Object(labels).owned_by(&s.get(&set)).0);
 
@@ -292,7 +344,7 @@ fn a_request_in_the_controllers_name_never_gets_a_current_pod_deleted() {
     let pod = start_one(&s, &hooked(&s, DAEMON_SET, json!({})));
     let finished = json!({
         "version": 1, "requestedBy": "someone", "via": "controller", "waitingFor": "caller",
-        "since": holdfast_tests::in_seconds(0), "deadline": holdfast_tests::in_seconds(600),
+        "since": in_seconds(0), "deadline": in_seconds(600),
     });
 
     s.patch(

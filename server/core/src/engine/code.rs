@@ -117,7 +117,8 @@ pub enum Code {
         message = "Roll with `maxSurge`, and add a `preStop` sleep for the load balancer's health check."
     )]
     GateWouldDropTraffic,
-    /// The pod's preDelete hook has to end before the pod may go.
+    /// The pod's preDelete hook has to end before the pod may go, or a hook has left it unready and its rollout
+    /// has no room for it.
     #[strum(message = "Ask again, or use `holdfast delete`. `holdfast.dev/hooked=false` skips the hook.")]
     PodHeld,
     /// Event: a removal was asked for and recorded.

@@ -14,7 +14,7 @@ use crate::text::{Duration, Quoted};
 
 /// How long past a deadline the leader has to act on it, before any replica admits the removal.
 const TIME_TO_END_A_HOOK: Duration = Duration::from_secs(1);
-/// Longer, since this one skips a whole hook: it covers a change of leader.
+/// Longer, for a removal that would skip a whole hook or exceed a rollout's budget: it covers a change of leader.
 const TIME_TO_DROP_A_REQUEST: Duration = Duration::from_secs(30);
 
 pub(super) fn removal(removal: Removal<'_>, cx: Context<'_>, out: &mut Decision) {
@@ -42,7 +42,7 @@ fn judge(removal: Removal<'_>, cx: Context<'_>, out: &mut Decision) -> Result<()
         caller.is_kubernetes_controller()
             && !pod.is_ready
             && !matches!(hold.via, Via::Controller | Via::Drain)
-            && !hold.is_due(cx.now)
+            && !is_overdue_by(TIME_TO_DROP_A_REQUEST, hold, cx)
     };
     if matches!(&hold, Ok(Some(hold)) if hold.state == State::ReadyToDelete && !may_jump_queue(hold)) {
         return Ok(());
@@ -56,15 +56,28 @@ fn judge(removal: Removal<'_>, cx: Context<'_>, out: &mut Decision) -> Result<()
         return Ok(());
     };
     let via = via(removal, &workload, &hook, cx);
+    // Past the deadline, a failed read keeps no pod.
+    let jumps_queue = |hold: &Hold| {
+        via == Via::Controller
+            && may_jump_queue(hold)
+            && is_out_of_turn(pod, &workload, cx).unwrap_or(!hold.is_due(cx.now))
+    };
     let passes = match &hold {
         // What a controller that asks by marking deletes outright, it has decided not to hook.
         _ if via == Via::Kruise => true,
-        _ if !hold::has_begun(pod) && is_for_other_reason(pod, via, &workload, &hook, cx) => true,
-        Ok(None) => via == Via::Controller && workload.controller.waits_for_hook(removal, cx) == Ok(false),
-        Ok(Some(Hold { state: State::ReadyToDelete, .. })) => {
-            via != Via::Controller || is_out_of_turn(pod, &workload, cx) == Ok(false)
+        _ if !hold::has_begun(pod) && is_for_other_reason(pod, via, &workload, &hook, cx) => {
+            // There is no hook to ask for, so nothing is recorded.
+            if via == Via::Controller && is_coming_back(pod) && is_out_of_turn(pod, &workload, cx) == Ok(true)
+            {
+                out.report(no_room(pod));
+            }
+            return Ok(());
         }
-        Ok(Some(hold)) => hook.on_timeout == OnTimeout::Proceed && has_run_out(hold, cx),
+        Ok(None) => via == Via::Controller && workload.controller.waits_for_hook(removal, cx) == Ok(false),
+        Ok(Some(hold @ Hold { state: State::ReadyToDelete, .. })) => !jumps_queue(hold),
+        Ok(Some(hold)) => {
+            hook.on_timeout == OnTimeout::Proceed && has_run_out(hold, cx) && !jumps_queue(hold)
+        }
         Err(_) => false,
     };
     if passes {
@@ -133,7 +146,16 @@ pub(super) fn is_holdable(pod: &Pod, cx: Context<'_>) -> bool {
 fn has_run_out(hold: &Hold, cx: Context<'_>) -> bool {
     let grace =
         if hold.state == State::PreparingDelete { TIME_TO_END_A_HOOK } else { TIME_TO_DROP_A_REQUEST };
+    is_overdue_by(grace, hold, cx)
+}
+
+fn is_overdue_by(grace: Duration, hold: &Hold, cx: Context<'_>) -> bool {
     hold.deadline.is_some_and(|deadline| deadline + grace <= cx.now)
+}
+
+/// A hold that has just ended leaves a sound pod unready until its kubelet has seen the gate open.
+fn is_coming_back(pod: &Pod) -> bool {
+    !pod.is_ready && pod.is_ready_but_for_gate && pod.in_service.is_some()
 }
 
 /// Whether only a rollout wants `pod` gone, and that rollout has no room for it.
@@ -218,4 +240,9 @@ fn held(Removal { pod, is_eviction, .. }: Removal<'_>, hold: Option<&Hold>, hook
     Finding::refusal(Code::PodHeld, Refusal::NotYet, message)
         .remedy(format!("{see_through}. To skip the hook: {skip}"))
         .until(hold.filter(|hold| hold.state == State::PreparingDelete).and_then(|hold| hold.deadline))
+}
+
+fn no_room(pod: &Pod) -> Finding {
+    let message = format!("pod {} is going back in service, and its rollout has no room for it", pod.key());
+    Finding::refusal(Code::PodHeld, Refusal::NotYet, message)
 }

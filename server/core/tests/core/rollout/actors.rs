@@ -243,7 +243,7 @@ impl Simulation {
         let is_admitted = self.review(&how(&self.cluster.manifest(pod), user));
         if is_admitted {
             if user == CONTROLLER {
-                self.cluster.check_takeover(pod);
+                self.cluster.check_takeover(pod, self.world.now);
             }
             self.cluster.remove(&pod.name);
         }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use holdfast_core::engine::{Effect, Write};
 use holdfast_core::facts::Snapshot;
 use holdfast_core::k8s::names::{HOLD, HOOKED, IN_SERVICE, OVERRIDES, PRE_DELETE, STATE};
+use holdfast_core::text::Duration;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -187,11 +188,10 @@ impl Cluster {
     }
 
     /// Someone else's hook has closed this pod's gate, which must not let the controller take it out of turn.
-    pub(super) fn check_takeover(&self, pod: &Pod) {
-        // Past its deadline a hold keeps no pod, and its gate is the leader's to open.
-        let is_due = pod.has_timed_out(self.seconds)
-            && (pod.state() != Some("ReadyToDelete") || self.seconds - pod.waits_since >= 30);
-        if pod.has_begun() && !pod.is_for_controller() && !pod.is_ready && !is_due {
+    pub(super) fn check_takeover(&self, pod: &Pod, now: Timestamp) {
+        // Unless no leader has acted on its deadline for 30 s.
+        let is_forgotten = pod.deadline().is_some_and(|deadline| deadline + Duration::from_secs(30) <= now);
+        if pod.has_begun() && !pod.is_for_controller() && !pod.is_ready && !is_forgotten {
             self.check_budget(pod);
         }
     }
