@@ -293,6 +293,7 @@ fn a_pod_that_is_going_back_in_service_stays_though_its_hook_is_not_for_rollouts
     let pod = left_by_a_halted_rollout(&s, &set);
     let overrides = json!({"delay": "0s", "labelsHandler": {BUSY: "true"}, "reasons": ["delete"]});
     s.annotate(&set, OVERRIDES, &*overrides.to_string());
+    wait_until_in_service(&s, &pod);
     let node = Object::new(NODE, node_of(&pod));
     ask(&s, &pod);
     s.wait_until(&pod, "is out of service", |pod| !pod.is_ready());
@@ -300,9 +301,16 @@ fn a_pod_that_is_going_back_in_service_stays_though_its_hook_is_not_for_rollouts
 
     s.cli(&format!("cancel {pod}")).succeeds();
 
-    ask(&s.acting_as(CONTROLLER, &[]), &pod);
+    let controller = s.acting_as(CONTROLLER, &[]);
+    ask(&controller, &pod);
     s.cluster().start_kubelet(&node);
-    wait_until_in_service(&s, &pod);
+    let mut conditions = wait_until_in_service(&s, &pod).items("/status/conditions").to_vec();
+    // Its request may have been on its way.
+    ask(&controller, &pod);
+
+    conditions.iter_mut().for_each(|condition| condition["lastTransitionTime"] = in_seconds(-30).into());
+    s.patch_status(&pod, json!({"conditions": conditions}));
+    controller.delete(&pod);
 }
 
 #[test]

@@ -67,7 +67,9 @@ fn judge(removal: Removal<'_>, cx: Context<'_>, out: &mut Decision) -> Result<()
         _ if via == Via::Kruise => true,
         _ if !hold::has_begun(pod) && is_for_other_reason(pod, via, &workload, &hook, cx) => {
             // There is no hook to ask for, so nothing is recorded.
-            if via == Via::Controller && is_coming_back(pod) && is_out_of_turn(pod, &workload, cx) == Ok(true)
+            if via == Via::Controller
+                && is_coming_back(pod, &hook, cx)
+                && is_out_of_turn(pod, &workload, cx) == Ok(true)
             {
                 out.report(no_room(pod));
             }
@@ -153,9 +155,15 @@ fn is_overdue_by(grace: Duration, hold: &Hold, cx: Context<'_>) -> bool {
     hold.deadline.is_some_and(|deadline| deadline + grace <= cx.now)
 }
 
-/// A hold that has just ended leaves a sound pod unready until its kubelet has seen the gate open.
-fn is_coming_back(pod: &Pod) -> bool {
-    !pod.is_ready && pod.is_ready_but_for_gate && pod.in_service.is_some()
+/// Whether a hold may just have ended, so that the controller can still take this sound pod for an unready one.
+/// The marks go first, then the gate opens, then the kubelet reports it, and then the controller reads that.
+fn is_coming_back(pod: &Pod, hook: &Hook, cx: Context<'_>) -> bool {
+    let end_of_hold = |changed| match pod.in_service {
+        Some(false) => changed + hook.timeout + hook.abandon_after,
+        _ => changed,
+    };
+    pod.is_ready_but_for_gate
+        && pod.gate_changed_at.is_some_and(|changed| cx.now < end_of_hold(changed) + TIME_TO_DROP_A_REQUEST)
 }
 
 /// Whether only a rollout wants `pod` gone, and that rollout has no room for it.

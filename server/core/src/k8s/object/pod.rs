@@ -43,6 +43,7 @@ pub struct Pod {
     pub readiness_changed_at: Option<Timestamp>,
     /// The condition behind Holdfast's gate, once it has been set.
     pub in_service: Option<bool>,
+    pub(crate) gate_changed_at: Option<Timestamp>,
     /// Whether a scheduler, taint eviction or the pod garbage collector has said that it is about to delete it.
     pub is_marked_for_clean_up: bool,
     pub(crate) is_evicted: bool,
@@ -237,6 +238,7 @@ impl From<Wire> for Pod {
             is_ready,
             readiness_changed_at: ready.and_then(|ready| ready.last_transition_time),
             in_service: condition(names::IN_SERVICE).map(Condition::is_true),
+            gate_changed_at: condition(names::IN_SERVICE).and_then(|gate| gate.last_transition_time),
             is_marked_for_clean_up: disruption.is_some_and(|reason| CLEAN_UP_REASONS.contains(&reason)),
             is_evicted: disruption == Some("EvictionByEvictionAPI"),
         }
