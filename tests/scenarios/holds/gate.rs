@@ -106,11 +106,10 @@ fn a_debug_copy_of_a_held_pod_becomes_ready() {
     let pod = start_one(&s, &manual(&s, DAEMON_SET, json!({})));
     assert!(!serves_through_its_hook(&s, &pod));
 
-    // The legacy profile keeps the labels, so the DaemonSet would adopt the copy and delete it.
-    s.kubectl(&format!(
-        "debug {pod} --profile=general --copy-to=copy --set-image=*={NEXT_IMAGE} --same-node"
-    ))
-    .succeeds();
+    // The legacy profile keeps the labels, as does `--set-image` alone. The DaemonSet would adopt and delete that copy.
+    s.kubectl(&format!("debug {pod} --profile=general --copy-to=copy --image={NEXT_IMAGE} --same-node"))
+        .succeeds();
+    assert_eq!(s.get(&Object::new(POD, "copy")).label(HOOKED), None);
     let held = s.get(&pod);
     let marks = json!({"labels": {STATE: held.label(STATE)}, "annotations": {HOLD: held.annotation(HOLD)}});
     s.create(&Object::new(POD, "marked").with(json!({"metadata": marks, "spec": held["spec"]})));
