@@ -14,8 +14,6 @@ metadata:
       http: {port: admin, path: /cgi-bin/drain, method: POST, cancel: {path: /cgi-bin/resume, method: POST}}
 spec:
   replicas: 3
-  # Longer than the hook's timeout, or a slow job would mark the rollout as failed.
-  progressDeadlineSeconds: 2100
   selector:
     matchLabels: {app: queue-worker}
   template:

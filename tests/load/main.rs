@@ -6,6 +6,7 @@
 mod bursts;
 mod drains;
 mod rollouts;
+mod scale_downs;
 mod waiting;
 
 use holdfast_tests::{Calls, Scenario, Setup};

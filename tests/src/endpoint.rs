@@ -77,6 +77,16 @@ impl Endpoint {
         self.heads().iter().filter_map(|head| Some(head.split_once(" HTTP/1.1")?.0.to_owned())).collect()
     }
 
+    /// Each as `PATH REASON`, with the reason that Holdfast gave.
+    pub fn calls(&self) -> Vec<String> {
+        let call = |head: &String| {
+            let path = head.split(' ').nth(1).unwrap_or_default();
+            let reason = head.lines().find_map(|line| line.strip_prefix("holdfast-reason: "));
+            format!("{path} {}", reason.unwrap_or_default())
+        };
+        self.heads().iter().map(call).collect()
+    }
+
     #[track_caller]
     pub fn wait_for_more_requests(&self, count: usize) {
         let wanted = self.requests().len() + count;

@@ -29,7 +29,7 @@ mod tools;
 mod user;
 mod wait;
 
-pub use cluster::{Cluster, OidcProvider, RealNode, Write};
+pub use cluster::{Cluster, FAILS_PROBE, OidcProvider, RealNode, Write};
 pub use command::{Command, Outcome, Running};
 pub use endpoint::Endpoint;
 pub use forward_proxy::ForwardProxy;

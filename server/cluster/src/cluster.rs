@@ -152,7 +152,7 @@ impl Cluster {
             Need::Get(key) => Ok(Vec::from_iter(self.api.get(key).await?.map(Arc::new))),
             Need::List(query) | Need::Watched(query) => self.api.list(query).await,
             Need::DryRun { pod, is_eviction: true } => {
-                self.api.dry_run_eviction(&pod.key, &pod.uid).await.map(|()| Vec::new())
+                self.api.evict(&pod.key, &pod.uid, None, true).await.map(|()| Vec::new())
             }
             Need::DryRun { pod, .. } => {
                 self.api.delete(&pod.key, &pod.uid, None, true).await.map(|()| Vec::new())

@@ -30,20 +30,30 @@ pub enum Outcome {
     Stale,
 }
 
+/// How [`Write::Delete`] is carried out.
+#[derive(Clone, Copy)]
+pub(crate) enum Deletion {
+    Plain,
+    /// So that PodDisruptionBudgets judge it.
+    Eviction,
+}
+
 impl Cluster {
     pub async fn apply(&self, effect: &Effect) -> Result<Outcome, Error> {
-        self.apply_while(effect, &|| true).await
+        self.apply_while(effect, Deletion::Plain, &|| true).await
     }
 
     /// `may_write` is asked right before each request, after all waiting.
     pub(crate) async fn apply_while(
         &self,
         effect: &Effect,
+        deletion: Deletion,
         may_write: &(dyn Fn() -> bool + Sync),
     ) -> Result<Outcome, Error> {
         let _permit = self.permits.acquire().await;
         let mut target = effect.target.clone();
-        for request in requests(&effect.write) {
+        let mut has_marks = false;
+        for request in requests(&effect.write, deletion) {
             if !may_write() {
                 return Ok(Outcome::Stale);
             }
@@ -51,10 +61,15 @@ impl Cluster {
                 timeout(WRITE_TIMEOUT, self.send(request, &mut target)).await.unwrap_or(Err(Error::TimedOut));
             let is_marks = matches!(request, Request::Marks(_));
             match sent {
-                Ok(()) if is_marks => self.cache.write().failed_writes.note_success(&target.uid),
+                Ok(()) if is_marks => {
+                    self.cache.write().failed_writes.note_success(&target.uid);
+                    has_marks = true;
+                }
                 Ok(()) => {}
                 Err(error) if matches!(request, Request::CreateMarker) => return Err(error),
                 Err(error) if error.is_not_found() => return Ok(Outcome::Gone),
+                // The change that came in between wakes the leader, which sets the gate from the marks.
+                Err(error) if error.is_conflict() && has_marks => break,
                 Err(error) if error.is_conflict() => return Ok(Outcome::Stale),
                 Err(error) => {
                     if is_marks {
@@ -77,7 +92,12 @@ impl Cluster {
     async fn send(&self, request: Request<'_>, target: &mut Target) -> Result<(), Error> {
         let Target { key, uid, resource_version } = &*target;
         let written = match request {
-            Request::Delete => return self.api.delete(key, uid, Some(resource_version), false).await,
+            Request::Delete(Deletion::Plain) => {
+                return self.api.delete(key, uid, Some(resource_version), false).await;
+            }
+            Request::Delete(Deletion::Eviction) => {
+                return self.api.evict(key, uid, Some(resource_version), false).await;
+            }
             Request::CreateMarker => return self.create_marker(&key.name).await,
             Request::Patch(edits) => {
                 // A stale version gives a 409, where a failed `test` would look like a bad patch.
@@ -93,15 +113,16 @@ impl Cluster {
                 // Strategic, so that owners are merged by their UIDs.
                 self.api.patch(key, None, &Patch::Strategic(BTreeMap::from([("metadata", marks)]))).await?
             }
-            Request::Gate(in_service) | Request::GateAfterMarks(in_service) => {
+            Request::Gate(edit) => {
                 let mut metadata = ObjectMeta::default();
-                match request {
-                    Request::Gate(_) if !resource_version.is_empty() => {
-                        metadata.resource_version = Some(resource_version.clone())
-                    }
-                    _ => metadata.uid = Some(uid.clone()),
+                match edit.gate_needs_version() && !resource_version.is_empty() {
+                    true => metadata.resource_version = Some(resource_version.clone()),
+                    false => metadata.uid = Some(uid.clone()),
                 }
-                let status = PodStatus { conditions: Some(vec![gate(in_service)]), ..PodStatus::default() };
+                let status = PodStatus {
+                    conditions: Some(Vec::from_iter(edit.in_service.map(gate))),
+                    ..PodStatus::default()
+                };
                 self.api
                     .patch(key, Some("status"), &Patch::Strategic(StatusPatch { metadata, status }))
                     .await?
@@ -170,31 +191,23 @@ fn gate(in_service: bool) -> PodCondition {
 
 #[derive(Clone, Copy)]
 enum Request<'a> {
-    Delete,
+    Delete(Deletion),
     CreateMarker,
     Patch(&'a [json_patch::PatchOperation]),
     Marks(&'a PodEdit),
     /// Conditional only on the pod's UID if its target names no version.
-    Gate(bool),
-    /// Conditional only on the pod's UID. The marks have settled the matter, and someone else's reaction
-    /// to them must not leave the edit half made.
-    GateAfterMarks(bool),
+    Gate(&'a PodEdit),
 }
 
-fn requests(write: &Write) -> Vec<Request<'_>> {
+fn requests(write: &Write, deletion: Deletion) -> Vec<Request<'_>> {
     match write {
-        Write::Delete => vec![Request::Delete],
+        Write::Delete => vec![Request::Delete(deletion)],
         Write::CreateMarker => vec![Request::CreateMarker],
         Write::Patch(edits) => vec![Request::Patch(edits)],
         Write::EditPod(edit) => {
-            let gate = edit.in_service.map(Request::Gate);
+            let gate = edit.in_service.map(|_| Request::Gate(edit));
             let marks = (!edit.is_only_the_gate()).then_some(Request::Marks(edit));
-            match (marks, edit.in_service) {
-                (Some(marks), Some(in_service)) if !edit.gate_goes_first() => {
-                    vec![marks, Request::GateAfterMarks(in_service)]
-                }
-                _ => gate.into_iter().chain(marks).collect(),
-            }
+            if edit.gate_goes_first() { [gate, marks] } else { [marks, gate] }.into_iter().flatten().collect()
         }
     }
 }

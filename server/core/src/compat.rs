@@ -91,7 +91,6 @@ pub(crate) mod in_rules {
             pub use crate::hooks::hold::{State, Unreadable, Via, WaitingFor};
             use crate::hooks::{self, hold};
             use crate::k8s::object::Pod;
-            use crate::text::Duration;
 
             #[derive(Clone, Debug, PartialEq)]
             pub struct Hold {
@@ -120,11 +119,9 @@ pub(crate) mod in_rules {
                 }
 
                 pub(super) fn whole(&self) -> hold::Hold {
-                    let mut whole =
-                        hold::Hold::requested(&self.requested_by, self.via, Duration::ZERO, self.since);
-                    (whole.state, whole.deadline, whole.waiting_for) =
-                        (self.state, self.deadline, self.waiting_for);
-                    whole
+                    let Self { state, requested_by, via, since, deadline, waiting_for } = self.clone();
+                    let (reason, last_error) = (via.reason(), None);
+                    hold::Hold { state, requested_by, via, reason, since, deadline, waiting_for, last_error }
                 }
             }
 

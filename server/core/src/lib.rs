@@ -10,8 +10,8 @@
 //! Start at [`rules`] or [`hooks`]. [`facts`] explains how a synchronous rule learns about the cluster.
 //! Each module uses only those before it in this list:
 //!
-//! [`text`], [`input`], [`k8s`], [`config`], [`facts`], [`engine`], [`rules`], [`hooks`], [`decide()`],
-//! [`admission`], [`reports`].
+//! [`text`], [`input`], [`k8s`], [`config`], [`facts`], [`engine`], [`rules`], [`hooks`], [`wake`],
+//! [`decide()`], [`admission`], [`reports`].
 
 pub mod admission;
 mod compat;
@@ -25,6 +25,7 @@ pub mod k8s;
 pub mod reports;
 pub mod rules;
 pub mod text;
+pub mod wake;
 
 #[doc(hidden)]
 pub use self::compat::at_root::*;

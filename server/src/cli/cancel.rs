@@ -2,7 +2,7 @@
 
 use anyhow::{Context, bail};
 use holdfast_cluster::{Outcome, events};
-use holdfast_core::hooks::cancel;
+use holdfast_core::hooks::cancel_at;
 use holdfast_core::hooks::hold::{Hold, Via};
 use jiff::Timestamp;
 
@@ -31,7 +31,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     let caller = cluster.api().whoami().await?;
     for _ in 0..TRIES {
         let pod = read_pod(&cluster, &key).await?;
-        let effect = match cancel(&pod, &caller.username) {
+        let effect = match cancel_at(&pod, &caller.username, Timestamp::now()) {
             _ if pod.meta.is_terminating() => {
                 output::error(format_args!("pod {key} is terminating already, and that has no way back"));
                 return Ok(Exit::No);

@@ -5,11 +5,6 @@ use super::*;
 
 const COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 
-fn with_strategy(deployment: Object, max_unavailable: Value, max_surge: Value) -> Object {
-    let budget = json!({"maxUnavailable": max_unavailable, "maxSurge": max_surge});
-    deployment.with(json!({"spec": {"strategy": {"rollingUpdate": budget}}}))
-}
-
 #[test]
 fn scaling_from_10_to_7_runs_exactly_3_hooks_and_scaling_to_0_the_rest() {
     for has_gate in [true, false] {
@@ -39,7 +34,7 @@ fn scaling_from_10_to_7_runs_exactly_3_hooks_and_scaling_to_0_the_rest() {
 }
 
 #[test]
-fn scaling_up_in_mid_hook_calls_cancel_and_restores_the_authors_cost() {
+fn scaling_up_in_mid_hook_calls_cancel_and_the_authors_cost_is_never_touched() {
     let s = Scenario::shared_with_all_kinds();
     let http = json!({"port": "http", "path": "/drain", "cancel": {"path": "/resume", "method": "POST"}});
     let web = on_free_port(&s, manual(&s, DEPLOYMENT, json!({"http": http})));
@@ -53,10 +48,11 @@ fn scaling_up_in_mid_hook_calls_cancel_and_restores_the_authors_cost() {
         require(stored["status"]["observedGeneration"] == probe["metadata"]["generation"], &stored["status"])
     });
     let endpoints = [&pods[0], &pods[1]].map(|pod| Endpoint::answering(pod, 200));
+    wait_until_older_than_any_new_pod(&pods);
 
     scale(&s, &web, 1);
-    for pod in &pods[..2] {
-        assert_eq!(wait_for_step(&s, pod, "handlers").annotation(COST), Some("-2147483648"));
+    for (pod, cost) in pods.iter().zip([Some("-7"), None]) {
+        assert_eq!(wait_for_step(&s, pod, "handlers").annotation(COST), cost);
     }
     scale(&s, &web, 3);
 
@@ -67,11 +63,11 @@ fn scaling_up_in_mid_hook_calls_cancel_and_restores_the_authors_cost() {
         assert_eq!(endpoint.requests(), ["GET /drain", "POST /resume"]);
         assert_eq!((stored.annotation(COST), stored.annotation("holdfast.dev/deletion-cost")), (cost, None));
     }
-    assert_eq!(s.pods_of(&web).len(), 3);
+    wait_until_settled(&s, &web, &pods, 3);
 }
 
 #[test]
-fn an_unready_pod_takes_the_place_of_one_whose_hook_is_running() {
+fn a_pod_that_turns_unready_does_not_take_the_place_of_one_whose_hook_is_running() {
     let s = Scenario::shared_with_all_kinds();
     let web = manual(&s, DEPLOYMENT, json!({"markPodNotReady": false}));
     let pods = start_replicas(&s, &web, 3);
@@ -81,8 +77,11 @@ fn an_unready_pod_takes_the_place_of_one_whose_hook_is_running() {
 
     s.patch(other, json!({"spec": s.get(other).running("pending")["spec"]}));
 
-    s.wait_until_gone(other);
-    wait_until_in_service(&s, &chosen);
+    s.wait_until(&web, "has one Ready pod", |web| web["status"]["readyReplicas"] == 1);
+    stays_at_step(&s, &chosen, "handlers");
+    finish(&s, &chosen);
+    s.wait_until_gone(&chosen);
+    s.assert_alive(other);
 }
 
 #[test]
@@ -114,7 +113,7 @@ fn rollouts_hook_every_pod_and_keep_their_budgets() {
 #[test]
 fn recreate_starts_no_new_pod_until_every_hook_is_done() {
     let s = Scenario::shared_with_all_kinds();
-    let web = manual(&s, DEPLOYMENT, json!({})).with(json!({"spec": {"strategy": {"type": "Recreate"}}}));
+    let web = recreated(manual(&s, DEPLOYMENT, json!({})));
     let old = start_replicas(&s, &web, 3);
     let recorder = s.record_pods();
 
@@ -132,7 +131,8 @@ fn recreate_starts_no_new_pod_until_every_hook_is_done() {
 fn a_broken_version_halts_and_a_rollback_ends_the_holds() {
     let s = Scenario::shared_with_all_kinds();
     let web = with_strategy(manual(&s, DEPLOYMENT, json!({})), json!(2), json!(0));
-    start_replicas(&s, &web, 5);
+    let mut kept = start_replicas(&s, &web, 5);
+    wait_until_older_than_any_new_pod(&kept);
     let recorder = s.record_pods();
 
     set_image(&s, &web, "broken");
@@ -143,7 +143,8 @@ fn a_broken_version_halts_and_a_rollback_ends_the_holds() {
     s.kubectl(&format!("rollout undo {web}")).succeeds();
 
     wait_until_in_service(&s, &leaving[1]);
-    s.wait_for_pods(&web, 5).iter().for_each(|pod| _ = wait_until_in_service(&s, pod));
+    kept.retain(|pod| pod.uid() != leaving[0].uid());
+    wait_until_settled(&s, &web, &kept, 5);
     assert_eq!(fewest_serving(&recorder.moments(), &web), 3);
 }
 
@@ -180,7 +181,10 @@ fn a_timeout_past_the_progress_deadline_and_a_replace_first_that_no_reason_uses_
     let s = Scenario::shared_with_all_kinds();
     let apply = |fields| s.dry_run().try_create(&hooked(&s, DEPLOYMENT, fields));
 
-    apply(json!({"timeout": "30m"})).admitted().warning("[TimeoutExceedsProgressDeadline]");
-    apply(json!({"timeout": "30m", "reasons": ["scaleDown"]})).admitted().without_warnings();
+    let recreate = |fields| s.dry_run().try_create(&recreated(hooked(&s, DEPLOYMENT, fields)));
+
+    recreate(json!({"timeout": "30m"})).admitted().warning("[TimeoutExceedsProgressDeadline]");
+    recreate(json!({"timeout": "30m", "reasons": ["scaleDown"]})).admitted().without_warnings();
+    apply(json!({"timeout": "30m"})).admitted().without_warnings();
     apply(json!({"replaceFirst": true, "reasons": ["rollout"]})).admitted().warning("[ReplacementSkipped]");
 }

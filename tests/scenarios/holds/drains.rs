@@ -282,3 +282,55 @@ fn releasing_the_node_drops_the_holds_that_have_not_begun() {
     wait_until_in_service(&s, &pod);
     wait_for_markers(&s, &node, false);
 }
+
+#[test]
+fn a_rollout_ends_though_an_updated_node_is_drained_meanwhile_and_stays_cordoned() {
+    let s = Scenario::shared();
+    let set = drained(&s, "first", json!({}));
+    let mut old = start(&s, &set, &s.add_nodes(3));
+    set_image(&s, &set, NEXT_IMAGE);
+    let first = wait_for_hooks(&s, &set, 1).remove(0);
+    finish(&s, &first);
+    old.retain(|pod| pod.uid() != first.uid());
+    let successor = |of: &Object| {
+        eventually(&format!("{of} has a Ready successor"), || {
+            let pods = s.pods_of(&set);
+            let follows = |pod: &&Object| node_of(pod) == node_of(of) && pod.uid() != of.uid();
+            pods.iter().filter(follows).find(|pod| pod.is_ready()).cloned().ok_or(format!("{pods:#?}"))
+        })
+    };
+    let updated = successor(&first);
+    wait_for_hooks(&s, &set, 1);
+
+    let drain = s.drain(&Object::new(holdfast_tests::kind::NODE, node_of(&updated)));
+    wait_for_step(&s, &updated, "handlers");
+    finish(&s, &updated);
+    drain.finish().succeeds();
+    old.iter().for_each(|pod| finish(&s, pod));
+
+    old.iter().for_each(|pod| _ = successor(pod));
+    s.assert_alive(&updated);
+    assert_eq!(s.get(&updated).label(STATE), Some(READY), "its node is still drained");
+}
+
+#[test]
+fn a_hook_that_another_caller_began_is_not_taken_back_for_good_in_mid_drain() {
+    let s = Scenario::shared();
+    let node = s.add_node("node", &[]);
+    let http = json!({"port": "http", "path": "/flush", "cancel": {"path": "/resume"}});
+    let hook = json!({"onDrain": "first", "http": http, "abandonAfter": "15s"});
+    let set = on_free_port(&s, hooked(&s, DAEMON_SET, hook));
+    let shipper = start(&s, &set, std::slice::from_ref(&node)).remove(0);
+    let (app, endpoint) = (slow_pod(&s, "app", &node, json!({})), Endpoint::answering(&shipper, 200));
+    ask(&s, &shipper);
+    let given_up = time(&wait_for_state(&s, &shipper, READY), "deadline") + 2 * A_WHILE;
+
+    let drain = s.drain(&node);
+    eventually("that caller's time is up", || require(Timestamp::now() > given_up, "it is not"));
+    let_go(&s, &app);
+    drain.finish().succeeds();
+
+    let calls = endpoint.calls();
+    assert!(calls.last().is_some_and(|call| call.starts_with("/flush")), "the drain ended after {calls:?}");
+    assert_eq!(s.get(&shipper).label(STATE), Some(READY));
+}

@@ -61,6 +61,7 @@ fn the_queue_worker_finishes_its_job_and_takes_work_again_if_it_stays() {
     let workers = apply(&s, include_str!("../../../examples/pre-delete/queue-worker.yaml"));
     let pods = s.wait_for_pods(&workers, 3);
     let endpoints: Vec<_> = pods.iter().map(|pod| Endpoint::answering(pod, 503)).collect();
+    wait_until_older_than_any_new_pod(&pods);
 
     scale(&s, &workers, 2);
     let leaving = wait_for_hooks(&s, &workers, 1).remove(0);

@@ -21,6 +21,8 @@ fn opting_in_and_out_restarts_nothing() {
         s.cli(&format!("explain {}", pods[0])).exits(1).saying("PodHeld");
         s.label(&pods[0], HOOKED, None);
         wait_until_hooked(&s, &pods);
+        // A replacement that cannot start is the pod that its ReplicaSet gives up afterwards.
+        s.kubectl(&format!("cordon {}", node_of(&pods[1]))).succeeds();
         ask(&s, &pods[1]);
 
         s.label(&workload, OPT_IN, None);
@@ -156,6 +158,8 @@ fn only_keys_hears_of_a_deployment_until_kinds_has_it_and_its_holds_end_when_it_
 
     s.holdfast().reconfigure(json!({"config": {"preDelete": {"kinds": ["DaemonSet", "Deployment"]}}}));
     wait_until_hooked(&s, std::slice::from_ref(&pod));
+    // A replacement that cannot start is the pod that its ReplicaSet gives up afterwards.
+    s.kubectl(&format!("cordon {}", node_of(&pod))).succeeds();
     ask(&s, &pod);
     wait_for_step(&s, &pod, "handlers");
 

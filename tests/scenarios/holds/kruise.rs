@@ -7,6 +7,7 @@ use super::history::assert_hooked_then_removed;
 use super::*;
 
 const KRUISE_STATE: &str = "lifecycle.apps.kruise.io/state";
+const REVISION: &str = "controller-revision-hash";
 
 fn manager(s: &Scenario) -> User {
     s.acting_as("system:serviceaccount:kruise-system:kruise-manager", &["system:masters"])
@@ -15,16 +16,57 @@ fn manager(s: &Scenario) -> User {
 /// Gives a stored DaemonSet a pod on each node, and counts them in its status.
 pub(super) fn create_pods(s: &Scenario, set: &Object, nodes: &[Object]) {
     for (number, node) in nodes.iter().enumerate() {
-        let pod = Object::new(POD, &format!("{}-{number}", set.name())).with(set["spec"]["template"].clone());
-        manager(s).create(&pod.with(json!({"spec": {"nodeName": node.name()}})).owned_by(set));
+        create_pod(s, set, &format!("{}-{number}", set.name()), node.name(), "first");
     }
-    let count = nodes.len();
+    report(s, set, "first", nodes.len(), nodes.len());
+}
+
+fn create_pod(s: &Scenario, set: &Object, name: &str, node: &str, revision: &str) {
+    let pod = Object::new(POD, name).with(set["spec"]["template"].clone()).labelled(REVISION, revision);
+    manager(s).create(&pod.with(json!({"spec": {"nodeName": node}})).owned_by(set));
+}
+
+/// The field of the status that names the revision of the present template.
+fn revision_field(set: &Object) -> &'static str {
+    if set.kind() == KRUISE_DAEMON_SET { "updateRevision" } else { "daemonSetHash" }
+}
+
+fn report(s: &Scenario, set: &Object, revision: &str, count: usize, updated: usize) {
     let status = json!({
-        "observedGeneration": set["metadata"]["generation"], "daemonSetHash": "first",
-        "desiredNumberScheduled": count, "currentNumberScheduled": count, "updatedNumberScheduled": count,
+        "observedGeneration": set["metadata"]["generation"], revision_field(set): revision,
+        "desiredNumberScheduled": count, "currentNumberScheduled": count, "updatedNumberScheduled": updated,
         "numberReady": count, "numberMisscheduled": 0,
     });
     manager(s).patch_status(set, status);
+}
+
+/// Rolls out a broken version, which uses up the budget on the first of a [`manual`] DaemonSet's pods.
+fn halt_rollout(s: &Scenario, set: &Object, pods: &[Object]) {
+    set_image(s, set, "broken");
+    report(s, &s.get(set), "second", pods.len(), 0);
+    mark(s, set, &pods[0]);
+    finish(s, &pods[0]);
+    delete_once_released(s, set, &pods[0]);
+    create_pod(s, &s.get(set), "broken", node_of(&pods[0]), "second");
+    report(s, &s.get(set), "second", pods.len(), 1);
+}
+
+/// Kruise marks an outdated pod that is not Ready whatever its budget.
+fn mark_unready_outdated_pods(s: &Scenario, set: &Object) {
+    let stored = s.get(set);
+    let revision = stored["status"][revision_field(set)].as_str();
+    for pod in s.pods_of(set).iter().filter(|pod| !pod.is_ready() && pod.label(REVISION) != revision) {
+        manager(s).label(pod, KRUISE_STATE, PREPARING);
+    }
+}
+
+#[track_caller]
+fn is_left_unmarked(s: &Scenario, set: &Object, pod: &Object) {
+    holds_for(2 * A_WHILE, &format!("Kruise leaves {pod} alone"), || {
+        mark_unready_outdated_pods(s, set);
+        let now = s.get(pod);
+        require(now.label(KRUISE_STATE).is_none(), format_args!("{now:?}"))
+    });
 }
 
 /// Kruise keeps a pod for as long as it has any of the DaemonSet's handler labels.
@@ -137,4 +179,40 @@ fn opting_out_releases_a_pod_that_kruise_has_marked() {
     s.label(&set, OPT_IN, None);
 
     delete_once_released(&s, &set, &pod);
+}
+
+#[test]
+fn a_delete_or_an_eviction_that_is_not_repeated_hands_no_pod_to_a_halted_rollout() {
+    for (kind, evicts) in KRUISE_DAEMON_SETS.into_iter().zip([false, true]) {
+        let s = Scenario::shared();
+        let set = manual(&s, kind, json!({}));
+        let pods = start(&s, &set, &s.add_nodes(2));
+        halt_rollout(&s, &set, &pods);
+
+        let reply = if evicts { s.try_evict(&pods[1]) } else { s.try_delete(&pods[1]) };
+        reply.refused(429).saying("[PodHeld]");
+
+        wait_for_step(&s, &pods[1], "handlers");
+        is_left_unmarked(&s, &set, &pods[1]);
+        finish(&s, &pods[1]);
+        wait_for_state(&s, &pods[1], READY);
+        is_left_unmarked(&s, &set, &pods[1]);
+        s.cli(&format!("cancel {}", pods[1])).succeeds();
+        wait_until_in_service(&s, &pods[1]);
+    }
+}
+
+#[test]
+fn a_pod_that_is_held_for_a_delete_is_ready_again_once_it_is_outdated() {
+    let s = Scenario::shared();
+    let set = manual(&s, KRUISE_DAEMON_SET, json!({}));
+    let pod = start_one(&s, &set);
+    ask(&s, &pod);
+    s.wait_until(&pod, "has left service", |pod| !pod.is_ready());
+
+    set_image(&s, &set, "broken");
+    report(&s, &s.get(&set), "second", 1, 0);
+
+    s.wait_until(&pod, "is Ready in mid-hook", |pod| pod.is_ready() && has_begun(pod));
+    is_left_unmarked(&s, &set, &pod);
 }

@@ -1,6 +1,8 @@
 //! preDelete hooks: every way that a workload's pod is removed waits for one.
 
+mod absent_callers;
 mod bad_input;
+mod beside;
 mod deployments;
 mod disruption;
 mod drainers;
@@ -8,23 +10,35 @@ mod drains;
 mod examples;
 mod failures;
 mod fields;
+mod forged;
 mod gate;
+mod halted_rollouts;
 mod history;
 mod kinds;
 mod kruise;
+mod late_writes;
+mod leaving;
 mod marks;
 mod operations;
+mod policies;
 mod refusals;
 mod removals;
 mod replacing;
 mod requests;
 mod rollouts;
+mod scale_downs;
+mod scarce_replacements;
+mod stateful_set_members;
 mod stateful_sets;
+mod uncordons;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use holdfast_tests::kind::{DAEMON_SET, DEPLOYMENT, KRUISE_DAEMON_SET, STATEFUL_SET};
-use holdfast_tests::{Endpoint, Kind, Object, Scenario, Value, eventually, holds_for, json, require};
+use holdfast_tests::kind::{DAEMON_SET, DEPLOYMENT, EVENT, KRUISE_DAEMON_SET, NODE, POD, STATEFUL_SET};
+use holdfast_tests::{
+    Endpoint, Kind, Moment, Object, Scenario, Value, eventually, holds_for, in_seconds, json, require,
+};
 use jiff::Timestamp;
 
 const OPT_IN: &str = "holdfast.dev/pre-delete";
@@ -33,12 +47,14 @@ const EFFECTIVE: &str = "holdfast.dev/pre-delete-effective";
 const HOOKED: &str = "holdfast.dev/hooked";
 const STATE: &str = "holdfast.dev/state";
 const HOLD: &str = "holdfast.dev/hold";
+const HOME: &str = "holdfast.dev/replica-set";
 const GATE: &str = "holdfast.dev/in-service";
 
 const REQUESTED: &str = "DeleteRequested";
 const PREPARING: &str = "PreparingDelete";
 const READY: &str = "ReadyToDelete";
 
+const REPLICA_SET: Kind = Kind::new("apps/v1", "ReplicaSet");
 const BOTH_KINDS: [Kind; 2] = [DAEMON_SET, KRUISE_DAEMON_SET];
 const CONTROLLER: &str = "system:serviceaccount:kube-system:daemon-set-controller";
 const NEXT_IMAGE: &str = "example.test/app:2";
@@ -72,6 +88,23 @@ fn finish(s: &Scenario, pod: &Object) {
 
 fn rolling(set: Object, budget: Value) -> Object {
     set.with(json!({"spec": {"updateStrategy": {"rollingUpdate": budget}}}))
+}
+
+fn with_strategy(deployment: Object, max_unavailable: Value, max_surge: Value) -> Object {
+    let budget = json!({"maxUnavailable": max_unavailable, "maxSurge": max_surge});
+    deployment.with(json!({"spec": {"strategy": {"rollingUpdate": budget}}}))
+}
+
+fn recreated(deployment: Object) -> Object {
+    deployment.with(json!({"spec": {"strategy": {"type": "Recreate"}}}))
+}
+
+/// Creates the claim `data`. Nothing binds it, so the pods bypass the scheduler.
+fn with_claim_for_one_node(s: &Scenario, workload: Object, node: &str) -> Object {
+    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    s.create(&Object::new(Kind::new("v1", "PersistentVolumeClaim"), "data").with(json!({"spec": spec})));
+    let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
+    workload.with(json!({"spec": {"template": {"spec": {"volumes": volumes, "nodeName": node}}}}))
 }
 
 /// Creates a DaemonSet of either kind, and returns its Ready pods in the order of `nodes`.
@@ -113,6 +146,29 @@ fn set_image(s: &Scenario, set: &Object, image: &str) {
 
 fn node_of(pod: &Object) -> &str {
     pod.text("/spec/nodeName")
+}
+
+/// The kind of the pod's controller.
+fn controller(pod: &Object) -> &str {
+    let owner = pod.items("/metadata/ownerReferences").iter().find(|owner| owner["controller"] == true);
+    owner.and_then(|owner| owner["kind"].as_str()).unwrap_or_default()
+}
+
+fn is_among(pod: &Object, pods: &[Object]) -> bool {
+    pods.iter().any(|other| other.uid() == pod.uid())
+}
+
+/// A line for each pod, for a wait that fails.
+fn summary(pods: &[Object]) -> String {
+    let line = |pod: &Object| {
+        let (ready, terminating) = (pod.is_ready(), pod.is_terminating());
+        format!(
+            "\n{pod} of a {}: ready {ready}, terminating {terminating}, hold {}",
+            controller(pod),
+            hold(pod)
+        )
+    };
+    pods.iter().map(line).collect()
 }
 
 /// The pod's hold, or `null`.
@@ -181,6 +237,40 @@ fn wait_until_in_service(s: &Scenario, pod: &Object) -> Object {
     let stored = s.wait_until(pod, "is in service", is_in_service);
     s.assert_alive(pod);
     stored
+}
+
+/// Creation times are whole seconds, so only from then on can these pods be told from newer ones.
+#[track_caller]
+fn wait_until_older_than_any_new_pod(pods: &[Object]) {
+    let created =
+        |pod: &Object| pod.text("/metadata/creationTimestamp").parse::<Timestamp>().expect("a time");
+    let then = pods.iter().map(created).max().expect("a pod") + Duration::from_secs(2);
+    eventually("the pods are a second old", || require(Timestamp::now() >= then, "not yet"));
+}
+
+/// Waits until a Deployment has just `count` pods, all in service and `kept` among them. The others, which its
+/// ReplicaSet made while those were away, are helped through any hook that they get.
+#[track_caller]
+fn wait_until_settled(s: &Scenario, web: &Object, kept: &[Object], count: usize) {
+    let overrides = web.annotation(OVERRIDES).and_then(|text| serde_json::from_str::<Value>(text).ok());
+    let has_http = overrides.is_some_and(|hook| hook["http"].is_object());
+    let mut endpoints = BTreeMap::new();
+    eventually(&format!("{web} has just {count} pods, and has kept its own"), || {
+        let (stored, pods) = (s.get(web), s.pods_of(web));
+        for pod in pods.iter().filter(|pod| !is_among(pod, kept) && has_begun(pod)) {
+            endpoints.entry(pod.uid().to_owned()).or_insert_with(|| {
+                beside::Way::Hook.finish(s, pod);
+                has_http.then(|| Endpoint::answering(pod, 200))
+            });
+        }
+        let is_counted = stored["status"]["observedGeneration"] == stored["metadata"]["generation"]
+            && stored["status"]["replicas"] == count;
+        let serves =
+            |pod: &Object| is_in_service(pod) && !pod.is_terminating() && controller(pod) == "ReplicaSet";
+        let is_whole =
+            pods.len() == count && pods.iter().all(serves) && kept.iter().all(|pod| is_among(pod, &pods));
+        require(is_counted && is_whole, summary(&pods))
+    });
 }
 
 /// Has a policy refuse such requests in this namespace as "frozen", until the returned binding is deleted.

@@ -1,25 +1,26 @@
 //! `replaceFirst`: a Deployment's pod serves on until its replacement does.
 
-use holdfast_tests::{Moment, Tool};
+use holdfast_tests::Tool;
 
 use super::disruption::budget;
 use super::history::{assert_removed_after_hooks, fewest_serving};
+use super::scarce_replacements::promise_a_node;
 use super::*;
 
-const REPLICA_SET: Kind = Kind::new("apps/v1", "ReplicaSet");
-
-fn controller(pod: &Object) -> &str {
-    let owner = pod.items("/metadata/ownerReferences").iter().find(|owner| owner["controller"] == true);
-    owner.and_then(|owner| owner["kind"].as_str()).unwrap_or_default()
-}
-
 /// One pod on a cordoned node, so that its replacement cannot start. Its eviction has been asked for.
-fn stuck(s: &Scenario, fields: Value) -> (Object, Object) {
+fn evict_on_cordoned_node(s: &Scenario, fields: Value) -> (Object, Object) {
     let web = hooked(s, DEPLOYMENT, Object(json!({"replaceFirst": true})).with(fields).0);
     let pod = start_replicas(s, &web, 1).remove(0);
     s.kubectl(&format!("cordon {}", node_of(&pod))).succeeds();
     s.try_evict(&pod).refused(429).saying("[PodHeld]");
     s.wait_for_event(&pod, "ReplacementRequested");
+    (web, pod)
+}
+
+/// The same, where the pod goes on waiting for its replacement.
+fn stuck(s: &Scenario) -> (Object, Object) {
+    let (web, pod) = evict_on_cordoned_node(s, json!({}));
+    promise_a_node(s, &web, "TriggeredScaleUp");
     (web, pod)
 }
 
@@ -31,12 +32,7 @@ fn assert_handed_back(s: &Scenario, web: &Object, pod: &Object) {
         (left.uid(), &left["metadata"]["ownerReferences"]),
         (pod.uid(), &pod["metadata"]["ownerReferences"])
     );
-    assert_eq!(left.annotation("holdfast.dev/replica-set"), None);
-}
-
-#[track_caller]
-fn wait_for_second_pod(s: &Scenario, web: &Object) {
-    eventually("there is a replacement", || require(s.pods_of(web).len() == 2, "none"));
+    assert_eq!(left.annotation(HOME), None);
 }
 
 /// Drains the node of a Deployment's only pod, under a budget that allows no disruption.
@@ -74,11 +70,11 @@ fn a_single_replica_under_min_available_1_is_drained_with_a_pod_serving_at_every
 #[test]
 fn a_replacement_that_cannot_start_is_given_up_and_the_eviction_goes_on() {
     let s = Scenario::shared_with_all_kinds();
-    let (web, pod) = stuck(&s, json!({"timeout": "3s"}));
+    let (web, pod) = evict_on_cordoned_node(&s, json!({"timeout": "3s"}));
 
     assert!(s.wait_for_event(&pod, "ReplacementGivenUp").text("/message").contains("pod web-"));
 
-    assert_eq!(controller(&wait_for_state(&s, &pod, READY)), "ReplicaSet");
+    assert_eq!(controller(&wait_for_state(&s, &pod, READY)), "Deployment");
     s.try_evict(&pod).admitted();
     s.kubectl(&format!("uncordon {}", node_of(&pod))).succeeds();
     s.wait_for_pods(&web, 1);
@@ -94,8 +90,8 @@ fn cancelling_an_override_and_opting_out_hand_the_pod_back() {
     ];
     for end in endings {
         let s = Scenario::shared_with_all_kinds();
-        let (web, pod) = stuck(&s, json!({}));
-        wait_for_second_pod(&s, &web);
+        let (web, pod) = stuck(&s);
+        assert_eq!(s.pods_of(&web).len(), 2);
         assert_eq!(controller(&s.get(&pod)), "Deployment");
 
         end(&s, &web, &pod);
@@ -107,26 +103,36 @@ fn cancelling_an_override_and_opting_out_hand_the_pod_back() {
 #[test]
 fn a_caller_that_does_not_come_back_leaves_no_extra_pod() {
     let s = Scenario::shared_with_all_kinds();
-    let web = hooked(&s, DEPLOYMENT, json!({"replaceFirst": true, "abandonAfter": "4s"}));
+    let web = hooked(&s, DEPLOYMENT, json!({"replaceFirst": true}));
     let pod = start_replicas(&s, &web, 1).remove(0);
     let recorder = s.record_pods();
 
     ask(&s, &pod);
 
-    s.wait_for_event(&pod, "HoldAbandoned");
+    s.wait_until_gone(&pod);
     assert_eq!(controller(&s.wait_for_pods(&web, 1)[0]), "ReplicaSet");
     assert_eq!(fewest_serving(&recorder.moments(), &web), 1);
 }
 
 #[test]
+fn a_pod_with_neither_a_caller_nor_a_replacement_is_handed_back() {
+    let s = Scenario::shared_with_all_kinds();
+    let (web, pod) = evict_on_cordoned_node(&s, json!({"timeout": "3s", "abandonAfter": "15s"}));
+
+    s.wait_for_event(&pod, "HoldAbandoned");
+
+    assert_handed_back(&s, &web, &pod);
+}
+
+#[test]
 fn the_pod_goes_with_its_deployment_and_does_not_outlive_its_replica_set() {
     let s = Scenario::shared_with_all_kinds();
-    let (web, pod) = stuck(&s, json!({}));
+    let (web, pod) = stuck(&s);
     s.delete(&web);
     s.wait_until_gone(&pod);
 
     let s = s.sibling();
-    let (_, pod) = stuck(&s, json!({}));
+    let (_, pod) = stuck(&s);
     let set = s.list(REPLICA_SET, "").remove(0);
     s.delete(&set);
     s.wait_until_gone(&set);
@@ -137,7 +143,7 @@ fn the_pod_goes_with_its_deployment_and_does_not_outlive_its_replica_set() {
 #[test]
 fn cleanup_hands_the_pod_back_and_takes_every_mark_off() {
     let s = Scenario::private().all_kinds().replicas(1).start();
-    let (web, pod) = stuck(&s, json!({}));
+    let (web, pod) = stuck(&s);
     let other = s.sibling();
     let ring = manual(&other, STATEFUL_SET, json!({})).in_namespace(other.namespace());
     let member = start_replicas(&other, &ring, 1).remove(0);
@@ -160,14 +166,9 @@ fn cleanup_hands_the_pod_back_and_takes_every_mark_off() {
 fn it_is_skipped_with_a_finding_under_recreate_and_with_a_claim_for_one_node() {
     let s = Scenario::shared_with_all_kinds();
     let web = hooked(&s, DEPLOYMENT, json!({"replaceFirst": true}));
-    let recreated = web.clone().with(json!({"spec": {"strategy": {"type": "Recreate"}}}));
-    s.kubectl_on("apply --dry-run=server", &recreated).succeeds().saying("[ReplacementSkipped]");
+    s.kubectl_on("apply --dry-run=server", &recreated(web.clone())).succeeds().saying("[ReplacementSkipped]");
 
-    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
-    s.create(&Object::new(Kind::new("v1", "PersistentVolumeClaim"), "data").with(json!({"spec": spec})));
-    let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
-    let web =
-        web.with(json!({"spec": {"template": {"spec": {"volumes": volumes, "nodeName": s.name("web")}}}}));
+    let web = with_claim_for_one_node(&s, web, &s.name("web"));
     let pod = start_replicas(&s, &web, 1).remove(0);
 
     ask(&s, &pod);

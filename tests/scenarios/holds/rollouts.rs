@@ -231,7 +231,7 @@ fn a_broken_version_halts_at_the_budget_and_its_fix_does_not_wait_for_the_broken
 }
 
 /// A pod that is still old once a broken version has used the budget of a [`manual`] DaemonSet.
-fn left_by_a_halted_rollout(s: &Scenario, set: &Object) -> Object {
+pub(super) fn left_by_a_halted_rollout(s: &Scenario, set: &Object) -> Object {
     let mut old = start(s, set, &s.add_nodes(3));
     set_image(s, set, "broken");
     finish(s, &wait_for_hooks(s, set, 1)[0]);

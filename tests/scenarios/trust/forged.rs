@@ -1,19 +1,12 @@
 //! Reviews that no API server sent, to replicas with no `--client-ca`.
 
 use holdfast_tests::kind::POD;
-use holdfast_tests::{Endpoint, Object, Scenario, eventually, json, require, review};
+use holdfast_tests::{Endpoint, Object, Scenario, eventually, json, require};
 
-use super::hooked;
+use super::{forge, hooked};
 
 const CONTROLLER: &str = "system:serviceaccount:kube-system:daemon-set-controller";
 const STATE: &str = "holdfast.dev/state";
-
-/// Tells every replica that `user` is deleting `pod`.
-fn forge(s: &Scenario, pod: &Object, user: &str) {
-    for replica in s.holdfast().replicas() {
-        replica.post("/validate", review("DELETE", pod, user).0.to_string()).admitted();
-    }
-}
 
 fn wait_until_no_pod_is_held(s: &Scenario) {
     eventually("every pod is back in service", || {

@@ -6,7 +6,14 @@ mod hooks;
 mod text;
 
 use holdfast_tests::kind::DAEMON_SET;
-use holdfast_tests::{Object, Scenario, Value, json};
+use holdfast_tests::{Object, Scenario, Value, json, review};
+
+/// Tells every replica that `user` is deleting `pod`.
+pub(crate) fn forge(s: &Scenario, pod: &Object, user: &str) {
+    for replica in s.holdfast().replicas() {
+        replica.post("/validate", review("DELETE", pod, user).0.to_string()).admitted();
+    }
+}
 
 /// The manifest of a DaemonSet whose hook has no delay, and these fields.
 pub(crate) fn hooked(s: &Scenario, name: &str, fields: Value) -> Object {

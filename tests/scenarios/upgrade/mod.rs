@@ -1,5 +1,8 @@
 //! What release 0.1.0 stored is taken over whole. Each value here is written out as that release wrote it.
 
+mod running_holds;
+mod stored;
+
 use holdfast_tests::kind::{DAEMON_SET, SECRET};
 use holdfast_tests::{Endpoint, Object, Scenario, Value, in_seconds, json};
 use rcgen::{BasicConstraints, CertificateParams, IsCa, KeyPair, KeyUsagePurpose};

@@ -17,6 +17,8 @@ use crate::wait::{Task, background, block_on};
 use crate::{Object, in_seconds};
 
 const RETRY: Duration = Duration::from_millis(500);
+/// While a pod has this annotation, its containers run but fail their readiness probes.
+pub const FAILS_PROBE: &str = "example.test/fails-probe";
 
 /// One watch serves all of a cluster's simulated nodes.
 pub(super) struct Kubelets {
@@ -93,7 +95,8 @@ fn next_status(pod: &Object) -> Option<Value> {
     let containers = pod.items("/spec/containers");
     let runs = |image: &str| containers.iter().any(|container| container["image"] == image);
     let phase = if runs("pending") { "Pending" } else { "Running" };
-    let healthy = !runs("pending") && !runs("broken");
+    let passes_probe = pod.annotation(FAILS_PROBE).is_none();
+    let healthy = passes_probe && !runs("pending") && !runs("broken");
     let is_open =
         |gate: &Value| gate["conditionType"].as_str().and_then(|name| pod.condition(name)) == Some(true);
     let ready = healthy && pod.items("/spec/readinessGates").iter().all(is_open);
@@ -123,7 +126,8 @@ fn next_status(pod: &Object) -> Option<Value> {
         };
         json!({
             "name": container["name"], "image": container["image"], "imageID": "", "restartCount": 0,
-            "state": state, "started": started, "ready": started && container["image"] != "broken",
+            "state": state, "started": started,
+            "ready": started && passes_probe && container["image"] != "broken",
         })
     };
     let mut status = json!({

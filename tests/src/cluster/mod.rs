@@ -18,6 +18,7 @@ use serde_json::{Value, json};
 pub use self::audit::Write;
 use self::credentials::Tokens;
 pub(crate) use self::credentials::{kubeconfig, write_keys};
+pub use self::kubelet::FAILS_PROBE;
 use self::kubelet::Kubelets;
 pub use self::oidc::OidcProvider;
 pub use self::real_node::RealNode;

@@ -128,7 +128,7 @@ rbac:
   {{- if .enforced }}
   # Deleting for a controller that will not ask again, once a hook is done.
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
-  # Dry runs and budgets, so that no hook starts for an eviction that would be refused.
+  # removeAfterHook. And dry runs and budgets, so that no hook starts for an eviction that would be refused.
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   # Telling whether a rollout has outdated a pod.
@@ -138,6 +138,8 @@ rbac:
   # Counting a ReplicaSet's surplus, and telling whether a replacement could mount a pod's claims.
   - {apiGroups: [apps], resources: [replicasets], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
+  # Telling whether an autoscaler is adding a node for a replacement.
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [list]}
   {{- end }}
 {{- end }}
 

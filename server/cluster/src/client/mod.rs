@@ -16,8 +16,9 @@ use holdfast_core::k8s::object::{Key, Object, Resource};
 use http::{HeaderValue, Method, Request, Response, header};
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::events::v1::Event;
 use kube::Api;
-use kube::api::{DeleteParams, EvictParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::api::{DeleteParams, EvictParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::client::Body;
 use kube::core::Status;
 use serde::Serialize;
@@ -90,13 +91,29 @@ impl ApiClient {
         self.in_any_version(key, |api| async move { api.delete(&key.name, params).await.map(drop) }).await
     }
 
-    pub(crate) async fn dry_run_eviction(&self, pod: &Key, uid: &str) -> Result<(), Error> {
+    /// With the preconditions of [`Self::delete`].
+    pub(crate) async fn evict(
+        &self,
+        pod: &Key,
+        uid: &str,
+        version: Option<&str>,
+        dry_run: bool,
+    ) -> Result<(), Error> {
         let params = EvictParams {
-            delete_options: Some(delete_params(uid, None, true)),
+            delete_options: Some(delete_params(uid, version, dry_run)),
             // In the URL too, since other webhooks learn of a dry run only from there.
-            post_options: PostParams { dry_run: true, ..PostParams::default() },
+            post_options: PostParams { dry_run, ..PostParams::default() },
         };
         Ok(Api::<Pod>::namespaced(self.kube(), &pod.namespace).evict(&pod.name, &params).await.map(drop)?)
+    }
+
+    /// Whether the cluster autoscaler or Karpenter has said, in an Event, that it adds a node for this pod.
+    pub(crate) async fn is_node_promised(&self, pod: &Key) -> Result<bool, Error> {
+        let about = ListParams::default().fields(&format!("regarding.kind=Pod,regarding.name={}", pod.name));
+        let events = Api::<Event>::namespaced(self.kube(), &pod.namespace).list(&about).await?;
+        Ok(events
+            .iter()
+            .any(|event| matches!(event.reason.as_deref(), Some("TriggeredScaleUp" | "Nominated"))))
     }
 
     /// The user and groups that the API server takes this client for.

@@ -21,7 +21,7 @@ fn answering(code: u16, body: &'static str) -> (ApiClient, Arc<Mutex<Vec<String>
 async fn a_refusal_keeps_its_whole_status() {
     let body = r#"{"code": 429, "reason": "TooManyRequests", "message": "not\nyet",
         "details": {"retryAfterSeconds": 7, "causes": [{"reason": "DisruptionBudget"}]}}"#;
-    let error = answering(429, body).0.dry_run_eviction(&Key::pod("a", "b"), "1").await.unwrap_err();
+    let error = answering(429, body).0.evict(&Key::pod("a", "b"), "1", None, true).await.unwrap_err();
     let Error::Status { code: 429, message, reason, details: Some(details) } = error else {
         panic!("{error}")
     };

@@ -6,9 +6,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures::{StreamExt, future, stream};
-use holdfast_core::facts::{Answer, Answers, Facts, Need};
+use holdfast_core::facts::{Answer, Answers, Facts, Need, Unknown};
 use holdfast_core::hooks::{self, Memory, Plan};
 use holdfast_core::k8s::object::Key;
+use holdfast_core::wake;
 use jiff::Timestamp;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until};
@@ -17,9 +18,10 @@ use tracing::{Instrument, error_span, warn};
 use super::calls::Calls;
 use super::lists::Lists;
 use super::replica::Leader;
-use super::wake;
 use crate::Outcome;
+use crate::cluster::Change;
 use crate::retry::Backoff;
+use crate::write::Deletion;
 
 const PASSES_AT_ONCE: usize = 16;
 const WRITES_AT_ONCE: usize = 8;
@@ -122,6 +124,9 @@ pub(super) async fn run(leader: &Arc<Leader>, calls: &Calls) {
     let (mut resync, mut dry_runs) = (interval(RESYNC), interval(DRY_RUN_PACE));
     dry_runs.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let all = || cluster.with_cache(|cache| wake::all(cache, None));
+    let concerned = |Change { feed, old, new }| {
+        cluster.with_cache(|cache| wake::concerned(feed, old.as_deref(), new.as_deref(), cache))
+    };
     loop {
         while let Some(unit) = queue.start_next(Instant::now()) {
             let span = error_span!("reconcile", kind = unit.resource.endpoint().kind, workload = %unit);
@@ -132,9 +137,7 @@ pub(super) async fn run(leader: &Arc<Leader>, calls: &Calls) {
         }
         let next_due = queue.first().map_or_else(|| Instant::now() + RESYNC, |(_, due)| due);
         let woken = tokio::select! {
-            change = changes.recv() => {
-                change.map_or_else(|_| all(), |change| cluster.with_cache(|cache| wake::concerned(&change, cache)))
-            }
+            change = changes.recv() => change.map_or_else(|_| all(), concerned),
             unit = wakes.recv() => unit.map_or_else(|_| all(), |unit| [unit].into()),
             Some(passed) = passes.join_next() => {
                 queue.finish(passed.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())));
@@ -150,7 +153,14 @@ pub(super) async fn run(leader: &Arc<Leader>, calls: &Calls) {
 
 async fn pass(leader: Arc<Leader>, lists: Arc<Lists>, calls: Calls, unit: Key, mut memory: Memory) -> Passed {
     memory.calls = calls.outcomes(&unit);
-    let (plan, is_polling) = plan(&leader, &lists, &unit, &memory).await;
+    let (mut plan, is_polling) = plan(&leader, &lists, &unit, &memory).await;
+    for (pod, is_promised) in plan.memory.unread_promises() {
+        match leader.cluster.api.is_node_promised(pod).await {
+            Ok(read) => (*is_promised, plan.recheck) = (Some(read), Some(Timestamp::now())),
+            Err(error) => plan.failure = Some(Unknown::failed(error)),
+        }
+    }
+    let evictions = plan.take_evictions();
     if let Some(error) = &plan.failure {
         warn!(%error, "a look-up failed, so some holds wait");
     }
@@ -158,9 +168,11 @@ async fn pass(leader: Arc<Leader>, lists: Arc<Lists>, calls: Calls, unit: Key, m
     plan.calls.into_iter().for_each(|call| calls.start(&unit, call));
 
     let (leader, stop) = (&leader, Instant::now() + WRITING_TIME);
-    let count = plan.effects.len();
-    let writes = stream::iter(plan.effects).take_while(|_| future::ready(Instant::now() < stop));
-    let writes = writes.map(|effect| async move { leader.apply(&effect).await });
+    let count = plan.effects.len() + evictions.len();
+    let writes = stream::iter(plan.effects).zip(stream::repeat(Deletion::Plain));
+    let writes = writes.chain(stream::iter(evictions).zip(stream::repeat(Deletion::Eviction)));
+    let writes = writes.take_while(|_| future::ready(Instant::now() < stop));
+    let writes = writes.map(|(effect, deletion)| async move { leader.apply_with(&effect, deletion).await });
     let outcomes: Vec<_> = writes.buffer_unordered(WRITES_AT_ONCE).collect().await;
 
     let until = |time| Duration::from(holdfast_core::text::Duration::between(Timestamp::now(), time));

@@ -9,7 +9,6 @@ mod protected;
 mod replica;
 mod skipped;
 mod sweeps;
-mod wake;
 
 use std::sync::Arc;
 

@@ -13,6 +13,7 @@ use tracing::warn;
 use crate::client::Error;
 use crate::events::Recorder;
 use crate::leader::Term;
+use crate::write::Deletion;
 use crate::{Cluster, Outcome};
 
 #[derive(Clone)]
@@ -66,15 +67,26 @@ impl Leader {
     }
 
     pub(super) async fn apply(&self, effect: &Effect) -> Result<Outcome, Error> {
-        let outcome =
-            self.cluster.apply_while(effect, &|| self.term.as_ref().is_some_and(Term::is_current)).await;
+        self.apply_with(effect, Deletion::Plain).await
+    }
+
+    pub(super) async fn apply_with(&self, effect: &Effect, deletion: Deletion) -> Result<Outcome, Error> {
+        let outcome = self
+            .cluster
+            .apply_while(effect, deletion, &|| self.term.as_ref().is_some_and(Term::is_current))
+            .await;
         match &outcome {
             Ok(Outcome::Done) => self.recorder.done(effect),
             Ok(Outcome::Gone | Outcome::Stale) => {}
             Err(error) if effect.write == Write::CreateMarker => {
                 self.recorder.standing(&effect.target, &Finding::could_not_write(effect, error))
             }
-            Err(error) => warn!(object = %effect.target.key, %error, "a write failed"),
+            Err(error) => {
+                warn!(object = %effect.target.key, %error, "a write failed");
+                if let Some(event) = effect.event_if_unanswered().filter(|_| !error.is_refusal()) {
+                    self.recorder.standing(&effect.target, event);
+                }
+            }
         }
         outcome
     }

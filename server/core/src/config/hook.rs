@@ -52,6 +52,9 @@ pub struct Hook {
     /// DaemonSets only: whether a node's drain runs the hook `first`, `last` or not at all (`skip`, the default).
     #[serde(skip_serializing_if = "OnDrain::is_skip")]
     pub on_drain: OnDrain,
+    /// After a delete's or an eviction's hook, evict the pod if its caller has not come back within 10 s.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub remove_after_hook: bool,
 }
 
 impl Default for Hook {
@@ -71,6 +74,7 @@ impl Default for Hook {
             order: Vec::new(),
             replace_first: false,
             on_drain: OnDrain::Skip,
+            remove_after_hook: false,
         }
     }
 }

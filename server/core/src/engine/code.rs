@@ -103,7 +103,7 @@ pub enum Code {
     /// A hook's `delay` uses up its `timeout`, so it always ends at its deadline.
     #[strum(message = "Shorten `delay` or raise `timeout`.")]
     DelayExceedsTimeout,
-    /// A hook's `timeout` is no shorter than its Deployment's `progressDeadlineSeconds`, so a slow hook fails the rollout.
+    /// Under `Recreate`, a hook's `timeout` is no shorter than `progressDeadlineSeconds`, so a slow hook fails the rollout.
     #[strum(message = "Raise `progressDeadlineSeconds`, or shorten `timeout`.")]
     TimeoutExceedsProgressDeadline,
     /// A workload has opted in, but it or some of its pods lack the hook.

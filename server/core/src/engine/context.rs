@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use crate::config::{Config, Mode};
-use crate::facts::{Facts, Lookup};
+use crate::facts::{Facts, Lookup, WatchKind};
 use crate::k8s::caller::Caller;
 use crate::k8s::names::MARKER;
 use crate::k8s::object::{Key, Namespace, Node, Pod};
@@ -68,6 +68,16 @@ impl<'a> Context<'a> {
     /// Anyone can use the label, but only Holdfast makes pods in its namespace.
     pub(crate) fn is_marker(self, pod: &Pod) -> bool {
         pod.meta.label(MARKER).is_some() && self.identity.namespace.as_deref() == Some(&pod.meta.namespace)
+    }
+
+    /// Those in the cache, in one namespace or in all.
+    pub(crate) fn hooked_pods(self, namespace: Option<&str>) -> impl Iterator<Item = &'a Pod> + use<'a> {
+        self.facts.all_cached(WatchKind::HookedPods, namespace)
+    }
+
+    /// `None` proves nothing.
+    pub(crate) fn cached_node_of(self, pod: &Pod) -> Option<&'a Node> {
+        self.facts.cached(&Key::node(pod.node.as_ref()?))
     }
 
     /// Missing for a pod that has no node yet, too.

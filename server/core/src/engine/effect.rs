@@ -6,7 +6,7 @@ use super::code::Code;
 use super::finding::Finding;
 use crate::facts::Unknown;
 use crate::k8s::names::HOOKED;
-use crate::k8s::object::{Owner, Target};
+use crate::k8s::object::{Owner, Pod, Target};
 use crate::text::Duration;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -26,6 +26,11 @@ impl Effect {
 
     pub fn with_event(self, event: Finding) -> Self {
         Self { event: Some(event), ..self }
+    }
+
+    /// The Event to record even if the write gets no answer, and so may or may not have been made.
+    pub fn event_if_unanswered(&self) -> Option<&Finding> {
+        self.event.as_ref().filter(|event| event.code == Code::HookTimedOut)
     }
 }
 
@@ -71,6 +76,15 @@ pub struct ControllerChange {
 }
 
 impl PodEdit {
+    pub(crate) fn label(key: &'static str, value: &str) -> Self {
+        Self { labels: vec![(key, Some(value.into()))], ..Self::default() }
+    }
+
+    /// `None` if there is nothing to change.
+    pub(crate) fn on(self, pod: &Pod) -> Option<Effect> {
+        (self != Self::default()).then(|| Effect::new(pod.target(), Write::EditPod(self)))
+    }
+
     pub fn is_only_the_gate(&self) -> bool {
         self.labels.is_empty() && self.annotations.is_empty()
     }
@@ -79,5 +93,11 @@ impl PodEdit {
     /// It goes first only if the label goes: a crash in between must not leave a pod closed and unwatched.
     pub fn gate_goes_first(&self) -> bool {
         self.labels.contains(&(HOOKED, None))
+    }
+
+    /// Whether the gate's request is conditional on the pod's version. A late one must not close a pod that no
+    /// watch covers any more. But someone else's reaction to the marks must not keep a gate from opening.
+    pub fn gate_needs_version(&self) -> bool {
+        self.in_service == Some(false) || self.is_only_the_gate() || self.gate_goes_first()
     }
 }

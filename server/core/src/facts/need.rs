@@ -87,6 +87,10 @@ impl Query {
         Self { resource, namespace: None, selector, node: None, is_pending: false, labels }
     }
 
+    pub(crate) fn selected(resource: Resource, namespace: &str, selector: &Selector) -> Self {
+        Self::all(resource).in_namespace(namespace).matching(selector)
+    }
+
     pub fn in_namespace(self, namespace: &str) -> Self {
         Self { namespace: self.resource.is_namespaced().then(|| namespace.into()), ..self }
     }

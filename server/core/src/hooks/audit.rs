@@ -8,14 +8,12 @@ use crate::engine::{Code, Context, Decision, Finding};
 use crate::k8s::object::Pod;
 
 pub(super) fn workload<'a>(workload: &Workload<'a>, cx: Context<'a>, out: &mut Decision) {
-    let resolution = match profile::resolve(workload, Some(workload.meta), cx) {
+    let resolution = match workload.resolve(Some(workload.meta), cx) {
         Ok(resolution) => resolution,
         Err(unknown) => return out.report(validation::could_not_check(workload, &unknown)),
     };
     out.findings.extend(validation::problems(workload, &resolution));
-    let Some(hook) = resolution.hook else {
-        return;
-    };
+    let Some(hook) = resolution.hook else { return };
     let pods = workload.cached_pods(cx);
     let gateless = pods.iter().filter(|pod| !pod.has_gate).count();
     out.findings.extend(validation::gate_missing(workload, &hook, gateless));
@@ -27,17 +25,16 @@ pub(super) fn workload<'a>(workload: &Workload<'a>, cx: Context<'a>, out: &mut D
     };
     let remedy = match cx.config.pre_delete.mode {
         Mode::Enforce => "Holdfast's leader repairs this in seconds: check that it is running",
-        _ => "Hooks run only when both mode and preDelete.mode are enforce",
+        _ => profile::NOT_ENFORCED,
     };
-    let message =
-        format!("{} {} has opted in to a preDelete hook, but {lack}", workload.kind(), workload.key());
+    let message = format!("{workload} has opted in to a preDelete hook, but {lack}");
     out.report(Finding::warning(Code::HookMissing, message).remedy(remedy));
 }
 
 pub(super) fn pod(pod: &Pod, cx: Context<'_>, out: &mut Decision) {
     match Hold::read(pod, cx.now) {
         Err(error) => out.report(hold::unreadable(pod, &error)),
-        Ok(Some(hold)) if hold.is_overdue(cx.now) => out.report(hold::overdue(pod, &hold)),
+        Ok(Some(hold)) if hold.is_overdue(cx.now) => out.report(hold::overdue(pod, hold.waiting_for)),
         Ok(_) => {}
     }
 }

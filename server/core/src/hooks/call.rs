@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::hold::{self, Hold, State, WaitingFor};
+use super::hold::{Phase, Request, WaitingFor, is_cancel_due};
 use crate::config::{Hook, HttpHook, Reason, Step};
 use crate::k8s::names::CANCEL;
 use crate::k8s::object::{Key, Pod};
@@ -41,94 +41,67 @@ pub struct Call {
 
 #[derive(Clone, Debug, PartialEq)]
 enum Purpose {
-    Hook { later_steps: Vec<WaitingFor> },
+    /// It lasts while the hold is at one of these steps.
+    Hook(Vec<WaitingFor>),
     Cancel,
 }
 
-/// The annotation `holdfast.dev/cancel`. It has the whole request, since the hook itself may be gone by then.
+/// What a pod is told. The annotation `holdfast.dev/cancel` has all of it, since the hook may be gone by then.
 #[derive(Deserialize, Serialize)]
-struct Cancel {
-    reason: Reason,
+struct Told {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<Reason>,
     http: HttpHook,
 }
 
 impl Call {
     /// `None` until the pod has an IP, and has on it what would take the call back.
-    pub(super) fn of_hook(pod: &Pod, hold: &Hold, hook: &Hook) -> Option<Self> {
-        let http = hook
-            .http
-            .as_ref()
-            .filter(|http| http.cancel.is_none() || pod.meta.annotation(CANCEL).is_some())?;
-        let later = hook.steps().into_iter().skip_while(|step| *step != Step::Http).skip(1);
-        let purpose = Purpose::Hook { later_steps: later.map(WaitingFor::from).collect() };
-        Self::new(pod, hold.since, http, reason(hold), hold.deadline?, purpose)
+    pub(super) fn of_hook(pod: &Pod, request: &Request, hook: &Hook) -> Option<Self> {
+        let http =
+            hook.http.clone().filter(|it| it.cancel.is_none() || pod.meta.annotation(CANCEL).is_some())?;
+        let earlier = hook.steps().into_iter().take_while(|step| *step != Step::Http);
+        let purpose = Purpose::Hook(earlier.chain([Step::Http]).map(WaitingFor::from).collect());
+        Self::new(pod, [request.since, request.deadline?], Told { reason: request.reason(), http }, purpose)
     }
 
     /// `None` if the pod's annotation names no request that could be made.
     pub fn of_cancel(pod: &Pod, since: Timestamp) -> Option<Self> {
-        let Cancel { reason, http } = serde_json::from_str(pod.meta.annotation(CANCEL)?).ok()?;
-        http.check().ok()?;
-        Self::new(pod, since, &http, reason, since + CANCEL_TIMEOUT, Purpose::Cancel)
+        let told: Told = serde_json::from_str(pod.meta.annotation(CANCEL)?).ok()?;
+        told.http.check().ok()?;
+        Self::new(pod, [since, since + CANCEL_TIMEOUT], told, Purpose::Cancel)
     }
 
-    fn new(
-        pod: &Pod,
-        since: Timestamp,
-        http: &HttpHook,
-        reason: Reason,
-        deadline: Timestamp,
-        purpose: Purpose,
-    ) -> Option<Self> {
+    fn new(pod: &Pod, [since, deadline]: [Timestamp; 2], told: Told, purpose: Purpose) -> Option<Self> {
+        let Told { reason, mut http } = told;
         let own = [
-            ("Holdfast-Reason", reason.to_string()),
-            ("Holdfast-Pod", pod.key().to_string()),
-            ("Holdfast-Deadline", format!("{deadline:.0}")),
+            ("Holdfast-Reason", reason.map(|reason| reason.to_string())),
+            ("Holdfast-Pod", Some(pod.key().to_string())),
+            ("Holdfast-Deadline", Some(format!("{deadline:.0}"))),
         ];
-        let headers =
-            http.headers.iter().chain(own.iter().map(|(name, value)| (*name, value.as_str()))).collect();
+        let own = own.iter().filter_map(|(name, value)| Some((*name, value.as_deref()?)));
+        http.headers = http.headers.iter().chain(own).collect();
         let (ip, port) = (pod.ip?, pod.ports.find(&http.port)?);
-        Some(Self {
-            id: CallId::new(pod, since),
-            ip,
-            port,
-            http: HttpHook { headers, ..http.clone() },
-            purpose,
-        })
+        Some(Self { id: CallId::new(pod, since), ip, port, http, purpose })
     }
 
     /// Whether `pod` still waits for this call.
     pub fn is_awaited(&self, pod: &Pod, now: Timestamp) -> bool {
-        let is_same = pod.meta.uid == self.id.uid && pod.is_active();
-        match &self.purpose {
-            Purpose::Hook { later_steps } => {
-                let waits = |hold: Hold| {
-                    (hold.state, hold.since) == (State::PreparingDelete, self.id.since)
-                        && !later_steps.contains(&hold.waiting_for)
-                };
-                is_same && Hold::read(pod, now).ok().flatten().is_some_and(waits)
-            }
-            // Held a little longer, so that the plan at the deadline sees how the last attempt ended.
-            Purpose::Cancel => {
-                is_same && is_cancel_due(pod) && now < self.id.since + CANCEL_TIMEOUT + Duration::from_secs(2)
-            }
+        // A little longer, so that the plan at the deadline sees how the last attempt ended.
+        let end_of_cancel = self.id.since + CANCEL_TIMEOUT + Duration::from_secs(2);
+        match (&self.purpose, Phase::of(pod, now).held()) {
+            _ if pod.meta.uid != self.id.uid || !pod.is_active() => false,
+            (Purpose::Hook(steps), Some((it, _, step))) => it.since == self.id.since && steps.contains(&step),
+            (Purpose::Hook(_), None) => false,
+            (Purpose::Cancel, _) => is_cancel_due(pod) && now < end_of_cancel,
         }
     }
 }
 
-/// Whether the pod has been told to prepare, and no hook of its is under way any more.
-pub(super) fn is_cancel_due(pod: &Pod) -> bool {
-    pod.meta.annotation(CANCEL).is_some() && !hold::has_begun(pod)
-}
-
-/// The annotation that a pod needs before this hold's HTTP step may begin.
-pub(super) fn cancel_annotation(hold: &Hold, hook: &Hook) -> Option<String> {
-    let mut http = hook.http.clone().filter(|_| hold.waiting_for == WaitingFor::Http)?;
+/// The annotation that a pod needs before its HTTP step may begin.
+pub(super) fn cancel_annotation(phase: &Phase, hook: &Hook) -> Option<String> {
+    let (request, ..) = phase.held().filter(|(.., step)| *step == WaitingFor::Http)?;
+    let mut http = hook.http.clone()?;
     let cancel = http.cancel.take()?;
     let http = HttpHook { path: cancel.path, method: cancel.method, ..http };
-    serde_json::to_string(&Cancel { reason: reason(hold), http }).ok()
-}
-
-/// The holds of the first release have none.
-fn reason(hold: &Hold) -> Reason {
-    hold.reason.or(hold.via.reason()).unwrap_or(Reason::Rollout)
+    serde_json::to_string(&Told { reason: request.reason(), http }).ok()
 }

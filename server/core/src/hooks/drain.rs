@@ -7,14 +7,14 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::guard;
-use super::hold::{Hold, State, Via};
+use super::hold::{Hold, Phase, State, Via};
 use super::workload::Workload;
 use crate::config::{Hook, OnDrain};
 use crate::engine::{Code, Context, Decision, Effect, Finding, Refusal, Removal, Write};
 use crate::facts::{Query, WatchKind};
 use crate::k8s::caller::Caller;
+use crate::k8s::names::RELEASE_AT;
 use crate::k8s::names::autoscalers::{DO_NOT_DISRUPT, KARPENTER_TAINT};
-use crate::k8s::names::{RELEASE_AT, STATE};
 use crate::k8s::object::{Name, Node, Pod, Resource, Target};
 use crate::text::Duration;
 
@@ -29,23 +29,19 @@ pub struct DrainHook {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[serde(rename_all = "camelCase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Stage {
-    #[strum(to_string = "first")]
     First,
     #[strum(to_string = "on its eviction")]
     OnEviction,
-    #[strum(to_string = "last")]
     Last,
 }
 
 /// Before the update is answered, so that the drainer lists the marker.
 pub(super) fn node_update(new: &Node, old: &Node, cx: Context<'_>, out: &mut Decision) {
-    if old.is_out_of_service() || !needs_marker(new, cx) {
-        return;
-    }
     // The API server repeats a review when its write meets a conflict. The cache may show one that has just gone.
     let is_there = |marker: &Pod| cx.facts.live().get(&marker.key()).ok().flatten().is_some_and(is_in_place);
-    if !markers(&new.meta.name, cx).any(is_there) {
+    if !old.is_out_of_service() && needs_marker(new, cx) && !markers(&new.meta.name, cx).any(is_there) {
         out.effects.push(create_marker(new));
     }
 }
@@ -54,19 +50,17 @@ pub(super) fn marker_eviction(node: &Node, caller: &Caller, cx: Context<'_>, out
     let mut awaited = Vec::new();
     for pod in pods_to_hook(node, cx) {
         let mut own = Decision::default();
-        guard::removal(Removal { pod, caller, is_eviction: true }, cx, &mut own);
+        guard::removal(Removal { pod, caller, is_eviction: true }, true, cx, &mut own);
         awaited.extend(own.refusal().map(|_| pod.key().to_string()));
         out.findings.extend(own.findings.into_iter().filter(|finding| finding.refuses().is_none()));
         out.effects.extend(own.effects);
         out.notices.extend(own.notices);
     }
     if !awaited.is_empty() {
-        let name = Name(&node.meta.name);
-        let message =
-            format!("the drain of node {name} waits for the preDelete hooks of {}", awaited.join(", "));
-        let remedy = format!(
-            "To follow them: holdfast status --node {name}. To skip them: kubectl annotate node {name} {RELEASE_AT}=now"
-        );
+        let (name, awaited) = (Name(&node.meta.name), awaited.join(", "));
+        let message = format!("the drain of node {name} waits for the preDelete hooks of {awaited}");
+        let skip = format!("kubectl annotate node {name} {RELEASE_AT}=now");
+        let remedy = format!("To follow them: holdfast status --node {name}. To skip them: {skip}");
         out.report(Finding::refusal(Code::DrainHeld, Refusal::NotYet, message).remedy(remedy));
     }
 }
@@ -76,8 +70,7 @@ pub(super) fn needs_marker(node: &Node, cx: Context<'_>) -> bool {
 }
 
 pub(super) fn create_marker(node: &Node) -> Effect {
-    let event =
-        Finding::progress(Code::MarkerCreated, "a drain of this node now waits for its DaemonSets' hooks");
+    let event = Finding::progress(Code::MarkerCreated, "a drain now waits for this node's DaemonSet hooks");
     Effect::new(Target::new(Resource::Node, &node.meta), Write::CreateMarker).with_event(event)
 }
 
@@ -94,34 +87,31 @@ pub(super) fn is_in_place(marker: &Pod) -> bool {
 
 /// The node's pods whose hook a drain runs, and that has yet to end.
 fn pods_to_hook<'a>(node: &Node, cx: Context<'a>) -> impl Iterator<Item = &'a Pod> {
-    let hooked = cx.facts.all_cached::<Pod>(WatchKind::HookedPods, None);
-    hooked.filter(move |pod| {
-        pod.node.as_ref() == Some(&node.meta.name)
-            && pod.daemon_set().is_some()
-            && unfinished_hook(pod, cx).is_some_and(|hook| !hook.on_drain.is_skip())
-    })
+    let here = cx.hooked_pods(None).filter(|pod| pod.node_name() == node.meta.name);
+    let here = here.filter(|pod| pod.daemon_set().is_some());
+    here.filter(move |pod| !is_done(pod, cx) && hook_of(pod, cx).is_some_and(|it| !it.on_drain.is_skip()))
 }
 
-fn unfinished_hook(pod: &Pod, cx: Context<'_>) -> Option<Hook> {
-    let is_due = guard::is_holdable(pod, cx) && pod.meta.label(STATE) != Some(State::ReadyToDelete.into());
-    is_due.then(|| Workload::of(pod, cx).ok()??.hook(cx).ok()?.hook)?
+/// Whether its hook has ended, and a drain has made sure that it is not taken back.
+pub(super) fn is_done(pod: &Pod, cx: Context<'_>) -> bool {
+    matches!(Phase::of(pod, cx.now), Phase::Finished(it, _) | Phase::Drained(it, ..) if it.via == Via::Drain)
+}
+
+fn hook_of(pod: &Pod, cx: Context<'_>) -> Option<Hook> {
+    guard::is_holdable(pod, cx).then(|| Workload::hooked(pod, cx))?.map(|(_, hook)| hook)
 }
 
 /// When the last of the node's drain hooks ended, or now if one has yet to.
-pub(super) fn last_activity(node: &str, cx: Context<'_>) -> Timestamp {
-    let hooked = cx.facts.all_cached::<Pod>(WatchKind::HookedPods, None);
-    let here = hooked.filter(|pod| pod.is_active() && pod.node.as_deref() == Some(node));
-    let holds = here.filter_map(|pod| Hold::read(pod, cx.now).ok()?).filter(|hold| hold.via == Via::Drain);
-    holds
-        .map(|hold| if hold.state == State::ReadyToDelete { hold.since } else { cx.now })
-        .max()
-        .unwrap_or(Timestamp::MIN)
+pub(super) fn last_activity(node: &str, cx: Context<'_>) -> Option<Timestamp> {
+    let here = cx.hooked_pods(None).filter(|pod| pod.is_active() && pod.node_name() == node);
+    let drained = here.filter_map(|pod| Hold::read(pod, cx.now).ok()?).filter(|hold| hold.via == Via::Drain);
+    drained.map(|hold| if hold.state == State::ReadyToDelete { hold.since } else { cx.now }).max()
 }
 
 /// What a drain would run for `pod`, which it evicts or skips.
 pub(crate) fn drain_hook(pod: &Pod, is_held_on_eviction: bool, cx: Context<'_>) -> Option<DrainHook> {
     let is_released = cx.node_of(pod).is_ok_and(|node| node.is_some_and(|node| cx.has_released(node)));
-    let hook = unfinished_hook(pod, cx).filter(|_| !is_released)?;
+    let hook = hook_of(pod, cx).filter(|_| !is_released && Phase::of(pod, cx.now).finish().is_none())?;
     let when = match hook.on_drain {
         OnDrain::First => Stage::First,
         OnDrain::Last => Stage::Last,
@@ -132,22 +122,16 @@ pub(crate) fn drain_hook(pod: &Pod, is_held_on_eviction: bool, cx: Context<'_>) 
 
 /// Whether the pods that `onDrain: last` waits for have left the node. False as well when that cannot be told.
 pub(super) fn others_have_left(pod: &Pod, cx: Context<'_>) -> bool {
-    let Ok(Some(node)) = cx.node_of(pod) else {
-        return false;
-    };
+    let Ok(Some(node)) = cx.node_of(pod) else { return false };
     // Karpenter takes critical pods only after the marker, and these others never.
     let is_left_by_karpenter = |other: &Pod| {
         let is_kept = other.meta.annotation(DO_NOT_DISRUPT) == Some("true") && other.is_active();
         node.has_taint(KARPENTER_TAINT) && (other.is_critical || other.tolerates_karpenters_taint || is_kept)
     };
     let stays = |other: &Pod| {
-        other.is_finished()
-            || other.is_mirror()
-            || other.daemon_set().is_some()
-            || cx.is_marker(other)
-            || is_left_by_karpenter(other)
+        let is_skipped = other.is_finished() || other.is_mirror() || other.daemon_set().is_some();
+        is_skipped || cx.is_marker(other) || is_left_by_karpenter(other)
     };
-    cx.facts
-        .watched::<Pod>(Query::all(Resource::Pod).on_node(&node.meta.name))
-        .is_ok_and(|pods| pods.into_iter().all(stays))
+    let here = cx.facts.watched::<Pod>(Query::all(Resource::Pod).on_node(&node.meta.name));
+    here.is_ok_and(|pods| pods.into_iter().all(stays))
 }

@@ -3,19 +3,18 @@
 use serde_json::json;
 
 use super::profile::{self, HookResolution};
-use super::workload::Workload;
+use super::workload::{Workload, last_effective};
 use super::{gate, validation};
 use crate::config::{Hook, Mode};
 use crate::engine::{Code, Context, Decision, Finding, Refusal, Severity};
 use crate::facts::Unknown;
-use crate::k8s::names::{EFFECTIVE, HOLD, HOOKED, IN_SERVICE, OVERRIDES, PRE_DELETE, STATE};
-use crate::k8s::object::{Object, Pod};
+use crate::k8s::names::{self, EFFECTIVE, HOLD, HOOKED, OVERRIDES, PRE_DELETE, REPLICAS, RESTORING, STATE};
+use crate::k8s::object::Pod;
 use crate::k8s::patch::{add, remove};
 
 pub(super) fn workload(new: &Workload<'_>, old: Option<&Workload<'_>>, cx: Context<'_>, out: &mut Decision) {
-    let running = old.map_or(0, |old| old.pod_count);
-    let old = old.map(|old| old.meta);
-    let resolve = |cx| profile::resolve(new, old, cx);
+    let (running, old) = (old.map_or(0, |old| old.pod_count), old.map(|old| old.meta));
+    let resolve = |cx| new.resolve(old, cx);
     // The namespace may have been labelled a moment ago, by the same `kubectl apply`.
     let resolution = resolve(cx).map(|cached| match cached.hook {
         None if cached.fault.is_none() => resolve(cx.live()).unwrap_or(cached),
@@ -29,8 +28,7 @@ pub(super) fn workload(new: &Workload<'_>, old: Option<&Workload<'_>>, cx: Conte
     if let Some(fault) = fault {
         let profile = new.meta.label(PRE_DELETE);
         let has_new_profile = profile.is_some() && profile != old.and_then(|old| old.label(PRE_DELETE));
-        let has_new_overrides =
-            new.meta.annotation(OVERRIDES) != old.and_then(|old| old.annotation(OVERRIDES));
+        let has_new_overrides = new.meta.annotation(OVERRIDES) != old.and_then(|it| it.annotation(OVERRIDES));
         let is_introduced = match fault.code {
             Code::UnknownProfile => has_new_profile,
             Code::FieldNotForKind => has_new_profile || has_new_overrides,
@@ -43,15 +41,12 @@ pub(super) fn workload(new: &Workload<'_>, old: Option<&Workload<'_>>, cx: Conte
     }
     if let Some(hook) = hook {
         out.findings.extend(validation::of_hook(&hook, new));
-        if !old.and_then(profile::last_effective).is_some_and(|last| last.mark_pod_not_ready) {
+        if !old.and_then(last_effective).is_some_and(|last| last.mark_pod_not_ready) {
             out.findings.extend(validation::gate_missing(new, &hook, running));
         }
         out.findings.extend(gate::local_service(new, &hook, |query| cx.facts.list_if_quick(query)));
         if cx.config.pre_delete.mode != Mode::Enforce {
-            out.report(profile::would_be_held(
-                format_args!("each pod of {} {}", new.kind(), new.key()),
-                &hook,
-            ));
+            out.report(profile::would_be_held(format!("each pod of {new}"), &hook));
         }
         out.edits = new.additions(&hook);
     } else if is_faulty && new.meta.annotation(EFFECTIVE).is_some() {
@@ -62,13 +57,12 @@ pub(super) fn workload(new: &Workload<'_>, old: Option<&Workload<'_>>, cx: Conte
 
 pub(super) fn new_pod(pod: &Pod, cx: Context<'_>, out: &mut Decision) {
     // If the hook is unknown, the pod is let through for the reconciler to adopt.
-    let Ok(hook) = hook_of_new_pod(pod, cx) else {
-        return;
-    };
+    let Ok(hook) = hook_of_new_pod(pod, cx) else { return };
     // A copy of a pod, such as `kubectl debug` makes, does not take over its hold.
     out.edits.extend(pod.meta.label(STATE).map(|_| remove(["metadata", "labels", STATE])));
-    out.edits.extend(pod.meta.annotation(HOLD).map(|_| remove(["metadata", "annotations", HOLD])));
-    let Some(hook) = hook else {
+    let copied = [HOLD, RESTORING].into_iter().filter(|key| pod.meta.annotation(key).is_some());
+    out.edits.extend(copied.map(|key| remove(["metadata", "annotations", key])));
+    let Some((hook, workload)) = hook else {
         // Nothing would ever open the gate.
         out.edits.extend(pod.gate_index.map(|index| remove(["spec", "readinessGates", &index.to_string()])));
         return;
@@ -78,7 +72,13 @@ pub(super) fn new_pod(pod: &Pod, cx: Context<'_>, out: &mut Decision) {
     } else if pod.meta.label(HOOKED) != Some("true") {
         out.edits.push(add(["metadata", "labels", HOOKED], "true".into()));
     }
-    let gate = json!({"conditionType": IN_SERVICE});
+    if let Some(count) = workload.replicas().map(|replicas| replicas.0.spec.replicas().to_string()) {
+        out.edits.push(match pod.meta.annotations {
+            Some(_) => add(["metadata", "annotations", REPLICAS], count.into()),
+            None => add(["metadata", "annotations"], json!({REPLICAS: count})),
+        });
+    }
+    let gate = json!({"conditionType": names::IN_SERVICE});
     match (hook.mark_pod_not_ready && !pod.has_gate, pod.lists_gates) {
         (true, true) => out.edits.push(add(["spec", "readinessGates", "-"], gate)),
         (true, false) => out.edits.push(add(["spec", "readinessGates"], json!([gate]))),
@@ -86,20 +86,18 @@ pub(super) fn new_pod(pod: &Pod, cx: Context<'_>, out: &mut Decision) {
     }
 }
 
-fn hook_of_new_pod(pod: &Pod, cx: Context<'_>) -> Result<Option<Hook>, Unknown> {
+fn hook_of_new_pod<'a>(pod: &Pod, cx: Context<'a>) -> Result<Option<(Hook, Workload<'a>)>, Unknown> {
     let Some(key) = Workload::key_of(pod).filter(|_| pod.meta.label(HOOKED) != Some("false")) else {
         return Ok(None);
     };
-    // Of other kinds, the cache has only those that have opted in. The rest must not wait for a read in a burst.
-    if pod.daemon_set().is_none() && cx.facts.cached::<Object>(&key).is_none() {
-        let found = Workload::is_readable(key.resource, cx).then(|| cx.facts.get_if_quick(&key)).flatten();
-        let workload = found.and_then(Workload::of_object).filter(|workload| workload.owns(pod));
-        return workload.map_or(Ok(None), |workload| Ok(workload.hook(cx)?.hook));
-    }
-    let workload = match Workload::get(&key, cx)? {
-        Some(cached) if cached.owns(pod) && cached.controller.has_made(pod) => Some(cached),
+    let workload = match cx.facts.cached(&key).and_then(Workload::of_object) {
+        _ if !Workload::is_readable(key.resource, cx) => None,
+        // Of other kinds, the cache has only those that have opted in. The rest must not wait for a read in a burst.
+        None if pod.daemon_set().is_none() => cx.facts.get_if_quick(&key).and_then(Workload::of_object),
+        Some(it) if it.owns(pod) && it.daemon_set().is_none_or(|it| it.has_made(pod)) => Some(it),
         // One update can both opt in and start a rollout, whose first pod may then beat the watch.
         _ => Workload::get(&key, cx.live())?,
     };
-    workload.filter(|it| it.owns(pod)).map_or(Ok(None), |workload| Ok(workload.hook(cx)?.hook))
+    let Some(workload) = workload.filter(|workload| workload.owns(pod)) else { return Ok(None) };
+    Ok(workload.hook(cx)?.hook.map(|hook| (hook, workload)))
 }

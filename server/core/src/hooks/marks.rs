@@ -1,74 +1,62 @@
 //! Writes that take a pod's marks from what they are to what they should be.
 
-use super::hold::Hold;
-use super::workload::{Workload, edit_for_controller, is_marked_for_deletion};
+use jiff::Timestamp;
+
+use super::call::cancel_annotation;
+use super::hold::{Membership, Phase, RULE_NAME};
+use super::transition::{Input, next};
+use super::workload::{Workload, edit_for_controller, is_marked_by_kruise};
 use crate::config::{Hook, OnTimeout};
 use crate::engine::{Code, Context, Effect, Finding, PodEdit, Write};
-use crate::k8s::names::{CANCEL, EFFECTIVE, HELD_SINCE, HOLD, HOOKED, STATE};
+use crate::k8s::names::{CANCEL, EFFECTIVE, HELD_SINCE, HOLD, HOOKED, REPLICAS, RESTORING, STATE};
 use crate::k8s::object::{Meta, Object, Pod, Resource, Target};
 use crate::k8s::patch::remove;
 use crate::rules::protect;
+use crate::text::Quoted;
 
-/// All that Holdfast keeps on a pod for its hook.
-#[derive(Clone, Copy)]
-pub(super) struct Marks<'a> {
-    pub(super) hooked: Option<&'a str>,
-    pub(super) hold: Option<&'a Hold>,
-    pub(super) in_service: bool,
-    /// The annotation for `http.cancel`. It outlasts the hold, so `None` leaves it as it is.
-    pub(super) cancel: Option<&'a str>,
-    pub(super) workload: Option<&'a Meta>,
+/// What `pod` lacks of the marks of `phase`, with this value of the label `hooked`. Only the leader gives the
+/// hook and its workload, which it takes to close a gate or to leave a ReplicaSet.
+pub(super) fn edit(pod: &Pod, phase: &Phase, hooked: Option<&str>, of: Option<(&Hook, &Meta)>) -> PodEdit {
+    let kept = |key| pod.meta.annotation(key).map(String::from);
+    let labels = [(HOOKED, hooked.map(String::from)), (STATE, phase.held().map(|it| it.1.to_string()))];
+    // An earlier release spells the same hold in its own way.
+    let is_same = Phase::read(pod, Timestamp::MAX).as_ref() == Ok(phase);
+    let annotations = [
+        (HOLD, if is_same { kept(HOLD) } else { phase.to_json() }),
+        (RESTORING, phase.restoring().and_then(|it| serde_json::to_string(&it).ok())),
+        (CANCEL, kept(CANCEL).or_else(|| cancel_annotation(phase, of?.0))),
+        (REPLICAS, hooked.and(kept(REPLICAS))),
+    ];
+    let in_service = !of.is_some_and(|(hook, _)| phase.closes_gate(hook));
+    let mut edit = PodEdit {
+        labels: labels.into_iter().filter(|(key, new)| pod.meta.label(key) != new.as_deref()).collect(),
+        annotations: annotations.into_iter().filter(|(key, new)| kept(key) != *new).collect(),
+        in_service: (pod.has_gate && pod.in_service != Some(in_service)).then_some(in_service),
+        controller: None,
+    };
+    let leaves = phase.request().is_some_and(|request| request.membership != Membership::Member);
+    edit_for_controller(pod, leaves, of.map(|(_, workload)| workload), &mut edit);
+    edit
 }
 
-impl<'a> Marks<'a> {
-    /// No hold, and in service.
-    pub(super) fn at_rest(hooked: Option<&'a str>) -> Self {
-        Self { hooked, hold: None, in_service: true, cancel: None, workload: None }
-    }
-
-    pub(super) fn held(hold: &'a Hold, in_service: bool) -> Self {
-        Self { hold: Some(hold), in_service, ..Self::at_rest(Some("true")) }
-    }
-
-    /// The write that gives `pod` these marks, if it lacks any.
-    pub(super) fn put_on(self, pod: &Pod) -> Option<Effect> {
-        into_effect(self.edit(pod), pod)
-    }
-
-    fn edit(self, pod: &Pod) -> PodEdit {
-        let labels = [(HOOKED, self.hooked), (STATE, self.hold.map(|hold| hold.state.into()))];
-        let changed = labels.into_iter().filter(|(key, value)| pod.meta.label(key) != *value);
-        let json = self.hold.map(Hold::to_json);
-        let is_rewritten = pod.meta.annotation(HOLD) != json.as_deref();
-        let cancel = self.cancel.filter(|_| pod.meta.annotation(CANCEL).is_none());
-        let cancel = cancel.map(|cancel| (CANCEL, Some(cancel.into())));
-        let mut edit = PodEdit {
-            labels: changed.map(|(key, value)| (key, value.map(String::from))).collect(),
-            annotations: is_rewritten.then_some((HOLD, json)).into_iter().chain(cancel).collect(),
-            in_service: (pod.has_gate && pod.in_service != Some(self.in_service)).then_some(self.in_service),
-            controller: None,
-        };
-        edit_for_controller(pod, self.hold, self.workload, &mut edit);
-        edit
-    }
-}
-
-fn into_effect(edit: PodEdit, pod: &Pod) -> Option<Effect> {
-    (edit != PodEdit::default()).then(|| Effect::new(pod.target(), Write::EditPod(edit)))
+pub(super) fn open_gate(pod: &Pod) -> Option<Effect> {
+    PodEdit { in_service: Some(true), ..PodEdit::default() }.on(pod)
 }
 
 /// The write that lets a new pod become Ready, which every replica may make. `None` if that is not all it lacks.
 pub fn open_new_gate(pod: &Pod) -> Option<Effect> {
-    let is_new =
-        pod.has_gate && pod.in_service.is_none() && pod.is_active() && pod.meta.label(STATE).is_none();
-    let edit = PodEdit { in_service: Some(true), ..PodEdit::default() };
-    is_new.then(|| Effect::new(pod.target(), Write::EditPod(edit)))
+    let is_new = pod.has_gate && pod.in_service.is_none() && pod.meta.label(STATE).is_none();
+    (is_new && pod.is_active()).then(|| open_gate(pod))?
 }
 
-/// A write that changes nothing, to learn whether the pod can be written.
-pub(super) fn probe(pod: &Pod) -> Effect {
-    let edit = PodEdit { labels: vec![(HOOKED, Some("true".into()))], ..PodEdit::default() };
-    Effect::new(pod.target(), Write::EditPod(edit))
+/// Labels the pod as hooked. For one that is, that only shows whether it can be written.
+pub(super) fn probe(pod: &Pod) -> Option<Effect> {
+    PodEdit::label(HOOKED, "true").on(pod)
+}
+
+/// Sets the override, for `holdfast delete --now`. `None` if the pod has no hook to skip.
+pub fn skip(pod: &Pod) -> Option<Effect> {
+    PodEdit::label(HOOKED, "false").on(pod).filter(|_| pod.meta.label(HOOKED) == Some("true"))
 }
 
 /// The finding, if the pod's marks cannot be written and so it must not be held. A write that fails, and is
@@ -77,25 +65,19 @@ pub(super) fn not_recorded(pod: &Pod, hook: &Hook, cx: Context<'_>) -> Option<Fi
     let recent = cx.facts.failed_write(pod, cx.now);
     let recent = recent.filter(|failure| failure.is_refusal || failure.since + hook.timeout <= cx.now);
     let failure = recent.or_else(|| cx.facts.lasting_failed_write(pod, hook.timeout, cx.now))?;
-    (hook.on_timeout == OnTimeout::Proceed).then(|| {
-        let message = format!(
-            "pod {} may go with its preDelete hook not run, as its hold cannot be recorded: {}",
-            pod.key(),
-            failure.cause
-        );
-        Finding::warning(Code::HoldNotRecorded, message).remedy("Let Holdfast's account update pods")
-    })
+    let cause = format!("its hold cannot be recorded: {}", failure.cause);
+    let message = format!("pod {} may go with its preDelete hook not run, as {cause}", pod.key());
+    let finding = Finding::warning(Code::HoldNotRecorded, message);
+    (hook.on_timeout == OnTimeout::Proceed).then(|| finding.remedy("Let Holdfast's account update pods"))
 }
 
 /// The label `hooked`, if `pod` has to keep it: a pod that stops matching its owner's selector is replaced.
 pub(super) fn needed_label<'a>(pod: &'a Pod, workload: Option<&Workload<'_>>) -> Option<&'a str> {
-    let may_be_selected = match workload {
-        Some(Workload { selector, .. }) => {
-            selector.matches(&pod.meta.labels) && !selector.matches(&pod.meta.labels.with(HOOKED, None))
-        }
+    let labels = &pod.meta.labels;
+    pod.meta.label(HOOKED).filter(|_| match workload {
+        Some(it) => it.selector.matches(labels) && !it.selector.matches(&labels.with(HOOKED, None)),
         None => pod.meta.controller.is_some() && pod.daemon_set().is_none(),
-    };
-    pod.meta.label(HOOKED).filter(|_| may_be_selected)
+    })
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -103,32 +85,34 @@ pub(super) fn needed_label<'a>(pod: &'a Pod, workload: Option<&Workload<'_>>) ->
 pub struct CannotCancel;
 
 /// Withdraws the pod's hold for `holdfast cancel`. `None` if it has none.
-pub fn cancel(pod: &Pod, by: &str) -> Result<Option<Effect>, CannotCancel> {
-    if is_marked_for_deletion(pod) {
+pub fn cancel_at(pod: &Pod, by: &str, now: Timestamp) -> Result<Option<Effect>, CannotCancel> {
+    let is_open = !pod.has_gate || pod.in_service == Some(true);
+    if is_marked_by_kruise(pod) {
         return Err(CannotCancel);
+    } else if is_open && Phase::read(pod, now).is_ok_and(|phase| phase.request().is_none()) {
+        return Ok(None);
     }
-    let event =
-        Finding::progress(Code::HoldCancelled, format!("{} withdrew the hold", crate::text::Quoted(by)));
-    let event = Finding { rule: super::RULE.name, ..event };
-    Ok(Marks::at_rest(pod.meta.label(HOOKED)).put_on(pod).map(|effect| effect.with_event(event)))
+    let event = Finding::progress(Code::HoldCancelled, format!("{} withdrew the hold", Quoted(by)));
+    let next = next(Phase::of(pod, now), Input::Dropped(Finding { rule: RULE_NAME, ..event }), now);
+    let effect = edit(pod, &next.phase, pod.meta.label(HOOKED), None).on(pod);
+    Ok(effect.map(|effect| Effect { event: next.event, ..effect }))
 }
 
-/// Sets the override, for `holdfast delete --now`. `None` if the pod has no hook to skip.
-pub fn skip(pod: &Pod) -> Option<Effect> {
-    let edit = PodEdit { labels: vec![(HOOKED, Some("false".into()))], ..PodEdit::default() };
-    into_effect(edit, pod).filter(|_| pod.meta.label(HOOKED) == Some("true"))
+/// The same for a caller with no clock, as of the hold's last change.
+pub fn cancel(pod: &Pod, by: &str) -> Result<Option<Effect>, CannotCancel> {
+    cancel_at(pod, by, Phase::of(pod, Timestamp::MAX).request().map(|it| it.since).unwrap_or_default())
 }
 
 /// Removes all that Holdfast has put on a workload, or on a pod of `workload`.
 pub fn erase(object: &Object, workload: Option<&Object>) -> Option<Effect> {
     let (target, edits) = match object {
         Object::Pod(pod) => {
-            let mut edit =
-                Marks::at_rest(needed_label(pod, workload.and_then(Workload::of_object).as_ref())).edit(pod);
-            let others = [HELD_SINCE, CANCEL].into_iter().filter(|key| pod.meta.annotation(key).is_some());
-            edit.annotations.extend(others.map(|key| (key, None)));
+            let hooked = needed_label(pod, workload.and_then(Workload::of_object).as_ref());
+            let mut edit = edit(pod, &Phase::InService, hooked, None);
+            let drop = |key| pod.meta.annotation(key).map(|_| (key, None));
+            edit.annotations.extend([HELD_SINCE, CANCEL, REPLICAS].into_iter().filter_map(drop));
             protect::erase(pod, &mut edit);
-            return into_effect(edit, pod);
+            return edit.on(pod);
         }
         // It has a copy of its Deployment's annotations.
         Object::ReplicaSet(set) => {

@@ -1,14 +1,7 @@
 //! The preDelete controller: hooks that run before a workload's pod is removed.
 //!
-//! ```text
-//!  config, labels, overrides ──profile──▶ the hook ──inject──▶ the workload, and its new pods
-//!
-//!  a removal ──guard──▶ DeleteRequested ──start──▶ PreparingDelete ──steps──▶ ReadyToDelete
-//!              any replica              the leader's `plan`, one workload at a time
-//! ```
-//!
-//! All state is in [`hold`], on the pod, and `plan::transition` decides its next state. All that differs
-//! between kinds of workload is in `workload`.
+//! All state is one value on the pod, in [`hold`]. `transition::next` makes each change to it, from what
+//! `observation` holds, and `verdict::admits` judges removals by it. What differs between kinds is in `workload`.
 
 mod audit;
 mod call;
@@ -18,18 +11,21 @@ mod guard;
 pub mod hold;
 mod inject;
 mod marks;
+mod observation;
 mod plan;
 mod profile;
 mod skipped;
 mod steps;
+mod transition;
 mod validation;
+mod verdict;
 mod waiter;
 mod workload;
 
 pub use self::call::{Call, CallId};
 pub(crate) use self::drain::drain_hook;
 pub use self::drain::{DrainHook, Stage};
-pub use self::marks::{CannotCancel, cancel, erase, open_new_gate, skip};
+pub use self::marks::{CannotCancel, cancel, cancel_at, erase, open_new_gate, skip};
 pub use self::plan::{Memory, Plan, plan, unit_of};
 pub use self::profile::HookResolution;
 pub use self::skipped::{skipped, skipped_with_node};
@@ -41,26 +37,23 @@ use crate::engine::{Context, Decision, Rule, Subject};
 use crate::k8s::object::Object;
 
 pub const RULE: Rule =
-    Rule { name: "preDelete", action: "RunPreDeleteHook", mode: |config| config.pre_delete.mode, judge };
+    Rule { name: hold::RULE_NAME, action: "RunPreDeleteHook", mode: |config| config.pre_delete.mode, judge };
 
 fn judge(subject: Subject<'_>, cx: Context<'_>, out: &mut Decision) {
+    let staying = |object| Workload::of_object(object).filter(|workload| !workload.meta.is_terminating());
     match subject {
         Subject::DaemonSet { new, old } if !new.meta.is_terminating() => {
             inject::workload(&new.into(), old.map(Workload::from).as_ref(), cx, out)
         }
-        Subject::Write { new, old } if !new.meta().is_terminating() => {
-            if let Some(new) = Workload::of_object(new) {
-                inject::workload(&new, old.and_then(Workload::of_object).as_ref(), cx, out)
-            }
+        Subject::Write { new, old } if let Some(new) = staying(new) => {
+            inject::workload(&new, old.and_then(Workload::of_object).as_ref(), cx, out)
         }
         Subject::NewPod(pod) => inject::new_pod(pod, cx, out),
         Subject::NodeUpdate { new, old, .. } => drain::node_update(new, old, cx, out),
         Subject::Drain { node, caller } => drain::marker_eviction(node, caller, cx, out),
-        Subject::Removal(removal) => guard::removal(removal, cx, out),
+        Subject::Removal(removal) => guard::removal(removal, false, cx, out),
         Subject::Existing(Object::Pod(pod)) if pod.is_active() => audit::pod(pod, cx, out),
-        Subject::Existing(object) if !object.meta().is_terminating() => {
-            Workload::of_object(object).iter().for_each(|workload| audit::workload(workload, cx, out))
-        }
+        Subject::Existing(it) if let Some(workload) = staying(it) => audit::workload(&workload, cx, out),
         _ => {}
     }
 }

@@ -1,17 +1,19 @@
 //! Which hook a workload has: opting in, profiles and overrides.
 
-use std::fmt;
+use serde_json::{Map, Value, json};
 
-use serde_json::{Map, Value};
-
-use super::workload::Workload;
-use crate::config::{DEFAULT_PROFILE, Hook, HookScope, OnTimeout, PreDelete, Reason};
+use super::workload::{Workload, last_effective};
+use crate::config::{DEFAULT_PROFILE, Hook, HookScope, Mode, OnTimeout, PreDelete, Reason};
 use crate::engine::{Code, Context, Finding};
 use crate::facts::Unknown;
 use crate::input;
-use crate::k8s::names::{DISABLED, EFFECTIVE, OVERRIDES, PRE_DELETE};
-use crate::k8s::object::{Meta, Name, Resource};
-use crate::text::Quoted;
+use crate::k8s::names::{DISABLED, OVERRIDES, PRE_DELETE};
+use crate::k8s::object::{Meta, Name, Pod, Resource};
+use crate::text::{Duration, Quoted, one_line};
+
+pub(super) const NOT_ENFORCED: &str = "Hooks run only when both mode and preDelete.mode are enforce";
+const LABEL_FIELD: &str = "metadata.labels[holdfast.dev/pre-delete]";
+const OVERRIDES_FIELD: &str = "metadata.annotations[holdfast.dev/pre-delete-overrides]";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct HookResolution {
@@ -21,115 +23,109 @@ pub struct HookResolution {
     pub fault: Option<Finding>,
 }
 
-/// What `workload` asks for. `stored` is what the cluster has, whose effective hook is the one to fall back on.
-pub(super) fn resolve(
-    workload: &Workload<'_>,
-    stored: Option<&Meta>,
-    cx: Context<'_>,
-) -> Result<HookResolution, Unknown> {
-    let (config, meta) = (&cx.config.pre_delete, workload.meta);
-    let label = match meta.label(PRE_DELETE) {
-        _ if !config.covers(workload.resource) => return Ok(HookResolution::default()),
-        None if !workload.is_daemon_set() => return Ok(HookResolution::default()),
-        None => cx.namespace(&meta.namespace)?.and_then(|namespace| namespace.meta.label(PRE_DELETE)),
-        own => own,
-    };
-    let by_scope = (config.scope == HookScope::All).then_some(DEFAULT_PROFILE);
-    let Some(name) = label.or(by_scope).filter(|name| *name != DISABLED) else {
-        return Ok(HookResolution::default());
-    };
-    let hook = match (config.profiles.get(name), meta.annotation(OVERRIDES)) {
-        (None, _) => Err(Box::new(unknown_profile(meta, name, config))),
-        (Some(profile), None) => Ok(profile.clone()),
-        (Some(profile), Some(text)) => overridden(profile, text, config).map_err(|cause| {
-            let finding = Finding::warning(Code::InvalidOverrides, cause);
-            Box::new(finding.at(format!("metadata.annotations[{OVERRIDES}]")))
-        }),
-    };
-    Ok(match hook {
-        Ok(hook) => fitted(hook, name, workload),
-        Err(fault) => HookResolution { hook: stored.and_then(last_effective), fault: Some(*fault) },
-    })
+impl<'a> Workload<'a> {
+    /// The workload of `pod` and its hook, if both are there and can be read.
+    pub(super) fn hooked(pod: &Pod, cx: Context<'a>) -> Option<(Self, Hook)> {
+        let workload = Self::of(pod, cx).ok()??;
+        workload.hook(cx).ok()?.hook.map(|hook| (workload, hook))
+    }
+
+    /// The hook that Holdfast runs for its pods, if any.
+    pub(crate) fn hook(&self, cx: Context<'_>) -> Result<HookResolution, Unknown> {
+        let is_enforced = cx.config.pre_delete.mode == Mode::Enforce && !cx.excludes(&self.meta.namespace);
+        if is_enforced { self.resolve(Some(self.meta), cx) } else { Ok(HookResolution::default()) }
+    }
+
+    /// The same, but "no hook" is confirmed live: it lets pods go, and takes their marks away.
+    pub(super) fn confirmed_hook(&self, cx: Context<'_>) -> Result<HookResolution, Unknown> {
+        match self.hook(cx)? {
+            HookResolution { hook: None, .. } => Workload::get(&self.key(), cx.live())?
+                .map_or(Ok(HookResolution::default()), |live| live.hook(cx.live())),
+            hooked => Ok(hooked),
+        }
+    }
+
+    /// What it asks for. `stored` is what the cluster has, whose effective hook is the one to fall back on.
+    pub(super) fn resolve(&self, stored: Option<&Meta>, cx: Context<'_>) -> Result<HookResolution, Unknown> {
+        let (config, meta) = (&cx.config.pre_delete, self.meta);
+        let label = match meta.label(PRE_DELETE) {
+            _ if !config.covers(self.resource) => Some(DISABLED),
+            None if self.daemon_set().is_none() => Some(DISABLED),
+            None => cx.namespace(&meta.namespace)?.and_then(|namespace| namespace.meta.label(PRE_DELETE)),
+            own => own,
+        };
+        let by_scope = (config.scope == HookScope::All).then_some(DEFAULT_PROFILE);
+        let Some(name) = label.or(by_scope).filter(|name| *name != DISABLED) else {
+            return Ok(HookResolution::default());
+        };
+        let hook = match (config.profiles.get(name), meta.annotation(OVERRIDES)) {
+            (None, _) => Err(unknown_profile(meta, name, config)),
+            (Some(profile), None) => Ok(profile.clone()),
+            (Some(profile), Some(text)) => overridden(profile, text, config.max_timeout)
+                .map_err(|why| Finding::warning(Code::InvalidOverrides, why).at(OVERRIDES_FIELD)),
+        };
+        Ok(match hook {
+            Ok(hook) => fitted(hook, name, self),
+            Err(fault) => HookResolution { hook: stored.and_then(last_effective), fault: Some(fault) },
+        })
+    }
 }
 
 /// `hook` without the fields that do not fit the workload's kind, and the fault if it has any.
 fn fitted(mut hook: Hook, profile: &str, workload: &Workload<'_>) -> HookResolution {
-    let possible =
-        workload.controller.reasons().into_iter().chain([Reason::Eviction, Reason::Delete, Reason::Drain]);
+    let own = workload.daemon_set().map_or(Reason::ScaleDown, |_| Reason::NodeChange);
+    let possible = [own, Reason::Rollout, Reason::Eviction, Reason::Delete, Reason::Drain];
     let cannot_replace = workload.resource != Resource::Deployment && std::mem::take(&mut hook.replace_first);
-    let is_evicted_anyway = !workload.is_daemon_set() && !std::mem::take(&mut hook.on_drain).is_skip();
-    let misfit = if cannot_replace {
-        Some(("replaceFirst", "only a Deployment's pod can be replaced before it goes"))
-    } else if is_evicted_anyway {
-        Some(("onDrain", "a drain evicts its pods, which runs their hooks"))
-    } else if !possible.into_iter().any(|reason| hook.runs_for(reason)) {
-        Some(("reasons", "it lists no reason that such a pod is removed for"))
-    } else {
-        None
-    };
-    let fault = misfit.map(|(field, why)| {
+    let is_evicted_anyway = workload.daemon_set().is_none() && !std::mem::take(&mut hook.on_drain).is_skip();
+    let never_runs = !possible.into_iter().any(|reason| hook.runs_for(reason));
+    let misfits = [
+        (cannot_replace, "replaceFirst", "only a Deployment's pod can be replaced before it goes"),
+        (is_evicted_anyway, "onDrain", "a drain evicts its pods, which runs their hooks"),
+        (never_runs, "reasons", "it lists no reason that such a pod is removed for"),
+    ];
+    let fault = misfits.into_iter().find(|(applies, ..)| *applies).map(|(_, field, why)| {
         let message = format!("{field} does not fit a {}: {why}", workload.kind());
-        let remedy = format!(
-            "Take it out of {OVERRIDES}, or write {field}: null there if the profile {profile} has it"
-        );
-        let field = match workload.meta.annotation(OVERRIDES) {
-            Some(_) => format!("metadata.annotations[{OVERRIDES}]"),
-            None => format!("metadata.labels[{PRE_DELETE}]"),
-        };
-        Finding::warning(Code::FieldNotForKind, message).at(field).remedy(remedy)
+        let unset = format!("write {field}: null there if the profile {profile} has it");
+        let at = workload.meta.annotation(OVERRIDES).map_or(LABEL_FIELD, |_| OVERRIDES_FIELD);
+        let remedy = format!("Take it out of {OVERRIDES}, or {unset}");
+        Finding::warning(Code::FieldNotForKind, message).at(at).remedy(remedy)
     });
     HookResolution { hook: Some(hook), fault }
 }
 
-pub(super) fn last_effective(meta: &Meta) -> Option<Hook> {
-    serde_json::from_str(meta.annotation(EFFECTIVE)?).ok().filter(|hook: &Hook| hook.check().is_ok())
-}
-
 /// The preview that `warn` and `audit` give.
-pub(super) fn would_be_held(pods: fmt::Arguments<'_>, hook: &Hook) -> Finding {
+pub(super) fn would_be_held(pods: String, hook: &Hook) -> Finding {
     let hook = serde_json::to_string(hook).unwrap_or_default();
-    let message = format!("{pods} would be held for this hook: {}", crate::text::one_line(&hook, 1024));
-    Finding::warning(Code::PodHeld, message)
-        .remedy("Hooks run only when both mode and preDelete.mode are enforce")
+    let message = format!("{pods} would be held for this hook: {}", one_line(&hook, 1024));
+    Finding::warning(Code::PodHeld, message).remedy(NOT_ENFORCED)
 }
 
 fn unknown_profile(meta: &Meta, name: &str, config: &PreDelete) -> Finding {
     let known = config.profiles.keys().map(String::as_str).chain([DISABLED]).collect::<Vec<_>>().join(", ");
     let message = format!("there is no preDelete profile {}", Quoted(name));
-    let finding = match meta.label(PRE_DELETE) {
-        Some(_) => {
-            Finding::warning(Code::UnknownProfile, message).at(format!("metadata.labels[{PRE_DELETE}]"))
-        }
-        None => Finding::warning(
-            Code::UnknownProfile,
-            format!("{message}, which namespace {} names", Name(&meta.namespace)),
-        ),
-    };
-    finding.remedy(format!("Name one of: {known}"))
+    let finding = |text| Finding::warning(Code::UnknownProfile, text).remedy(format!("Name one of: {known}"));
+    match meta.label(PRE_DELETE) {
+        Some(_) => finding(message).at(LABEL_FIELD),
+        None => finding(format!("{message}, which namespace {} names", Name(&meta.namespace))),
+    }
 }
 
 /// Each field in `text` replaces the profile's whole field, and `null` unsets it.
-fn overridden(profile: &Hook, text: &str, config: &PreDelete) -> Result<Hook, String> {
+fn overridden(profile: &Hook, text: &str, most: Duration) -> Result<Hook, String> {
     let overrides: Map<String, Value> = input::annotation(text).map_err(|error| error.to_string())?;
-    let mut fields = match serde_json::to_value(profile) {
-        Ok(Value::Object(fields)) => fields,
-        _ => Map::new(),
-    };
+    let mut fields = json!(profile).as_object().cloned().unwrap_or_default();
     fields.extend(overrides);
     fields.retain(|_, value| !value.is_null());
     let hook: Hook = serde_path_to_error::deserialize(Value::Object(fields))
-        .map_err(|error| crate::text::one_line(&error.to_string(), 400).into_owned())?;
+        .map_err(|error| one_line(&error.to_string(), 400).into_owned())?;
     hook.check().map_err(|(field, cause)| format!("{field}: {cause}"))?;
 
     if hook.on_timeout == OnTimeout::Hold && profile.on_timeout != OnTimeout::Hold {
         return Err("onTimeout: only a profile may say hold".into());
     }
     for ((field, asked), (_, given)) in hook.deadlines().into_iter().zip(profile.deadlines()) {
-        if asked != given && asked > config.max_timeout {
-            return Err(format!(
-                "{field}: {asked} is more than preDelete.maxTimeout ({})",
-                config.max_timeout
-            ));
+        if asked != given && asked > most {
+            return Err(format!("{field}: {asked} is more than preDelete.maxTimeout ({most})"));
         }
     }
     Ok(hook)

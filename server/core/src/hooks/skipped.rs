@@ -2,7 +2,7 @@
 //!
 //! This is judged from the pod once it is terminating, since the webhook may never have been asked.
 
-use super::hold::{self, Hold, State};
+use super::hold::{self, Phase, RULE_NAME, State, Via};
 use super::steps;
 use super::workload::Workload;
 use crate::config::{Hook, Reason};
@@ -10,16 +10,12 @@ use crate::engine::{Code, Context, Finding};
 use crate::k8s::names::HOOKED;
 use crate::k8s::object::{Name, Node, Pod, Target};
 
+const NOT_HELD: &str = "its removal was not held: the webhook call failed open, Holdfast could not read or \
+                        write what it needed, or the caller is exempt";
+
 /// What to record on the workload of a pod that is going or has gone. Clean-up and overrides get nothing.
 pub fn skipped(pod: &Pod, cx: Context<'_>) -> Option<(Target, Finding)> {
-    if pod.meta.label(HOOKED) != Some("true")
-        || !pod.has_run
-        || pod.is_finished()
-        || pod.is_marked_for_clean_up
-    {
-        return None;
-    }
-    let outcome = outcome(pod, cx)?;
+    let outcome = outcome(pod, cx).filter(|_| !pod.is_marked_for_clean_up)?;
     // A pod also leaves the cache when it loses its label.
     let is_same = |live: &Pod| live.meta.uid == pod.meta.uid;
     if !pod.meta.is_terminating() && cx.facts.live().get(&pod.key()).ok()?.is_some_and(is_same) {
@@ -27,50 +23,44 @@ pub fn skipped(pod: &Pod, cx: Context<'_>) -> Option<(Target, Finding)> {
     }
     // Live, since a workload, a namespace or a node goes only a moment before its pods do.
     let cx = cx.live_if_quick();
-    let workload = Workload::of(pod, cx).ok()??;
-    let hook = workload.hook(cx).ok()?.hook?;
-    let namespace = cx.namespace(&pod.meta.namespace).ok()?;
-    let node = cx.node_of(pod).ok()??;
+    let ((workload, hook), node) = (Workload::hooked(pod, cx)?, cx.node_of(pod).ok()??);
     let was_drained = pod.is_evicted && node.is_out_of_service() && hook.runs_for(Reason::Drain);
-    if namespace.is_none_or(|it| it.meta.is_terminating())
+    let was_due = hold::has_begun(pod) || was_drained || hook.reasons.is_none();
+    if cx.namespace(&pod.meta.namespace).ok()?.is_none_or(|it| it.meta.is_terminating())
         || cx.has_released(node)
-        || workload.controller.is_clean_up(pod, cx)
-        || !(hold::has_begun(pod) || was_drained || was_surely_due(pod, &workload, &hook, cx))
+        || Workload::has_let_go(pod, cx)
+        || workload.controller().needs_leader(pod, Via::Controller, cx)
+        || !(was_due || was_surely_due(pod, &workload, &hook, cx))
     {
         return None;
     }
-    let cause = match cx.facts.failed_write(pod, cx.now) {
-        Some(failure) => format!("its hold could not be recorded: {}", failure.cause),
-        None if node.meta.is_terminating() && !pod.is_evicted => "the time for its node's deletion was up".into(),
-        None if !node.is_ready => "its node was not Ready".into(),
-        None if !steps::can_answer(pod, cx) || !pod.containers_are_ready => "its containers were not ready".into(),
-        None => match Hold::read(pod, cx.now) {
-            Ok(Some(hold)) if hold.is_cut_short => "it could not answer the hook".into(),
-            Ok(Some(hold)) if hold.is_due(cx.now) => "its deadline had passed with no word from the leader".into(),
-            _ => "its removal was not held: the webhook call failed open, Holdfast could not read or write what \
-                  it needed, or the caller is exempt"
-                .into(),
-        },
+    let cause = match (cx.facts.failed_write(pod, cx.now), Phase::of(pod, cx.now).held()) {
+        (Some(failure), _) => &format!("its hold could not be recorded: {}", failure.cause),
+        _ if node.meta.is_terminating() && !pod.is_evicted => "the time for its node's deletion was up",
+        _ if !node.is_ready => "its node was not Ready",
+        _ if !steps::can_answer(pod, cx) || !pod.containers_are_ready => "its containers were not ready",
+        (_, Some((it, State::ReadyToDelete, _))) if it.reason().is_none() => "its reason could not be read",
+        (_, Some((_, State::ReadyToDelete, _))) => "it could not answer the hook",
+        (_, Some((it, ..))) if it.is_due(cx.now) => "its deadline had passed with no word from the leader",
+        _ => NOT_HELD,
     };
-    Some((workload.target(), finding(pod, outcome, &cause)))
+    Some((workload.target(), finding(pod, outcome, cause)))
 }
 
 /// The same for a pod with `onDrain`, whose node has just gone.
 pub fn skipped_with_node(pod: &Pod, node: &Node, cx: Context<'_>) -> Option<(Target, Finding)> {
-    let is_due =
-        pod.meta.label(HOOKED) == Some("true") && pod.is_active() && pod.has_run && !cx.has_released(node);
-    let outcome = outcome(pod, cx).filter(|_| is_due && pod.daemon_set().is_some())?;
-    let workload = Workload::of(pod, cx).ok()??;
-    workload.hook(cx).ok()?.hook.filter(|hook| hook.runs_for(Reason::Drain))?;
-    let cause =
-        format!("node {} was deleted before a drain had seen the hook through", Name(&node.meta.name));
+    let is_due = pod.is_active() && pod.daemon_set().is_some() && !cx.has_released(node);
+    let (outcome, name) = (outcome(pod, cx).filter(|_| is_due)?, Name(&node.meta.name));
+    let (workload, _) = Workload::hooked(pod, cx).filter(|(_, hook)| hook.runs_for(Reason::Drain))?;
+    let cause = format!("node {name} was deleted before a drain had seen the hook through");
     Some((workload.target(), finding(pod, outcome, &cause)))
 }
 
-/// `None` if the hook ran to its end.
+/// `None` if the hook ran to its end, or the pod had no use for one.
 fn outcome(pod: &Pod, cx: Context<'_>) -> Option<&'static str> {
-    match Hold::read(pod, cx.now) {
-        Ok(Some(Hold { state: State::ReadyToDelete, is_cut_short: false, .. })) => None,
+    match Phase::of(pod, cx.now).finish() {
+        _ if pod.meta.label(HOOKED) != Some("true") || !pod.has_run || pod.is_finished() => None,
+        Some(finish) if !finish.cut_short => None,
         _ if hold::has_begun(pod) => Some("cut short"),
         _ => Some("not run"),
     }
@@ -78,20 +68,16 @@ fn outcome(pod: &Pod, cx: Context<'_>) -> Option<&'static str> {
 
 fn finding(pod: &Pod, outcome: &str, cause: &str) -> Finding {
     let message = format!("pod {} went with its preDelete hook {outcome}, as {cause}", pod.key());
-    Finding { rule: super::RULE.name, ..Finding::warning(Code::HookSkipped, message).related(pod.key()) }
+    Finding { rule: RULE_NAME, ..Finding::warning(Code::HookSkipped, message).related(pod.key()) }
 }
 
 /// Whether the hook is for each reason that the pod may have gone for.
 fn was_surely_due(pod: &Pod, workload: &Workload<'_>, hook: &Hook, cx: Context<'_>) -> bool {
-    if hook.reasons.is_none() || pod.is_evicted {
-        return hook.runs_for(Reason::Eviction);
-    }
-    match workload.controller.removal_reason(pod, cx) {
-        Ok(Some(reason)) => hook.runs_for(reason),
-        // The controller may have had a reason that this very removal has ended.
-        _ => {
-            let controllers = workload.controller.reason_for_asking(pod, cx);
-            hook.runs_for(Reason::Delete) && controllers.is_ok_and(|reason| hook.runs_for(reason))
-        }
-    }
+    let controller = workload.controller();
+    let known = controller.fate(pod, cx).ok().flatten().or(pod.is_evicted.then_some(Reason::Eviction));
+    let known = known.or_else(|| controller.removal_reason(pod, cx).ok()?);
+    // The controller may have had a reason that this very removal has ended.
+    let ended = || controller.reason_for_asking(pod, cx).map(|reason| reason.unwrap_or(Reason::Rollout));
+    let runs_for = |reason| hook.runs_for(reason);
+    known.map_or_else(|| runs_for(Reason::Delete) && ended().is_ok_and(runs_for), runs_for)
 }

@@ -29,11 +29,15 @@ pub const HOOKED: &str = "holdfast.dev/hooked";
 pub const STATE: &str = "holdfast.dev/state";
 /// Annotation on a held pod with the rest of its hold.
 pub const HOLD: &str = "holdfast.dev/hold";
+/// Annotation on a pod whose hold has ended, until it is available again.
+pub const RESTORING: &str = "holdfast.dev/restoring";
+/// Annotation on a Deployment's pod with the Deployment's `spec.replicas` when the pod was made.
+pub const REPLICAS: &str = "holdfast.dev/replicas";
 /// Annotation on a pod whose HTTP step has begun, with the call to make if the pod stays after all.
 pub const CANCEL: &str = "holdfast.dev/cancel";
-/// Annotation on a Deployment's pod with the deletion cost that its author gave it, which is empty for none.
+/// Annotation with the author's deletion cost, or empty for none, on a pod whose cost an earlier release lowered.
 pub const AUTHORS_COST: &str = "holdfast.dev/deletion-cost";
-/// Annotation on a pod that is being replaced first, with the UID of the ReplicaSet that it was taken from.
+/// Annotation on a pod that has left its ReplicaSet, with that ReplicaSet's UID.
 pub const REPLICA_SET: &str = "holdfast.dev/replica-set";
 /// The readiness gate that takes a pod out of its Services.
 pub const IN_SERVICE: &str = "holdfast.dev/in-service";
@@ -59,11 +63,12 @@ pub const RELEASE_AT: &str = "holdfast.dev/release-at";
 pub const HELD_SINCE: &str = "holdfast.dev/held-since";
 
 /// The annotations of other projects that a rule reads.
-pub(crate) const OTHERS_ANNOTATIONS: [&str; 6] = [
+pub(crate) const OTHERS_ANNOTATIONS: [&str; 7] = [
     kubernetes::MIRROR,
     kubernetes::TEMPLATE_GENERATION,
     kubernetes::DELETION_COST,
     kubernetes::DESIRED_REPLICAS,
+    kubernetes::REVISION,
     autoscalers::DO_NOT_DISRUPT,
     autoscalers::SAFE_TO_EVICT,
 ];
@@ -77,6 +82,8 @@ pub mod kubernetes {
     pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
     /// On a ReplicaSet: its Deployment's `spec.replicas` when it was last scaled.
     pub const DESIRED_REPLICAS: &str = "deployment.kubernetes.io/desired-replicas";
+    /// On a ReplicaSet: the highest is that of its Deployment's present template.
+    pub const REVISION: &str = "deployment.kubernetes.io/revision";
     /// On a DaemonSet: counts changes of its template.
     pub const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
     /// On a pod: its DaemonSet's [`TEMPLATE_GENERATION`] when it was made.

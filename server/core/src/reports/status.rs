@@ -96,7 +96,7 @@ fn held(pod: &Pod, blank: Entry, cx: Context<'_>) -> Option<Entry> {
     match Hold::read(pod, cx.now) {
         _ if !pod.is_active() => None,
         Ok(hold) => hold.map(|hold| Entry {
-            step_until: step_end(pod, &hold, cx),
+            step_until: step_end(pod, cx),
             last_error: hold.last_error,
             state: hold.state.into(),
             requested_by: Some(hold.requested_by),

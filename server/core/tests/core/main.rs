@@ -9,7 +9,5 @@ mod never_panics;
 mod plans;
 mod prepull;
 mod protocol;
-mod replicas;
-mod rollout;
 mod stored;
 mod world;

@@ -3,8 +3,9 @@
 //! This goes by the pod's annotation alone, so it follows however the hold ended, and whoever ended it.
 
 use super::pass::Plan;
-use crate::engine::{Code, Context, Effect, Finding, PodEdit, Write};
-use crate::hooks::call::{CANCEL_TIMEOUT, Call, is_cancel_due};
+use crate::engine::{Code, Context, Effect, Finding, PodEdit};
+use crate::hooks::call::{CANCEL_TIMEOUT, Call};
+use crate::hooks::hold::is_cancel_due;
 use crate::k8s::names::CANCEL;
 use crate::k8s::object::Pod;
 
@@ -14,23 +15,17 @@ pub(super) fn calls(pods: &[&Pod], cx: Context<'_>, plan: &mut Plan) {
         let since = began.get(&pod.meta.uid).copied().unwrap_or(cx.now);
         plan.memory.cancels.insert(pod.meta.uid.clone(), since);
         let call = Call::of_cancel(pod, since);
-        let event = match call.as_ref().map(|call| plan.memory.calls.get(&call.id)) {
-            None | Some(Some(Ok(()))) => None,
-            Some(_) if cx.now < since + CANCEL_TIMEOUT => {
-                plan.calls.extend(call);
-                plan.recheck_by(Some(since + CANCEL_TIMEOUT), cx.now);
-                continue;
-            }
-            Some(last) => {
-                let error = last.and_then(|last| last.as_ref().err()).map_or("no answer", String::as_str);
-                let message =
-                    format!("gave up calling http.cancel after {CANCEL_TIMEOUT} (last error: {error})");
-                Some(Finding::warning(Code::CancelFailed, message))
-            }
-        };
-        if plan.effects.iter().all(|effect| effect.target.uid != pod.meta.uid) {
+        let last = call.as_ref().map_or(Some(&Ok(())), |call| plan.memory.calls.get(&call.id)).cloned();
+        let error = last.map_or(Some("no answer".into()), Result::err);
+        if error.is_some() && cx.now < since + CANCEL_TIMEOUT {
+            plan.calls.extend(call);
+            plan.recheck_by(Some(since + CANCEL_TIMEOUT), cx.now);
+        } else if plan.effects.iter().all(|effect| effect.target.uid != pod.meta.uid) {
+            let text =
+                |why| format!("gave up calling http.cancel after {CANCEL_TIMEOUT} (last error: {why})");
+            let event = error.map(|error| Finding::warning(Code::CancelFailed, text(error)));
             let edit = PodEdit { annotations: vec![(CANCEL, None)], ..PodEdit::default() };
-            plan.effects.push(Effect { event, ..Effect::new(pod.target(), Write::EditPod(edit)) });
+            plan.effects.extend(edit.on(pod).map(|effect| Effect { event, ..effect }));
         }
     }
 }

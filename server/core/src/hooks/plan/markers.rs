@@ -21,31 +21,27 @@ pub(super) fn plan(key: &Key, cx: Context<'_>, plan: &mut Plan) -> Result<(), Un
         memory.markers.retain(|uid| markers.iter().any(|marker| marker.meta.uid == *uid));
         for marker in markers {
             let cordoned_by = marker.meta.creation_timestamp.map(|made| made + TIME_TO_CORDON);
-            if node.is_none() || plan.memory.markers.contains(&marker.meta.uid) || cordoned_by <= Some(cx.now)
-            {
-                plan.effects.push(Effect::new(marker.target(), Write::Delete));
-            }
+            let is_spent = node.is_none() || plan.memory.markers.contains(&marker.meta.uid);
+            let delete = Effect::new(marker.target(), Write::Delete);
+            plan.effects.extend((is_spent || cordoned_by <= Some(cx.now)).then_some(delete));
             plan.recheck_by(cordoned_by, cx.now);
         }
         return Ok(());
     };
-    let before =
-        std::mem::replace(&mut memory.markers, markers.iter().map(|it| it.meta.uid.clone()).collect());
+    let uids = markers.iter().map(|marker| marker.meta.uid.clone()).collect();
+    let before = std::mem::replace(&mut memory.markers, uids);
     if !markers.is_empty() {
         return Ok(());
-    }
-    if !before.is_empty() {
+    } else if !before.is_empty() {
         memory.marker_left_at = Some(cx.now);
     }
     let earliest = memory.marker_left_at.map(|left| left + PAUSE_BEFORE_ANOTHER);
     plan.recheck_by(earliest, cx.now);
     if earliest <= Some(cx.now) && drain::needs_marker(node, cx) {
-        let stored =
-            WatchKind::Markers.query().in_namespace(cx.identity.namespace.as_deref().unwrap_or_default());
-        let is_here = |marker: &&Pod| marker.node.as_ref() == Some(&key.name) && drain::is_in_place(marker);
-        if !cx.facts.list::<Pod>(stored)?.iter().any(is_here) {
-            plan.effects.push(drain::create_marker(node));
-        }
+        let namespace = cx.identity.namespace.as_deref().unwrap_or_default();
+        let stored = cx.facts.list::<Pod>(WatchKind::Markers.query().in_namespace(namespace))?;
+        let is_here = |marker: &&Pod| marker.node_name() == key.name && drain::is_in_place(marker);
+        plan.effects.extend((!stored.iter().any(is_here)).then(|| drain::create_marker(node)));
     }
     Ok(())
 }

@@ -6,15 +6,19 @@ use compact_str::CompactString;
 use jiff::Timestamp;
 
 use crate::config::Hook;
+use crate::engine::Effect;
 use crate::hooks::call::CallId;
-use crate::k8s::object::Pod;
+use crate::k8s::object::{Key, Pod};
 use crate::text::Duration;
 
-/// How long a check may fail before hooks start without it.
-const LONGEST_FAILURE: Duration = Duration::from_secs(30);
 /// The pause between dry runs grows with the hold's age.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE_IF_BLOCKED: Duration = Duration::from_secs(30);
+
+/// How long a check may fail before hooks start without it. That is before their requests would be abandoned.
+pub(super) fn longest_failure(hook: &Hook) -> Duration {
+    Duration::from_secs((std::time::Duration::from(hook.abandon_after).as_secs() / 2).min(30))
+}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Memory {
@@ -30,12 +34,16 @@ pub struct Memory {
     pub(super) marker_left_at: Option<Timestamp>,
     /// The cache had fewer of the workload's pods than its controller counts.
     pub(super) was_short_of_pods: bool,
+    /// Of the last plan.
+    pub(super) evictions: Vec<Effect>,
+    /// Whether an autoscaler is adding a node for each replacement that fits on none. `None` until that is read.
+    pub(super) promised_nodes: BTreeMap<Key, Option<bool>>,
     /// By the pod's UID. Other webhooks and policies can only be polled.
-    dry_runs: BTreeMap<String, DryRun>,
+    pub(super) dry_runs: BTreeMap<String, DryRun>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-struct DryRun {
+pub(super) struct DryRun {
     /// The version of the pod whose removal was refused, and why.
     refusal: Option<(CompactString, String)>,
     /// When to repeat it. `None` once the next plan may.
@@ -54,10 +62,13 @@ impl Memory {
         planned.min_by_key(|dry_run| dry_run.next).into_iter().for_each(|first| first.next = None);
     }
 
-    pub(super) fn has_failed_for_long(&self, hook: &Hook, now: Timestamp) -> bool {
-        // Otherwise each request could be abandoned first, again and again.
-        let half_its_wait = Duration::from_secs(std::time::Duration::from(hook.abandon_after).as_secs() / 2);
-        self.failing_since.is_some_and(|since| since + LONGEST_FAILURE.min(half_its_wait) < now)
+    /// The pods for which the caller is to read whether an autoscaler has said that it adds a node.
+    pub fn unread_promises(&mut self) -> impl Iterator<Item = (&Key, &mut Option<bool>)> {
+        self.promised_nodes.iter_mut().filter(|(_, is_promised)| is_promised.is_none())
+    }
+
+    pub(super) fn has_failed_for(&self, time: Duration, now: Timestamp) -> bool {
+        self.failing_since.is_some_and(|since| since + time < now)
     }
 
     /// Why the removal of this very version of `pod` was refused, unless it is time to ask again.
@@ -76,20 +87,10 @@ impl Memory {
         is_due == Some(true)
     }
 
-    pub(super) fn note_dry_run(
-        &mut self,
-        pod: &Pod,
-        refusal: Option<&str>,
-        since: Timestamp,
-        now: Timestamp,
-    ) {
+    pub(super) fn note_dry_run(&mut self, pod: &Pod, no: Option<&str>, since: Timestamp, now: Timestamp) {
         let pause = Duration::between(since, now).max(SHORTEST_PAUSE);
-        let pause = if refusal.is_some() { pause.min(LONGEST_PAUSE_IF_BLOCKED) } else { pause };
-        let refusal = refusal.map(|why| (pod.meta.resource_version.clone(), why.into()));
+        let pause = if no.is_some() { pause.min(LONGEST_PAUSE_IF_BLOCKED) } else { pause };
+        let refusal = no.map(|why| (pod.meta.resource_version.clone(), why.into()));
         self.dry_runs.insert(pod.meta.uid.clone(), DryRun { refusal, next: Some(now + pause) });
-    }
-
-    pub(super) fn forget_dry_runs_unless(&mut self, is_held: impl Fn(&str) -> bool) {
-        self.dry_runs.retain(|uid, _| is_held(uid));
     }
 }

@@ -1,26 +1,30 @@
 //! The leader's half: all the writes that one workload and its pods are due, from their present state.
 
 mod cancel;
+mod checks;
+mod demand;
 mod markers;
 mod memory;
+mod observe;
 mod pass;
-mod start;
-mod transition;
+mod turns;
+mod write;
 
 use std::collections::BTreeSet;
 
 pub use self::memory::Memory;
 use self::pass::Pass;
 pub use self::pass::Plan;
-use self::transition::Next;
-use super::hold::Hold;
-use super::marks::{self, Marks};
-use super::workload::{Workload, is_marked_for_deletion};
-use super::{RULE, validation};
+use self::write::Writer;
+use super::hold::{self, Phase, RULE_NAME, Request, Via, WaitingFor, is_held};
+use super::observation::Demand;
+use super::transition::{Input, next};
+use super::workload::{Workload, is_marked_by_kruise};
+use super::{guard, marks, validation};
 use crate::config::Mode;
-use crate::engine::{Code, Context, Effect, Finding, Write};
-use crate::facts::{Query, Unknown, WatchKind};
-use crate::k8s::names::{CANCEL, HOOKED, STATE};
+use crate::engine::{Context, Effect, Write};
+use crate::facts::{Query, Unknown};
+use crate::k8s::names::HOOKED;
 use crate::k8s::object::{Key, Pod, Resource};
 
 /// What [`plan`] is called with to take care of `pod`: its workload, or itself if it has none.
@@ -28,17 +32,13 @@ pub fn unit_of(pod: &Pod) -> Key {
     Workload::key_of(pod).unwrap_or_else(|| pod.key())
 }
 
-/// A quick test, since one namespace can have thousands of workloads.
-fn may_be_of(pod: &Pod, unit: &Key) -> bool {
-    unit.resource == Resource::Pod
-        || pod.meta.controller.as_ref().is_some_and(|it| it.name.starts_with(&*unit.name))
-}
-
 /// `unit` is a pod's, or a node for its markers. `memory` is that of the last plan for `unit`, or a new one.
 pub fn plan(unit: &Key, memory: &Memory, cx: Context<'_>) -> Plan {
-    let mut plan = Plan { memory: memory.clone(), ..Plan::default() };
-    let hooked = cx.facts.all_cached::<Pod>(WatchKind::HookedPods, Some(&unit.namespace));
-    let pods: Vec<_> = hooked.filter(|pod| may_be_of(pod, unit) && unit_of(pod) == *unit).collect();
+    let mut plan = Plan { memory: Memory { evictions: Vec::new(), ..memory.clone() }, ..Plan::default() };
+    // A quick test comes first, since one namespace can have thousands of workloads.
+    let may_own = |pod: &Pod| pod.meta.controller.as_ref().is_some_and(|it| it.name.starts_with(&*unit.name));
+    let is_own = |pod: &&Pod| (unit.resource == Resource::Pod || may_own(pod)) && unit_of(pod) == *unit;
+    let pods: Vec<_> = cx.hooked_pods(Some(&unit.namespace)).filter(is_own).collect();
 
     let planned = match unit.resource {
         Resource::Node => markers::plan(unit, cx, &mut plan),
@@ -47,36 +47,33 @@ pub fn plan(unit: &Key, memory: &Memory, cx: Context<'_>) -> Plan {
     plan.failure = planned.err().or(plan.failure);
     cancel::calls(&pods, cx, &mut plan);
     // Writes that hang must not take the places of those that put a pod back in service.
-    let is_failing = |effect: &Effect| {
+    plan.effects.sort_by_cached_key(|effect| {
         let pod = cx.facts.cached(&effect.target.key);
         matches!(&effect.write, Write::EditPod(edit) if !edit.is_only_the_gate())
             && pod.is_some_and(|pod| cx.facts.failed_write(pod, cx.now).is_some())
-    };
-    plan.effects.sort_by_cached_key(is_failing);
-    let events = plan.effects.iter_mut().filter_map(|effect| effect.event.as_mut());
+    });
+    let events = plan.effects.iter_mut().chain(&mut plan.memory.evictions).flat_map(|it| &mut it.event);
     for finding in events.chain(plan.notices.iter_mut().map(|(_, finding)| finding)) {
-        (finding.rule, finding.mode) = (RULE.name, Mode::Enforce);
+        (finding.rule, finding.mode) = (RULE_NAME, Mode::Enforce);
     }
-    let held = pods.iter().filter(|pod| pod.is_active() && pod.meta.label(STATE).is_some());
-    let held: BTreeSet<_> = held.map(|pod| pod.meta.uid.as_str()).collect();
-    plan.memory.forget_dry_runs_unless(|uid| held.contains(uid));
+    let held: BTreeSet<_> = pods.iter().filter(|pod| is_held(pod)).map(|pod| &pod.meta.uid).collect();
+    plan.memory.dry_runs.retain(|uid, _| held.contains(uid));
+    plan.memory.promised_nodes.retain(|key, _| !held.is_empty() && cx.facts.cached::<Pod>(key).is_some());
     plan.memory.failing_since = plan.failure.as_ref().map(|_| memory.failing_since.unwrap_or(cx.now));
     plan
 }
 
 fn plan_unit<'a>(unit: &Key, pods: &[&'a Pod], cx: Context<'a>, plan: &mut Plan) -> Result<(), Unknown> {
-    let workload = Workload::get(unit, cx)?;
-    let Some(workload) = workload.filter(|workload| !workload.meta.is_terminating()) else {
+    let staying = Vec::from_iter(pods.iter().filter(|pod| !pod.meta.is_terminating()));
+    let Some(workload) = Workload::get(unit, cx)?.filter(|workload| !workload.meta.is_terminating()) else {
         // The garbage collector is about to remove these pods, or to orphan them, which brings them back here.
         // But a finalizer can hold that up.
-        for pod in pods {
-            let deadline = Hold::read(pod, cx.now).ok().flatten().and_then(|hold| hold.deadline);
-            if !Workload::is_readable(unit.resource, cx) {
-                plan.effects.extend(withdraw(pod, None));
-            } else if deadline.is_some_and(|deadline| deadline <= cx.now) && pod.is_active() {
-                plan.effects.extend(Marks::at_rest(pod.meta.label(HOOKED)).put_on(pod));
-            } else {
-                plan.recheck_by(deadline, cx.now);
+        let is_readable = Workload::is_readable(unit.resource, cx);
+        let writer = Writer { hook: None, workload: None, keeps_label: is_readable, cx };
+        for pod in staying {
+            match Phase::of(pod, cx.now).request().filter(|it| is_readable && !it.is_due(cx.now)) {
+                Some(request) => plan.recheck_by(request.deadline, cx.now),
+                None => writer.withdraw(pod, plan),
             }
         }
         return Ok(());
@@ -84,68 +81,79 @@ fn plan_unit<'a>(unit: &Key, pods: &[&'a Pod], cx: Context<'a>, plan: &mut Plan)
     // In a cluster full of workloads that never opted in, those cost no request.
     let is_marked = !pods.is_empty() || !workload.removals(None).is_empty();
     let resolution = if is_marked { workload.confirmed_hook(cx)? } else { workload.hook(cx)? };
-    let hook = resolution.hook.as_ref();
+    let (workload, hook) = (&workload, resolution.hook.as_ref());
 
-    let problems = validation::problems(&workload, &resolution);
-    plan.notices.extend(problems.into_iter().map(|finding| (workload.target(), finding)));
+    plan.notices.extend(validation::problems(workload, &resolution).map(|it| (workload.target(), it)));
     let mut edits = workload.removals(hook);
     edits.extend(hook.into_iter().flat_map(|hook| workload.additions(hook)));
-    if !edits.is_empty() {
-        plan.effects.push(Effect::new(workload.target(), Write::Patch(edits)));
-    }
+    plan.effects.extend((!edits.is_empty()).then(|| Effect::new(workload.target(), Write::Patch(edits))));
 
+    // Until its last hold has ended, the webhook has to see the removal of any of its pods.
+    let keeps_label = staying.iter().any(|pod| is_held(pod) || hold::is_cancel_due(pod));
+    let writer = Writer { hook, workload: Some(workload), keeps_label, cx };
     let Some(hook) = hook else {
-        plan.effects.extend(pods.iter().filter_map(|pod| withdraw(pod, Some(&workload))));
+        staying.into_iter().for_each(|pod| writer.withdraw(pod, plan));
         return Ok(());
     };
-    let pods: Vec<_> = pods.iter().copied().filter(|pod| workload.owns(pod)).collect();
-    let mut pass = Pass { workload: &workload, hook, pods: &pods, cx, plan };
-    let mut waiting = Vec::new();
-    for pod in pods.iter().filter(|pod| !pod.meta.is_terminating()) {
-        if pod.is_finished() {
+    let (pods, starting) = (&workload.own(pods.iter().copied()), Vec::new());
+    let pass = &mut Pass { workload, hook, pods, cx, plan, starting, dry_runs: 0, is_unchecked: false };
+    advance(writer, pass);
+    adopt(pass);
+    Ok(())
+}
+
+/// Reads, then gives out the turns, then takes each pod to its next phase.
+fn advance(writer: Writer<'_>, pass: &mut Pass<'_, '_>) {
+    let (now, mut observed) = (pass.cx.now, Vec::new());
+    for &pod in pass.pods.iter().filter(|pod| !pod.meta.is_terminating()) {
+        let take = |phase, input, plan: &mut Plan| writer.write(pod, next(phase, input, now), plan);
+        match Phase::read(pod, now) {
             // A controller that has marked a failed pod waits for its hook too, and starts no replacement.
-            if is_marked_for_deletion(pod) {
-                pass.write(pod, Marks::at_rest(Some("false")), None);
-            }
-        } else if let Next::Wait(request) = transition::advance(pod, &mut pass) {
-            waiting.push(request);
+            _ if pod.is_finished() && is_marked_by_kruise(pod) => pass.plan.effects.extend(marks::skip(pod)),
+            _ if pod.is_finished() => {}
+            Err(error) => take(Phase::InService, Input::Dropped(hold::unreadable(pod, &error)), pass.plan),
+            Ok(phase) => match unrecorded_request(pod, &phase, pass) {
+                Some(request) => take(phase, Input::Asked(request, WaitingFor::Turn), pass.plan),
+                None => observed.push((pod, phase.clone(), observe::own(pod, &phase, pass))),
+            },
         }
     }
-    start::hooks(waiting, &mut pass);
-    adopt(&mut pass);
-    Ok(())
+    pass.give_turns(&mut observed);
+    for mut it in observed {
+        it.2.removal = observe::removal(&it, pass);
+        writer.follow(it, pass.plan);
+    }
+}
+
+/// A request that no webhook sees: Kruise's mark, or a surplus that its controller would not ask for in time.
+fn unrecorded_request(pod: &Pod, phase: &Phase, pass: &mut Pass<'_, '_>) -> Option<Request> {
+    let (Pass { workload, hook, pods, cx, .. }, via) = (&*pass, phase.request().map(|request| request.via));
+    if is_marked_by_kruise(pod) && pod.meta.label(HOOKED) == Some("true") {
+        return (via != Some(Via::Kruise)).then(|| Request::new("kruise", Via::Kruise, hook, cx.now));
+    } else if via.is_some() || !workload.controller().is_unasked_surplus(pod, pods, *cx) {
+        return None;
+    }
+    let it = guard::is_holdable(pod, *cx).then(|| Request::new("holdfast", Via::Controller, hook, cx.now))?;
+    let asked = Phase::Requested(it.clone(), WaitingFor::Turn, None);
+    matches!(demand::read(pod, &asked, &it, pass), Demand::Hook(_)).then_some(it)
 }
 
 /// Marks the pods that are older than their hook, or that were made while Holdfast was down.
 fn adopt(pass: &mut Pass<'_, '_>) {
-    let workload = pass.workload;
-    let unmarked = workload.selector.without(HOOKED);
-    let unmarked = Query::all(Resource::Pod).in_namespace(&workload.meta.namespace).matching(&unmarked);
+    let Pass { workload: workload @ Workload { meta, selector, .. }, pods, cx, .. } = *pass;
+    let unmarked = Query::selected(Resource::Pod, &meta.namespace, &selector.without(HOOKED));
     // They are in no cache. The controller's count says when there are any to look for.
     // A DaemonSet counts nodes, so during a surge its count leaves the replacements out.
-    let is_surging = workload.surges && pass.pods.iter().any(|pod| pod.meta.label(STATE).is_some());
-    let is_short = workload.pods_missing_from(pass.pods) > 0 || is_surging;
+    let surges = workload.daemon_set().is_some_and(|set| set.surges());
+    let is_short = workload.pods_missing_from(pods) > 0 || (surges && pods.iter().copied().any(is_held));
     // Mostly it is only the cache that lags, which is not worth a watch.
     let unmarked = match (std::mem::replace(&mut pass.plan.memory.was_short_of_pods, is_short), is_short) {
-        (true, true) => pass.cx.facts.watched(unmarked),
-        _ if is_short || workload.pod_count == 0 => pass.cx.facts.list::<Pod>(unmarked),
+        (true, true) => cx.facts.watched(unmarked),
+        _ if is_short || workload.pod_count == 0 => cx.facts.list::<Pod>(unmarked),
         _ => return,
     };
     let marked: BTreeSet<_> = pass.pods.iter().map(|pod| &pod.meta.uid).collect();
-    for pod in pass.known(unmarked).unwrap_or_default() {
-        if workload.owns(pod) && pod.is_active() && !marked.contains(&pod.meta.uid) {
-            pass.write(pod, Marks::at_rest(Some("true")), None);
-        }
-    }
-}
-
-/// Takes a pod's marks away, but for the override, which is not Holdfast's to change.
-fn withdraw(pod: &Pod, workload: Option<&Workload<'_>>) -> Option<Effect> {
-    // Without its label the pod would leave the cache before `http.cancel` is called.
-    let kept =
-        pod.meta.label(HOOKED).filter(|value| *value == "false" || pod.meta.annotation(CANCEL).is_some());
-    let kept = kept.or(marks::needed_label(pod, workload));
-    let effect = Marks::at_rest(kept).put_on(pod).filter(|_| !pod.meta.is_terminating())?;
-    let event = Finding::progress(Code::HoldCancelled, "the pod no longer has a preDelete hook");
-    Some(if pod.meta.label(STATE).is_some() { effect.with_event(event) } else { effect })
+    let is_missed = |pod: &&Pod| workload.owns(pod) && pod.is_active() && !marked.contains(&pod.meta.uid);
+    let missed = pass.known(unmarked).into_iter().flatten().filter(is_missed);
+    pass.plan.effects.extend(missed.filter_map(marks::probe));
 }

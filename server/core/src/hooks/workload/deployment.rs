@@ -1,182 +1,117 @@
 //! Kubernetes' ReplicaSet controller, as a Deployment drives it.
 //!
-//! It picks other pods each time that a deletion is refused. So hooks start only for a ReplicaSet's surplus,
-//! and `deployment_pod` makes the controller keep to those pods. Its next try then deletes them.
+//! It picks other pods each time that a deletion is refused, and counts a held pod as one that stays. So the
+//! leader picks each ReplicaSet's surplus, takes it out of the ReplicaSet, and deletes each pod after its hook.
 
 use std::cell::OnceCell;
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
-
-use super::deployment_pod::is_being_replaced;
-use super::{Budget, Controller, Workload};
+use super::census::Census;
+use super::controller::{Budget, Controller};
+use super::deployment_pod::home;
 use crate::config::Reason;
-use crate::engine::{Context, Removal};
-use crate::facts::{Lookup, Query, Unknown, WatchKind};
-use crate::hooks::hold::{self, Hold, State, Via};
-use crate::k8s::object::{Claim, Deployment, Name, Pod, ReplicaSet, Resource};
+use crate::engine::Context;
+use crate::facts::{Lookup, Query, Unknown};
+use crate::hooks::hold::{self, Membership, Phase, Via};
+use crate::k8s::names::REPLICAS;
+use crate::k8s::object::{Deployment, Key, Pod, ReplicaSet, Resource};
 
-struct DeploymentController<'a> {
-    deployment: &'a Deployment,
-    /// Of the pods in the cache.
-    census: OnceCell<Census>,
-}
+/// With a census of the cached pods of each ReplicaSet.
+pub(crate) struct Replicas<'a>(pub(crate) &'a Deployment, pub(super) OnceCell<BTreeMap<Key, Census>>);
 
-impl<'a> From<&'a Deployment> for Workload<'a> {
-    fn from(deployment: &'a Deployment) -> Self {
-        let Deployment { meta, spec, status } = deployment;
-        Self {
-            resource: Resource::Deployment,
-            meta,
-            selector: &spec.selector,
-            pod_labels: spec.template.metadata.labels(),
-            ports: &spec.template.ports,
-            pod_count: status.replicas,
-            // What its controller wants is all in the spec of each ReplicaSet.
-            is_observed: true,
-            concurrency: deployment.max_unavailable().max(1),
-            surges: false,
-            min_ready: spec.min_ready(),
-            progress_deadline: Some(deployment.progress_deadline()),
-            controller: Box::new(DeploymentController { deployment, census: OnceCell::new() }),
-        }
-    }
-}
-
-impl<'a> Controller<'a> for DeploymentController<'a> {
-    fn has_sent(&self, removal: Removal<'_>, _: Context<'_>) -> bool {
-        removal.caller.may_be("replicaset-controller") && !removal.is_eviction
-    }
-
-    /// Where all controllers share a user, it may be the garbage collector.
-    fn waits_for_hook(
-        &self,
-        Removal { pod, caller, .. }: Removal<'_>,
-        cx: Context<'_>,
-    ) -> Result<bool, Unknown> {
-        Ok(!caller.is_controller_manager() || replica_set(self.deployment, pod, cx.live())?.is_some())
-    }
-
-    fn reason_for_asking(&self, pod: &Pod, cx: Context<'_>) -> Result<Reason, Unknown> {
-        Ok(replica_set(self.deployment, pod, cx)?.map_or(Reason::Rollout, reason))
-    }
-
+impl<'a> Controller<'a> for Replicas<'a> {
     fn removal_reason(&self, pod: &Pod, cx: Context<'_>) -> Result<Option<Reason>, Unknown> {
-        let Some(set) = replica_set(self.deployment, pod, cx)? else {
-            return Ok(None);
-        };
-        let (mut census, listed) = (self.census(cx), OnceCell::new());
+        let (set, phase) = (self.replica_set(pod, cx)?, Phase::of(pod, cx.now));
+        let told = phase.request().filter(|request| request.via == Via::Controller).and_then(|it| it.reason);
+        if let Some(Membership::Surplus(place)) = phase.request().map(|request| request.membership) {
+            return Ok(told.filter(|_| set.is_none_or(|set| set.spec.replicas() < place)));
+        }
+        let set = set.filter(|_| !hold::has_left_replica_set(pod));
+        let Some((set, cached)) = set.zip(self.census(pod, cx)) else { return Ok(None) };
         // Pods that Holdfast has yet to mark are in no cache.
-        if cx.facts.is_live() && census.count(set) < set.status.replicas {
-            let query =
-                Query::all(Resource::Pod).in_namespace(&set.meta.namespace).matching(&set.spec.selector);
-            let pods = cx.facts.list(query)?;
-            census = listed.get_or_init(|| Census::of(pods, cx.now));
-        }
+        let is_short = cx.facts.is_live() && cached.ranks.len() < set.status.replicas;
+        let all = Query::selected(Resource::Pod, &pod.meta.namespace, &self.0.spec.selector);
+        let listed = is_short.then(|| cx.facts.list(all).map(|pods| censuses(pods, cx))).transpose()?;
+        let census = listed.as_ref().and_then(|all| all.get(&home(pod)?.0)).unwrap_or(cached);
         // A request beyond the surplus only waits. To cancel it would wake the controller, which would ask again.
-        let rank = if hold::has_begun(pod) { census.rank(pod, set) } else { 0 };
-        Ok((rank < census.surplus(set)).then(|| reason(set)))
+        let waits = census.surplus(set) > 0 && !hold::has_begun(pod);
+        let is_wanted = waits || census.place(pod, set).is_some();
+        is_wanted.then(|| told.map_or_else(|| self.reason(set, census, cx), Ok)).transpose()
     }
 
-    fn budget(&self, pods: &[&'a Pod], cx: Context<'a>) -> Budget<'a> {
-        let (deployment, census) = (self.deployment, Census::of(pods.iter().copied(), cx.now));
-        let is_any_running = pods.iter().any(|pod| pod.is_active() && hold::has_begun(pod));
-        Box::new(move |pod, starting| match replica_set(deployment, pod, cx) {
-            Ok(set) => set.is_some_and(|set| census.rank(pod, set) < census.surplus(set)),
-            Err(_) => !is_any_running && starting.is_empty(),
-        })
+    fn reason_for_asking(&self, pod: &Pod, cx: Context<'_>) -> Result<Option<Reason>, Unknown> {
+        let (set, none) = (self.replica_set(pod, cx.live())?, Census::default());
+        let census = self.census(pod, cx).unwrap_or(&none);
+        // With no surplus left, it has yet to see the last one leave.
+        let repeated = |set| census.left_for.filter(|_| census.surplus(set) == 0);
+        set.map(|set| repeated(set).map_or_else(|| self.reason(set, census, cx.live()), Ok)).transpose()
     }
 
-    fn is_clean_up(&self, pod: &Pod, cx: Context<'_>) -> bool {
-        !is_being_replaced(pod) && matches!(replica_set(self.deployment, pod, cx.live()), Ok(None))
+    /// A PodDisruptionBudget counts a pod that is leaving as healthy for as long as it is Ready.
+    fn needs_leader(&self, pod: &Pod, via: Via, cx: Context<'_>) -> bool {
+        let is_miscounted = |it: &Pod| it.is_ready && hold::is_leaving(it) && it.meta.uid != pod.meta.uid;
+        via == Via::Eviction && self.pods(cx).any(is_miscounted)
     }
 
-    fn obstacle_to_replacement(&self, claims: &[&Claim]) -> Option<String> {
-        if self.deployment.recreates() {
-            return Some("the Deployment's strategy is Recreate".into());
-        }
-        let claim = claims.iter().find(|claim| claim.is_for_one_node())?;
-        Some(format!("only one node can mount the claim {}", Name(&claim.meta.name)))
+    /// The controller would pick the pod that has come back, as the one that has been Ready for the least time.
+    fn is_unasked_surplus(&self, pod: &Pod, _: &[&Pod], cx: Context<'_>) -> bool {
+        self.census(pod, cx).is_some_and(|census| census.has_restoring) && self.place(pod, cx).is_some()
     }
 
-    fn is_whole(&self, pods: &[&Pod], cx: Context<'_>) -> bool {
-        let spec = &self.deployment.spec;
-        let stays = |pod: &Pod| !is_being_replaced(pod) && !hold::has_begun(pod);
-        pods.iter().filter(|pod| stays(pod) && pod.is_available(spec.min_ready(), cx.now)).count()
-            >= spec.replicas()
-    }
-}
-
-impl DeploymentController<'_> {
-    fn census(&self, cx: Context<'_>) -> &Census {
-        self.census.get_or_init(|| {
-            let Deployment { meta, spec, .. } = self.deployment;
-            let hooked = cx.facts.all_cached::<Pod>(WatchKind::HookedPods, Some(&meta.namespace));
-            Census::of(hooked.filter(|pod| spec.selector.matches(&pod.meta.labels)), cx.now)
+    fn budget<'s>(&'s self, pods: &'s [&'a Pod], cx: Context<'a>) -> Budget<'s> {
+        Box::new(move |pod, starting| match self.replica_set(pod, cx) {
+            _ if hold::has_left_replica_set(pod) => true,
+            Ok(_) => self.place(pod, cx).is_some(),
+            Err(_) => starting.is_empty() && !pods.iter().any(|pod| pod.is_active() && hold::has_begun(pod)),
         })
     }
 }
 
-fn reason(set: &ReplicaSet) -> Reason {
-    if set.is_being_replaced() { Reason::Rollout } else { Reason::ScaleDown }
+impl Replicas<'_> {
+    /// See [`Census::place`].
+    pub(crate) fn place(&self, pod: &Pod, cx: Context<'_>) -> Option<usize> {
+        self.census(pod, cx)?.place(pod, self.replica_set(pod, cx).ok()??)
+    }
+
+    /// The one that controls `pod` or that it has left, unless that is going.
+    pub(super) fn replica_set<'c>(&self, pod: &Pod, cx: Context<'c>) -> Lookup<'c, ReplicaSet> {
+        let Some((key, uid)) = home(pod) else { return Ok(None) };
+        let sets = if cx.facts.is_live() { Vec::from_iter(cx.facts.get(&key)?) } else { self.sets(cx)? };
+        let found = sets.into_iter().find(|set| set.meta.name == key.name && set.meta.uid == uid);
+        Ok(found.filter(|set| !set.meta.is_terminating()))
+    }
+
+    /// A rollout scales a ReplicaSet to less than the whole, but so does a scale-down in mid-rollout. That one
+    /// shows in more pods than the Deployment may now have, none of which was made at its present size.
+    fn reason(&self, set: &ReplicaSet, census: &Census, cx: Context<'_>) -> Result<Reason, Unknown> {
+        let total: usize = self.1.get().into_iter().flatten().map(|(_, census)| census.ranks.len()).sum();
+        let (desired, size) = (self.0.spec.replicas(), |it: &Pod| it.meta.annotation(REPLICAS)?.parse().ok());
+        let newest = || self.pods(cx).max_by_key(|pod| (pod.meta.creation_timestamp, Reverse(size(pod))));
+        let has_shrunk = total > desired + self.0.max_surge() && newest().and_then(size) > Some(desired);
+        let may_roll = set.is_being_replaced() && !self.0.spec.paused && census.ranks.len() <= desired;
+        let rolls = may_roll && !has_shrunk && !set.is_newest_of(&self.sets(cx)?);
+        Ok(if rolls { Reason::Rollout } else { Reason::ScaleDown })
+    }
+
+    fn sets<'c>(&self, cx: Context<'c>) -> Result<Vec<&'c ReplicaSet>, Unknown> {
+        let query = Query::selected(Resource::ReplicaSet, &self.0.meta.namespace, &self.0.spec.selector);
+        if cx.facts.is_live() { cx.facts.list(query) } else { cx.facts.watched(query) }
+    }
+
+    fn pods<'c>(&self, cx: Context<'c>) -> impl Iterator<Item = &'c Pod> {
+        let hooked = cx.hooked_pods(Some(&self.0.meta.namespace));
+        hooked.filter(|pod| pod.is_active() && self.0.spec.selector.matches(&pod.meta.labels))
+    }
+
+    fn census(&self, pod: &Pod, cx: Context<'_>) -> Option<&Census> {
+        self.1.get_or_init(|| censuses(self.pods(cx).collect(), cx)).get(&home(pod)?.0)
+    }
 }
 
-/// The ReplicaSet that controls `pod`, unless it is going.
-fn replica_set<'c>(deployment: &Deployment, pod: &Pod, cx: Context<'c>) -> Lookup<'c, ReplicaSet> {
-    let Some(key) = pod.meta.controller_key().filter(|key| key.resource == Resource::ReplicaSet) else {
-        return Ok(None);
-    };
-    let all = Query::all(key.resource).in_namespace(&key.namespace).matching(&deployment.spec.selector);
-    let sets =
-        if cx.facts.is_live() { Vec::from_iter(cx.facts.get(&key)?) } else { cx.facts.watched(all)? };
-    let is_its = |set: &&ReplicaSet| pod.meta.is_controlled_by(&set.meta) && !set.meta.is_terminating();
-    Ok(sets.into_iter().find(is_its))
-}
-
-/// Each ReplicaSet's active pods, by its name.
-struct Census(BTreeMap<String, Members>);
-
-#[derive(Default)]
-struct Members {
-    count: usize,
-    /// The UIDs of those that are on their way out, in the order in which the surplus goes to them.
-    leaving: Vec<String>,
-}
-
-impl Census {
-    fn of<'p>(pods: impl IntoIterator<Item = &'p Pod>, now: Timestamp) -> Self {
-        let (mut sets, mut leaving) = (BTreeMap::<_, Members>::new(), Vec::new());
-        for pod in pods.into_iter().filter(|pod| pod.is_active()) {
-            let Some(set) = &pod.meta.controller else { continue };
-            sets.entry(set.name.to_string()).or_default().count += 1;
-            let hold = Hold::read(pod, now).ok().flatten();
-            if let Some(hold) = hold.filter(|hold| hold.via == Via::Controller || hold::has_begun(pod)) {
-                // The controller takes unready pods first, whatever their cost.
-                let is_out =
-                    !pod.is_ready_but_for_gate || (hold::has_begun(pod) && pod.in_service == Some(false));
-                let blocked = (hold.state == State::DeleteRequested).then_some(hold.waiting_for);
-                let order = (!is_out, std::cmp::Reverse(hold.state), blocked, hold.since, &pod.meta.name);
-                leaving.push((order, set.name.as_str(), &pod.meta.uid));
-            }
-        }
-        leaving.sort();
-        for (_, set, uid) in leaving {
-            sets.entry(set.into()).or_default().leaving.push(uid.clone());
-        }
-        Self(sets)
-    }
-
-    fn count(&self, set: &ReplicaSet) -> usize {
-        self.0.get(set.meta.name.as_str()).map_or(0, |members| members.count)
-    }
-
-    fn surplus(&self, set: &ReplicaSet) -> usize {
-        self.count(set).saturating_sub(set.spec.replicas())
-    }
-
-    /// How many pods go before `pod`.
-    fn rank(&self, pod: &Pod, set: &ReplicaSet) -> usize {
-        let members = self.0.get(set.meta.name.as_str());
-        members.map_or(0, |members| members.leaving.iter().take_while(|uid| **uid != pod.meta.uid).count())
-    }
+fn censuses(pods: Vec<&Pod>, cx: Context<'_>) -> BTreeMap<Key, Census> {
+    let mut sets = BTreeMap::<_, Vec<_>>::new();
+    let homes = pods.into_iter().filter(|pod| pod.is_active()).filter_map(|pod| Some((home(pod)?.0, pod)));
+    homes.for_each(|(set, pod)| sets.entry(set).or_default().push(pod));
+    sets.into_iter().map(|(set, pods)| (set, Census::new(pods, cx))).collect()
 }

@@ -1,24 +1,32 @@
-//! All that differs between the kinds whose pods can have hooks. The rest of `hooks` knows no kind.
+//! All that differs between the kinds whose pods can have hooks.
 
+mod census;
+mod controller;
 mod daemon_set;
 mod deployment;
 mod deployment_pod;
 mod kruise;
 mod stateful_set;
 
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
+use std::fmt;
+
 use json_patch::PatchOperation;
 use serde_json::json;
 
-pub(super) use self::deployment_pod::{edit as edit_for_controller, is_being_replaced};
-pub(super) use self::kruise::has_marked as is_marked_for_deletion;
-use super::hold::Via;
-use super::profile::{self, HookResolution};
-use crate::config::{Hook, Mode, Reason};
+use self::controller::Controller;
+use self::daemon_set::Daemons;
+use self::deployment::Replicas;
+pub(super) use self::deployment_pod::{deployment_name, edit as edit_for_controller};
+pub(super) use self::kruise::has_marked as is_marked_by_kruise;
+use self::stateful_set::Members;
+use super::hold::{Via, has_begun, has_left_replica_set as has_left};
+use crate::config::Hook;
 use crate::engine::{Context, Removal};
-use crate::facts::{Unknown, WatchKind};
-use crate::k8s::labels::Labels;
+use crate::facts::{Query, Unknown};
 use crate::k8s::names::{EFFECTIVE, INJECTED};
-use crate::k8s::object::{Claim, Key, Meta, Object, Pod, Ports, Resource, Target};
+use crate::k8s::object::{DaemonSet, Key, Meta, Object, Pod, Ports, ReplicaSet, Resource, Strategy, Target};
 use crate::k8s::patch::{add, remove};
 use crate::k8s::selector::Selector;
 use crate::text::Duration;
@@ -27,7 +35,6 @@ pub(crate) struct Workload<'a> {
     pub(super) resource: Resource,
     pub(super) meta: &'a Meta,
     pub(super) selector: &'a Selector,
-    pub(super) pod_labels: &'a Labels,
     pub(super) ports: &'a Ports,
     /// How many pods it has, by its controller's last count.
     pub(super) pod_count: usize,
@@ -35,124 +42,83 @@ pub(crate) struct Workload<'a> {
     pub(super) is_observed: bool,
     /// How many hooks may run at once, unless the hook has `maxConcurrent`.
     pub(super) concurrency: usize,
-    /// Whether a rollout starts a pod's replacement before it removes the pod.
-    pub(super) surges: bool,
     pub(super) min_ready: Duration,
-    /// How long a rollout may make no progress before it counts as failed.
-    pub(super) progress_deadline: Option<Duration>,
-    pub(super) controller: Box<dyn Controller<'a> + 'a>,
+    kind: Kind<'a>,
 }
 
-/// How a kind's controller behaves.
-pub(super) trait Controller<'a> {
-    /// How it asks for a removal.
-    fn via(&self) -> Via {
-        Via::Controller
-    }
+enum Kind<'a> {
+    DaemonSet(Daemons<'a>),
+    StatefulSet(Members<'a>),
+    Deployment(Replicas<'a>),
+}
 
-    /// Whether `removal` comes from it.
-    fn has_sent(&self, removal: Removal<'_>, cx: Context<'_>) -> bool;
-
-    /// Whether its deletion waits for the hook. Some are only clean-up.
-    fn waits_for_hook(&self, _removal: Removal<'_>, _cx: Context<'_>) -> Result<bool, Unknown> {
-        Ok(false)
-    }
-
-    /// The reasons that it can have.
-    fn reasons(&self) -> [Reason; 2] {
-        [Reason::Rollout, Reason::ScaleDown]
-    }
-
-    /// Which of them it has, given that it asks for `pod`.
-    fn reason_for_asking(&self, pod: &Pod, cx: Context<'_>) -> Result<Reason, Unknown>;
-
-    /// Why it wants `pod` gone, if it does and asks by deleting. This rests on the cluster's state, never on a
-    /// request, and is certain if both the workload and `cx` are live.
-    fn removal_reason(&self, _pod: &Pod, _cx: Context<'_>) -> Result<Option<Reason>, Unknown> {
-        Ok(None)
-    }
-
-    /// The room that its rollout or scale-down has, with these pods.
-    fn budget(&self, _pods: &[&'a Pod], _cx: Context<'a>) -> Budget<'a> {
-        Box::new(|_, _| true)
-    }
-
-    /// Whether it gets only as many pods as it would without hooks, so that its requests need take no turns.
-    fn limits_itself(&self) -> bool {
-        true
-    }
-
-    /// Whether Holdfast deletes the pod after such a hook, since the controller may not ask for it again.
-    fn leaves_deletion_to_holdfast(&self, _reason: Reason) -> bool {
-        false
-    }
-
-    /// Whether it would delete `pod`, which it wants gone, right now if the pod were Ready. `cx` is live.
-    fn would_delete_now(&self, _pod: &Pod, _cx: Context<'_>) -> Result<bool, Unknown> {
-        Ok(true)
-    }
-
-    /// Whether it would be stuck, if `pod`, which it wants gone, were not Ready.
-    fn needs_it_ready(&self, _pod: &Pod, _pods: &[&Pod], _cx: Context<'_>) -> bool {
-        false
-    }
-
-    /// Whether the removal of `pod`, which is going, was only clean-up.
-    fn is_clean_up(&self, _pod: &Pod, _cx: Context<'_>) -> bool {
-        false
-    }
-
-    /// Why no replacement could run beside a pod with these claims, if none could.
-    fn obstacle_to_replacement(&self, _claims: &[&Claim]) -> Option<String> {
-        None
-    }
-
-    /// Whether all its replicas are available among `pods`, without those that are being replaced or preparing.
-    fn is_whole(&self, _pods: &[&Pod], _cx: Context<'_>) -> bool {
-        true
-    }
-
-    /// Whether `pod` was made from this version of the workload, as far as the pod tells.
-    fn has_made(&self, _pod: &Pod) -> bool {
-        true
-    }
-
-    /// Adds what the controller needs of `hook` in the spec. True if that has a field that an author may set too.
-    fn add_to_spec(&self, _hook: &Hook, _edits: &mut Vec<PatchOperation>) -> bool {
-        false
-    }
-
-    /// Takes back what [`Self::add_to_spec`] added: that field, the rest, or both.
-    fn remove_from_spec(&self, _field: bool, _rest: bool) -> Vec<PatchOperation> {
-        Vec::new()
+impl<'a> From<&'a DaemonSet> for Workload<'a> {
+    fn from(set: &'a DaemonSet) -> Self {
+        Self {
+            resource: set.resource,
+            meta: &set.meta,
+            selector: &set.selector,
+            ports: &set.ports,
+            pod_count: set.scheduled,
+            is_observed: set.is_observed,
+            concurrency: match set.strategy {
+                Strategy::OnDelete => 1,
+                Strategy::Replace { max_unavailable: most } | Strategy::Surge { max_surge: most } => most,
+            },
+            min_ready: set.min_ready,
+            kind: Kind::DaemonSet(Daemons(set)),
+        }
     }
 }
 
-/// Whether the controller can do without one more pod, besides those whose hooks are just starting.
-pub(super) type Budget<'a> = Box<dyn Fn(&Pod, &[&Pod]) -> bool + 'a>;
+impl fmt::Display for Workload<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind(), self.key())
+    }
+}
+
+pub(super) fn last_effective(meta: &Meta) -> Option<Hook> {
+    serde_json::from_str(meta.annotation(EFFECTIVE)?).ok().filter(|hook: &Hook| hook.check().is_ok())
+}
 
 impl<'a> Workload<'a> {
     /// The name of the workload that `pod` belongs to, if that is of a kind that can have hooks.
     pub(super) fn key_of(pod: &Pod) -> Option<Key> {
-        match pod.meta.controller.as_ref()?.resource? {
-            Resource::DaemonSet | Resource::KruiseDaemonSet | Resource::StatefulSet => {
-                pod.meta.controller_key()
-            }
-            _ => Some(Key::new(
-                Resource::Deployment,
-                &pod.meta.namespace,
-                deployment_pod::deployment_name(pod)?,
-            )),
+        let owner = pod.meta.controller_key()?;
+        match owner.resource {
+            Resource::DaemonSet | Resource::KruiseDaemonSet | Resource::StatefulSet => Some(owner),
+            _ => Some(Key::new(Resource::Deployment, &owner.namespace, deployment_name(pod)?)),
         }
     }
 
     pub(super) fn of_object(object: &'a Object) -> Option<Self> {
-        match object {
-            Object::DaemonSet(set) => Some(set.as_ref().into()),
-            Object::Deployment(deployment) => Some(deployment.as_ref().into()),
-            Object::StatefulSet(set) => Some(set.as_ref().into()),
-            _ => None,
-        }
+        Some(match object {
+            Object::DaemonSet(set) => set.as_ref().into(),
+            Object::StatefulSet(set) => Self {
+                resource: Resource::StatefulSet,
+                meta: &set.meta,
+                selector: set.selector(),
+                ports: &set.template().ports,
+                pod_count: set.pod_count(),
+                is_observed: set.is_observed(),
+                concurrency: set.max_unavailable(),
+                min_ready: set.min_ready(),
+                kind: Kind::StatefulSet(Members(set)),
+            },
+            Object::Deployment(deployment) => Self {
+                resource: Resource::Deployment,
+                meta: &deployment.meta,
+                selector: &deployment.spec.selector,
+                ports: &deployment.spec.template.ports,
+                pod_count: deployment.status.replicas,
+                // What its controller wants is all in the spec of each ReplicaSet.
+                is_observed: true,
+                concurrency: deployment.max_unavailable().max(1),
+                min_ready: deployment.spec.min_ready(),
+                kind: Kind::Deployment(Replicas(deployment, OnceCell::new())),
+            },
+            _ => return None,
+        })
     }
 
     /// Whether Holdfast has the right to read such a workload.
@@ -161,23 +127,64 @@ impl<'a> Workload<'a> {
     }
 
     pub(super) fn get(key: &Key, cx: Context<'a>) -> Result<Option<Self>, Unknown> {
-        if !Self::is_readable(key.resource, cx) {
-            return Ok(None);
-        }
-        Ok(cx.facts.get(key)?.and_then(Self::of_object))
+        let found = if Self::is_readable(key.resource, cx) { cx.facts.get(key)? } else { None };
+        Ok(found.and_then(Self::of_object))
     }
 
     /// The workload of `pod`, unless that is gone or going.
     pub(super) fn of(pod: &Pod, cx: Context<'a>) -> Result<Option<Self>, Unknown> {
-        let Some(key) = Self::key_of(pod) else {
-            return Ok(None);
-        };
+        let Some(key) = Self::key_of(pod) else { return Ok(None) };
         let found = match Self::get(&key, cx)? {
             // The cache may still show an earlier one of the same name.
             Some(found) if !found.owns(pod) => Self::get(&key, cx.live())?,
             found => found,
         };
         Ok(found.filter(|found| found.owns(pod) && !found.meta.is_terminating()))
+    }
+
+    /// Whether `pod` is only garbage: its workload or its ReplicaSet is gone or going.
+    pub(super) fn has_let_go(pod: &Pod, cx: Context<'a>) -> bool {
+        let has_lost_set = |it: &Replicas<'_>| matches!(it.replica_set(pod, cx.live()), Ok(None));
+        let is_stray = |it: Self| !has_left(pod) && it.replicas().is_some_and(has_lost_set);
+        Self::of(pod, cx).is_ok_and(|workload| workload.is_none_or(is_stray))
+    }
+
+    /// Whether all replicas are available without `pod`, which has left, or a halted rollout has all that it had.
+    pub(super) fn has_replaced(&self, pod: &Pod, pods: &[&Pod], cx: Context<'_>) -> Result<bool, Unknown> {
+        let Some(replicas) = self.replicas() else { return Ok(false) };
+        let stays = |it: &&&Pod| !has_left(it) && !has_begun(it);
+        let serving = || pods.iter().filter(stays).filter(|it| it.is_available(self.min_ready, cx.now));
+        let count_in = |set: &ReplicaSet| serving().filter(|it| it.meta.is_controlled_by(&set.meta)).count();
+        let has_all = serving().count() >= replicas.0.spec.replicas();
+        Ok(has_all || replicas.replica_set(pod, cx)?.is_none_or(|set| count_in(set) >= set.spec.replicas()))
+    }
+
+    /// How `removal` is asked for, if it comes from the pod's own controller.
+    pub(super) fn sender(Removal { pod, caller, is_eviction }: Removal<'_>, cx: Context<'_>) -> Option<Via> {
+        let account = match Self::key_of(pod).filter(|_| !is_eviction)?.resource {
+            Resource::DaemonSet => "daemon-set-controller",
+            Resource::StatefulSet => "statefulset-controller",
+            Resource::Deployment => "replicaset-controller",
+            _ if caller.is_controller_manager() => return Some(Via::Kruise),
+            _ => return caller.is_any_of(&cx.config.protect.controllers).then_some(Via::Kruise),
+        };
+        caller.may_be(account).then_some(Via::Controller)
+    }
+
+    pub(super) fn controller(&self) -> &dyn Controller<'a> {
+        match &self.kind {
+            Kind::DaemonSet(it) => it,
+            Kind::StatefulSet(it) => it,
+            Kind::Deployment(it) => it,
+        }
+    }
+
+    pub(super) fn replicas(&self) -> Option<&Replicas<'a>> {
+        if let Kind::Deployment(replicas) = &self.kind { Some(replicas) } else { None }
+    }
+
+    pub(super) fn daemon_set(&self) -> Option<&'a DaemonSet> {
+        if let Kind::DaemonSet(Daemons(set)) = self.kind { Some(set) } else { None }
     }
 
     pub(super) fn key(&self) -> Key {
@@ -188,65 +195,46 @@ impl<'a> Workload<'a> {
         self.resource.endpoint().kind
     }
 
-    pub(super) fn is_daemon_set(&self) -> bool {
-        Resource::DAEMON_SETS.contains(&self.resource)
-    }
-
     pub(super) fn target(&self) -> Target {
         Target::new(self.resource, self.meta)
     }
 
     pub(super) fn owns(&self, pod: &Pod) -> bool {
-        match pod.meta.controller.as_ref().and_then(|owner| owner.resource) {
-            // A Deployment adopts every ReplicaSet that it selects, so this needs no read of one.
-            Some(Resource::ReplicaSet) => {
-                self.resource == Resource::Deployment
-                    && deployment_pod::deployment_name(pod) == Some(&self.meta.name)
-                    && self.selector.matches(&pod.meta.labels)
-            }
-            _ => pod.meta.is_controlled_by(self.meta),
-        }
+        // A Deployment adopts every ReplicaSet that it selects, so this needs no read of one.
+        let is_of_set = self.replicas().is_some() && !has_left(pod);
+        let is_named = is_of_set && deployment_name(pod) == Some(&self.meta.name);
+        (is_named && self.selector.matches(&pod.meta.labels)) || pod.meta.is_controlled_by(self.meta)
     }
 
     /// How many of the pods that its controller counts are not among `pods`.
     pub(super) fn pods_missing_from(&self, pods: &[&Pod]) -> usize {
-        let is_counted =
-            |pod: &Pod| self.resource != Resource::Deployment || (pod.is_active() && !is_being_replaced(pod));
-        self.pod_count.saturating_sub(pods.iter().filter(|pod| is_counted(pod)).count())
+        self.pod_count.saturating_sub(match self.kind {
+            Kind::DaemonSet(_) => BTreeSet::from_iter(pods.iter().map(|pod| pod.node_name())).len(),
+            Kind::StatefulSet(_) => pods.len(),
+            Kind::Deployment(_) => pods.iter().filter(|it| it.is_active() && !has_left(it)).count(),
+        })
+    }
+
+    pub(super) fn own(&self, pods: impl IntoIterator<Item = &'a Pod>) -> Vec<&'a Pod> {
+        pods.into_iter().filter(|pod| self.owns(pod)).collect()
     }
 
     pub(super) fn cached_pods(&self, cx: Context<'a>) -> Vec<&'a Pod> {
-        let hooked = cx.facts.all_cached(WatchKind::HookedPods, Some(&self.meta.namespace));
-        hooked.filter(|pod| self.owns(pod)).collect()
+        self.own(cx.hooked_pods(Some(&self.meta.namespace)))
     }
 
-    /// The hook that Holdfast runs for its pods, if any.
-    pub(crate) fn hook(&self, cx: Context<'_>) -> Result<HookResolution, Unknown> {
-        if cx.config.pre_delete.mode != Mode::Enforce || cx.excludes(&self.meta.namespace) {
-            return Ok(HookResolution::default());
-        }
-        profile::resolve(self, Some(self.meta), cx)
-    }
-
-    /// The same, but "no hook" is confirmed live: it lets pods go, and takes their marks away.
-    pub(super) fn confirmed_hook(&self, cx: Context<'_>) -> Result<HookResolution, Unknown> {
-        match self.hook(cx)? {
-            HookResolution { hook: None, .. } => Workload::get(&self.key(), cx.live())?
-                .map_or(Ok(HookResolution::default()), |live| live.hook(cx.live())),
-            hooked => Ok(hooked),
-        }
+    pub(super) fn live_pods(&self, cx: Context<'a>) -> Result<Vec<&'a Pod>, Unknown> {
+        Ok(self.own(cx.facts.list(Query::selected(Resource::Pod, &self.meta.namespace, self.selector))?))
     }
 
     /// What it lacks of `hook`. This only adds, and what the author wrote stays.
     pub(super) fn additions(&self, hook: &Hook) -> Vec<PatchOperation> {
-        let mut edits = Vec::new();
+        let kruise = self.daemon_set().filter(|set| set.is_kruise());
+        let spec = kruise.map(|set| kruise::add_to_spec(set, hook, last_effective(self.meta)));
+        let (mut edits, adds_field) = spec.unwrap_or_default();
         let mut annotations = vec![(EFFECTIVE, serde_json::to_string(hook).unwrap_or_default())];
-        if self.controller.add_to_spec(hook, &mut edits) {
-            annotations.push((INJECTED, kruise::MARK_POD_NOT_READY.into()));
-        }
-        if self.meta.annotations.is_none() {
-            edits.push(add(["metadata", "annotations"], json!({})));
-        }
+        annotations.extend(adds_field.then(|| (INJECTED, kruise::MARK_POD_NOT_READY.into())));
+        edits.extend(self.meta.annotations.is_none().then(|| add(["metadata", "annotations"], json!({}))));
         let lacking = annotations.into_iter().filter(|(key, value)| self.meta.annotation(key) != Some(value));
         edits.extend(lacking.map(|(key, value)| add(["metadata", "annotations", key], value.into())));
         edits
@@ -259,6 +247,7 @@ impl<'a> Workload<'a> {
         let drops_hook = has(EFFECTIVE) && hook.is_none();
         let dropped = [(INJECTED, drops_field), (EFFECTIVE, drops_hook)].into_iter().filter(|(_, is)| *is);
         let annotations = dropped.map(|(key, _)| remove(["metadata", "annotations", key]));
-        annotations.chain(self.controller.remove_from_spec(drops_field, drops_hook)).collect()
+        let spec = self.daemon_set().map(|it| kruise::remove_from_spec(it, drops_field, drops_hook));
+        annotations.chain(spec.into_iter().flatten()).collect()
     }
 }

@@ -3,116 +3,95 @@
 //! It keeps to one pod, but in a rollout it stops at a pod that is not Ready, and so never asks again for one
 //! whose gate is closed. Holdfast deletes that pod for it. Scale-downs stay its own, since it hands over claims first.
 
-use super::{Budget, Controller, Workload};
+use super::controller::{Budget, Controller};
 use crate::config::Reason;
-use crate::engine::{Context, Removal};
+use crate::engine::Context;
 use crate::facts::{Query, Unknown};
-use crate::hooks::hold;
+use crate::hooks::hold::{self, Phase};
+use crate::k8s::names::STATE;
 use crate::k8s::object::{Pod, Resource, StatefulSet};
 
 #[derive(Clone, Copy)]
-struct StatefulSetController<'a>(&'a StatefulSet);
+pub(super) struct Members<'a>(pub(super) &'a StatefulSet);
 
-impl<'a> From<&'a StatefulSet> for Workload<'a> {
-    fn from(set: &'a StatefulSet) -> Self {
-        Self {
-            resource: Resource::StatefulSet,
-            meta: &set.meta,
-            selector: set.selector(),
-            pod_labels: set.template().metadata.labels(),
-            ports: &set.template().ports,
-            pod_count: set.pod_count(),
-            is_observed: set.is_observed(),
-            concurrency: set.max_unavailable(),
-            surges: false,
-            min_ready: set.min_ready(),
-            progress_deadline: None,
-            controller: Box::new(StatefulSetController(set)),
-        }
+impl<'a> Controller<'a> for Members<'a> {
+    fn fate(&self, pod: &Pod, _: Context<'_>) -> Result<Option<Reason>, Unknown> {
+        Ok(self.is_condemned(pod).then_some(Reason::ScaleDown))
     }
-}
 
-impl<'a> Controller<'a> for StatefulSetController<'a> {
-    fn has_sent(&self, removal: Removal<'_>, _: Context<'_>) -> bool {
-        removal.caller.may_be("statefulset-controller") && !removal.is_eviction
+    fn removal_reason(&self, pod: &Pod, cx: Context<'_>) -> Result<Option<Reason>, Unknown> {
+        Ok(self.fate(pod, cx)?.or(self.0.is_outdated(pod).then_some(Reason::Rollout)))
     }
 
     /// It asks before it writes its status, so a status that lags is no proof that it has no reason.
-    fn waits_for_hook(&self, Removal { pod, .. }: Removal<'_>, cx: Context<'_>) -> Result<bool, Unknown> {
-        let may_want =
-            |set: &StatefulSet| !set.is_observed() || StatefulSetController(set).reason(pod).is_some();
-        Ok(may_want(self.0)
-            || cx.facts.live().get(&self.0.meta.key(Resource::StatefulSet))?.is_some_and(may_want))
+    fn reason_for_asking(&self, pod: &Pod, cx: Context<'_>) -> Result<Option<Reason>, Unknown> {
+        Ok(self.removal_reason(pod, cx)?.or((!self.0.is_observed()).then_some(Reason::Rollout)))
     }
 
-    fn reason_for_asking(&self, pod: &Pod, _: Context<'_>) -> Result<Reason, Unknown> {
-        Ok(self.reason(pod).unwrap_or(Reason::Rollout))
-    }
-
-    fn removal_reason(&self, pod: &Pod, _: Context<'_>) -> Result<Option<Reason>, Unknown> {
-        Ok(self.reason(pod))
+    /// In parallel it asks for one pod, then two, then four, and stops at the first refusal.
+    fn is_unasked_surplus(&self, pod: &Pod, pods: &[&Pod], _: Context<'_>) -> bool {
+        let is_asked_for = |it: &Pod| it.meta.label(STATE).is_some();
+        !self.0.is_ordered() && self.is_condemned(pod) && self.condemned(pods).any(is_asked_for)
     }
 
     /// Only what the controller asks for next, whatever a review claims.
-    fn budget(&self, pods: &[&'a Pod], cx: Context<'a>) -> Budget<'a> {
-        let (this, pods) = (*self, pods.to_vec());
-        Box::new(move |pod, _| match this.0.position(pod) {
-            Some(position) => {
-                this.condemned(&pods).next().is_none()
-                    && this.not_done_after(position, &pods, cx) < this.0.max_unavailable()
-            }
-            None if this.0.is_ordered() => {
-                this.condemned(&pods).all(|other| StatefulSet::ordinal(other) <= StatefulSet::ordinal(pod))
-            }
-            None => true,
+    fn budget<'s>(&'s self, pods: &'s [&'a Pod], cx: Context<'a>) -> Budget<'s> {
+        let set = self.0;
+        Box::new(move |pod, starting| match set.position(pod) {
+            Some(_) if self.condemned(pods).next().is_some() => false,
+            // From Kubernetes 1.37 a parallel rollout asks first for an unavailable pod, whatever its ordinal.
+            Some(_) if !set.is_ordered() && !self.is_serving(pod, cx) && !hold::is_affected(pod) => true,
+            Some(at) => set.recreates() || self.not_done_after(at, pods, cx) < set.max_unavailable(),
+            // It takes the highest first, so a lower one must not have that one's turn.
+            None => self.next_above(pod, pods).is_none_or(|next| {
+                let is_starting = starting.iter().any(|it| it.meta.uid == next.meta.uid);
+                !set.is_ordered() && (hold::has_begun(next) || is_starting)
+            }),
         })
     }
 
-    fn leaves_deletion_to_holdfast(&self, reason: Reason) -> bool {
-        reason == Reason::Rollout
-    }
-
-    fn would_delete_now(&self, pod: &Pod, cx: Context<'_>) -> Result<bool, Unknown> {
-        let Self(set) = self;
-        let query = Query::all(Resource::Pod).in_namespace(&set.meta.namespace).matching(set.selector());
-        let mut pods = cx.facts.list::<Pod>(query)?;
-        pods.retain(|other| other.meta.is_controlled_by(&set.meta));
-        let Some(position) = set.position(pod).filter(|_| self.condemned(&pods).next().is_none()) else {
-            return Ok(false);
-        };
-        let is_serving_before = |other: &&&Pod| {
-            set.position(other).is_some_and(|its| its < position) && self.is_serving(other, cx)
-        };
-        let missing_before =
-            (position as usize).saturating_sub(pods.iter().filter(is_serving_before).count());
-        Ok(missing_before + self.not_done_after(position, &pods, cx) < set.max_unavailable())
-    }
-
     /// In order, it does nothing past an unready pod. In a scale-down it takes one only if that is the first such.
-    fn needs_it_ready(&self, pod: &Pod, pods: &[&Pod], cx: Context<'_>) -> bool {
+    fn needs_pod_ready(&self, pod: &Pod, phase: &Phase, pods: &[&Pod], cx: Context<'_>) -> bool {
         let mut others = self.condemned(pods).filter(|other| other.meta.uid != pod.meta.uid);
-        self.0.is_ordered()
-            && match self.0.position(pod) {
-                None => others.any(|other| !self.is_serving(other, cx)),
-                Some(position) => {
-                    let later =
-                        pods.iter().filter(|it| it.is_active() && self.0.position(it) > Some(position));
-                    others.next().is_some() || position + 1 + (later.count() as u64) < self.0.replicas()
-                }
-            }
-    }
-}
-
-impl StatefulSetController<'_> {
-    fn reason(self, pod: &Pod) -> Option<Reason> {
+        let later = pods.iter().filter(|it| it.is_active() && self.0.position(it) > self.0.position(pod));
         match self.0.position(pod) {
-            None => StatefulSet::ordinal(pod).map(|_| Reason::ScaleDown),
-            Some(_) => self.0.is_outdated(pod).then_some(Reason::Rollout),
+            _ if !self.0.is_ordered() => false,
+            None => self.next_above(pod, pods).is_some() || others.any(|other| !self.is_serving(other, cx)),
+            // It has a lost pod to replace.
+            Some(position) if position + 1 + (later.count() as u64) < self.0.replicas() => true,
+            Some(_) => others.next().is_some() || phase.request().is_some_and(|it| it.controller_deletes),
         }
     }
 
+    fn waits_for_other_hook(&self, pod: &Pod, pods: &[&Pod]) -> bool {
+        self.is_condemned(pod) && self.next_above(pod, pods).is_some_and(hold::has_begun)
+    }
+
+    /// Only if the controller would delete it right now, were it Ready.
+    fn leaves_deletion_to_holdfast(&self, pod: &Pod, cx: Context<'_>) -> Result<bool, Unknown> {
+        let Some(position) = self.0.position(pod) else { return Ok(false) };
+        let query = Query::selected(Resource::Pod, &pod.meta.namespace, self.0.selector());
+        let mut pods = cx.facts.list::<Pod>(query)?;
+        pods.retain(|other| other.meta.is_controlled_by(&self.0.meta));
+        let is_before = |it: &&&Pod| self.0.position(it).is_some_and(|its| its < position);
+        let serving = pods.iter().filter(is_before).filter(|it| self.is_serving(it, cx)).count();
+        let missing = (position as usize).saturating_sub(serving) + self.not_done_after(position, &pods, cx);
+        Ok(self.condemned(&pods).next().is_none() && missing < self.0.max_unavailable())
+    }
+}
+
+impl Members<'_> {
+    fn is_condemned(self, pod: &Pod) -> bool {
+        self.0.position(pod).is_none() && StatefulSet::ordinal(pod).is_some()
+    }
+
     fn condemned<'p>(self, pods: &[&'p Pod]) -> impl Iterator<Item = &'p Pod> {
-        pods.iter().copied().filter(move |pod| pod.is_active() && self.reason(pod) == Some(Reason::ScaleDown))
+        pods.iter().copied().filter(move |pod| pod.is_active() && self.is_condemned(pod))
+    }
+
+    fn next_above<'p>(self, pod: &Pod, pods: &[&'p Pod]) -> Option<&'p Pod> {
+        let above = self.condemned(pods).filter(|it| StatefulSet::ordinal(it) > StatefulSet::ordinal(pod));
+        above.min_by_key(|it| StatefulSet::ordinal(it))
     }
 
     fn is_serving(self, pod: &Pod, cx: Context<'_>) -> bool {
@@ -121,9 +100,8 @@ impl StatefulSetController<'_> {
 
     /// How many of the places after `position` have no updated pod that serves.
     fn not_done_after(self, position: u64, pods: &[&Pod], cx: Context<'_>) -> usize {
-        let is_done = |pod: &&&Pod| {
-            self.0.position(pod) > Some(position) && !self.0.is_outdated(pod) && self.is_serving(pod, cx)
-        };
-        ((self.0.replicas() - 1 - position) as usize).saturating_sub(pods.iter().filter(is_done).count())
+        let later = pods.iter().filter(|pod| self.0.position(pod) > Some(position));
+        let done = later.filter(|pod| !self.0.is_outdated(pod) && self.is_serving(pod, cx)).count();
+        ((self.0.replicas() - 1 - position) as usize).saturating_sub(done)
     }
 }

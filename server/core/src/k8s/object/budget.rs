@@ -82,6 +82,11 @@ impl DisruptionBudget {
         Room::of(current_healthy, desired_healthy)
     }
 
+    /// Whether the API server may evict a Ready pod, but not the same pod once it is unready.
+    pub(crate) fn keeps_unready_pods(&self) -> bool {
+        !self.lets_unready_pods_go(Room::of(self.desired_healthy(), self.desired_healthy()))
+    }
+
     /// Whether a pod that is not Ready may be evicted without taking up room.
     pub fn lets_unready_pods_go(&self, room: Room) -> bool {
         self.spec.unhealthy_pod_eviction_policy == "AlwaysAllow"

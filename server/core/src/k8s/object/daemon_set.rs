@@ -8,9 +8,10 @@ use serde::{Deserialize, Deserializer};
 
 use super::ports::Container;
 use super::template::TemplateMeta;
-use super::{Key, Meta, Node, Ports, Resource, Target};
+use super::{Key, Meta, Node, Pod, Ports, Resource, Target};
 use crate::k8s::affinity::{Affinity, Placement};
 use crate::k8s::labels::Labels;
+use crate::k8s::names::kubernetes::{POD_TEMPLATE_GENERATION, TEMPLATE_GENERATION};
 use crate::k8s::selector::Selector;
 use crate::k8s::taint::{self, Toleration};
 use crate::text::Duration;
@@ -33,6 +34,8 @@ pub struct DaemonSet {
     pub desired: usize,
     pub scheduled: usize,
     pub(crate) pod_template: TemplateMeta,
+    /// The hash of the present template, in Kruise's status.
+    pub(crate) update_revision: CompactString,
     node_name: CompactString,
     tolerations: Vec<Toleration>,
     is_on_host_network: bool,
@@ -82,6 +85,20 @@ impl DaemonSet {
         self.resource == Resource::KruiseDaemonSet
     }
 
+    /// Whether a rollout starts a node's new pod before it removes the old one.
+    pub(crate) fn surges(&self) -> bool {
+        matches!(self.strategy, Strategy::Surge { .. })
+    }
+
+    pub(crate) fn template_generation(&self) -> Option<&str> {
+        self.meta.annotation(TEMPLATE_GENERATION)
+    }
+
+    /// Whether `pod` was made from this version of the template, as far as the pod tells.
+    pub(crate) fn has_made(&self, pod: &Pod) -> bool {
+        self.is_kruise() || self.template_generation() == pod.meta.label(POD_TEMPLATE_GENERATION)
+    }
+
     /// Whether the controller would keep a pod on `node`.
     pub fn fits(&self, node: &Node) -> bool {
         (self.node_name.is_empty() || self.node_name == node.meta.name)
@@ -110,6 +127,7 @@ impl DaemonSet {
             desired: status.desired_number_scheduled,
             scheduled: status.current_number_scheduled.saturating_add(status.number_misscheduled),
             pod_template: spec.template.metadata,
+            update_revision: status.update_revision.max(status.daemon_set_hash),
             node_name: pod.node_name,
             tolerations: pod.tolerations,
             is_on_host_network: pod.host_network,
@@ -170,6 +188,9 @@ struct Status {
     desired_number_scheduled: usize,
     current_number_scheduled: usize,
     number_misscheduled: usize,
+    /// Kruise has the first in v1beta1, and the second in v1alpha1.
+    update_revision: CompactString,
+    daemon_set_hash: CompactString,
 }
 
 #[derive(Default, Deserialize)]

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::Meta;
 use super::daemon_set::Amount;
 use super::template::PodTemplate;
-use crate::k8s::names::kubernetes::DESIRED_REPLICAS;
+use crate::k8s::names::kubernetes::{DESIRED_REPLICAS, REVISION};
 use crate::k8s::selector::Selector;
 use crate::text::Duration;
 
@@ -37,6 +37,7 @@ pub(crate) struct Spec {
     min_ready_seconds: u64,
     progress_deadline_seconds: Option<u64>,
     strategy: Strategy,
+    pub(crate) paused: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -50,6 +51,7 @@ struct Strategy {
 #[serde(default, rename_all = "camelCase")]
 struct RollingUpdate {
     max_unavailable: Option<Amount>,
+    max_surge: Option<Amount>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -78,6 +80,14 @@ impl Deployment {
         Duration::from_secs(self.spec.progress_deadline_seconds.unwrap_or(600))
     }
 
+    pub(crate) fn max_surge(&self) -> usize {
+        match &self.spec.strategy.rolling_update.max_surge {
+            _ if self.recreates() => 0,
+            Some(most) => most.of(self.spec.replicas()),
+            None => self.spec.replicas().div_ceil(4),
+        }
+    }
+
     pub(crate) fn max_unavailable(&self) -> usize {
         match &self.spec.strategy.rolling_update.max_unavailable {
             _ if self.recreates() => 0,
@@ -88,6 +98,12 @@ impl Deployment {
 }
 
 impl ReplicaSet {
+    /// Whether it has the present template, among the ReplicaSets of one Deployment.
+    pub(crate) fn is_newest_of(&self, all: &[&Self]) -> bool {
+        let revision = |set: &Self| set.meta.annotation(REVISION)?.parse::<u64>().ok();
+        revision(self).is_some() && all.iter().all(|other| revision(other) <= revision(self))
+    }
+
     /// Whether its Deployment last scaled it to less than the whole, as it does only in a rollout.
     pub(crate) fn is_being_replaced(&self) -> bool {
         let desired = self.meta.annotation(DESIRED_REPLICAS).and_then(|count| count.parse().ok());

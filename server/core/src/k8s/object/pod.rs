@@ -44,6 +44,8 @@ pub struct Pod {
     /// The condition behind Holdfast's gate, once it has been set.
     pub in_service: Option<bool>,
     pub(crate) gate_changed_at: Option<Timestamp>,
+    /// Since when the scheduler has found no node for it.
+    pub(crate) unschedulable_since: Option<Timestamp>,
     /// Whether a scheduler, taint eviction or the pod garbage collector has said that it is about to delete it.
     pub is_marked_for_clean_up: bool,
     pub(crate) is_evicted: bool,
@@ -84,6 +86,11 @@ impl Pod {
 
     pub fn target(&self) -> Target {
         Target::new(Resource::Pod, &self.meta)
+    }
+
+    /// Empty until it has one.
+    pub(crate) fn node_name(&self) -> &str {
+        self.node.as_deref().unwrap_or_default()
     }
 
     pub fn is_finished(&self) -> bool {
@@ -239,6 +246,9 @@ impl From<Wire> for Pod {
             readiness_changed_at: ready.and_then(|ready| ready.last_transition_time),
             in_service: condition(names::IN_SERVICE).map(Condition::is_true),
             gate_changed_at: condition(names::IN_SERVICE).and_then(|gate| gate.last_transition_time),
+            unschedulable_since: condition("PodScheduled")
+                .filter(|it| it.reason == "Unschedulable")
+                .and_then(|it| it.last_transition_time),
             is_marked_for_clean_up: disruption.is_some_and(|reason| CLEAN_UP_REASONS.contains(&reason)),
             is_evicted: disruption == Some("EvictionByEvictionAPI"),
         }

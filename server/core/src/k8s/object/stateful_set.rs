@@ -99,6 +99,11 @@ impl StatefulSet {
             && pod.meta.label(REVISION_HASH) != Some(&self.status.update_revision)
     }
 
+    /// Whether an update removes all pods before it makes any.
+    pub(crate) fn recreates(&self) -> bool {
+        self.spec.update_strategy.r#type == "Recreate"
+    }
+
     pub(crate) fn replicas(&self) -> u64 {
         self.spec.replicas.unwrap_or(1)
     }

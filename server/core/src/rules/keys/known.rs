@@ -2,8 +2,8 @@
 
 use crate::k8s::names::{
     ALLOW_MISSING_NODES, AUTHORS_COST, BLOCKED_SINCE, CANCEL, EFFECTIVE, HELD_SINCE, HOLD, HOOKED, INJECTED,
-    MARKER, OVERRIDES, PRE_DELETE, PROTECT, PROTECT_REASON, PROTECT_UNTIL, RELEASE_AT, REPLICA_SET, STATE,
-    TOLD_AUTOSCALERS,
+    MARKER, OVERRIDES, PRE_DELETE, PROTECT, PROTECT_REASON, PROTECT_UNTIL, RELEASE_AT, REPLICA_SET, REPLICAS,
+    RESTORING, STATE, TOLD_AUTOSCALERS,
 };
 use crate::k8s::object::Meta;
 
@@ -88,6 +88,8 @@ pub(super) const KNOWN: &[Known] = &[
     Known { is_output: true, ..on_pods(MARKER, Map::Labels) },
     Known { is_output: true, ..on_pods(STATE, Map::Labels) },
     Known { is_output: true, ..on_pods(HOLD, Map::Annotations) },
+    Known { is_output: true, ..on_pods(RESTORING, Map::Annotations) },
+    Known { is_output: true, ..on_pods(REPLICAS, Map::Annotations) },
     Known { is_output: true, ..on_pods(CANCEL, Map::Annotations) },
     Known { is_output: true, ..on_pods(AUTHORS_COST, Map::Annotations) },
     Known { is_output: true, ..on_pods(REPLICA_SET, Map::Annotations) },

@@ -1,21 +1,23 @@
-//! Which workloads and nodes a change in the cache concerns.
+//! Which workloads and nodes the leader plans again when its cache changes.
 
 use std::collections::BTreeSet;
 
-use holdfast_core::facts::{Cache, WatchKind};
-use holdfast_core::hooks::hold::{Hold, WaitingFor};
-use holdfast_core::hooks::unit_of;
-use holdfast_core::k8s::names::{EFFECTIVE, PRE_DELETE, RELEASE_AT, STATE};
-use holdfast_core::k8s::object::{Key, Node, Object, Pod, Resource};
-use jiff::Timestamp;
-
-use crate::cluster::Change;
+use crate::facts::{Cache, WatchKind};
+use crate::hooks::hold::WaitingFor;
+use crate::hooks::unit_of;
+use crate::k8s::names::{EFFECTIVE, HOLD, PRE_DELETE, RELEASE_AT, STATE};
+use crate::k8s::object::{Key, Node, Object, Pod, Resource};
 
 const WORKLOADS: [WatchKind; 4] =
     [WatchKind::DaemonSets, WatchKind::KruiseDaemonSets, WatchKind::Deployments, WatchKind::StatefulSets];
 
-pub(super) fn concerned(Change { feed, old, new }: &Change, cache: &Cache) -> BTreeSet<Key> {
-    let (old, new) = (old.as_deref(), new.as_deref());
+/// `old` has become `new` in the watch `feed`. With neither, the watch has listed again.
+pub fn concerned(
+    feed: WatchKind,
+    old: Option<&Object>,
+    new: Option<&Object>,
+    cache: &Cache,
+) -> BTreeSet<Key> {
     let versions = || old.into_iter().chain(new);
     let Some(meta) = versions().next().map(Object::meta) else {
         // The new list may have taken the place of the events for the leader's own writes.
@@ -59,7 +61,7 @@ pub(super) fn concerned(Change { feed, old, new }: &Change, cache: &Cache) -> BT
 
 /// Every workload in the cache and every hooked pod that has none, in one namespace or in all, and every node that
 /// may need a marker or has one.
-pub(super) fn all(cache: &Cache, namespace: Option<&str>) -> BTreeSet<Key> {
+pub fn all(cache: &Cache, namespace: Option<&str>) -> BTreeSet<Key> {
     let workloads = WORKLOADS.into_iter().flat_map(|feed| {
         cache[feed].range(feed.resource(), namespace).map(move |it| it.meta().key(feed.resource()))
     });
@@ -92,7 +94,7 @@ fn is_out_of_service(node: &Object) -> bool {
 }
 
 fn waits_for_budget(pod: &&Pod) -> bool {
-    matches!(Hold::read(pod, Timestamp::now()), Ok(Some(hold)) if hold.waiting_for == WaitingFor::DisruptionBudget)
+    pod.meta.annotation(HOLD).is_some_and(|hold| hold.contains(<&str>::from(WaitingFor::DisruptionBudget)))
 }
 
 fn is_heartbeat(old: Option<&Object>, new: Option<&Object>) -> bool {

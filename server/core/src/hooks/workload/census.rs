@@ -1,0 +1,70 @@
+//! One ReplicaSet's pods, in the order in which a surplus takes them.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use crate::config::Reason;
+use crate::engine::Context;
+use crate::hooks::hold::{self, Phase, State, Via, WaitingFor};
+use crate::k8s::object::{Pod, ReplicaSet};
+
+#[derive(Default)]
+pub(super) struct Census {
+    pub(super) has_restoring: bool,
+    /// Why a surplus has left, if one has.
+    pub(super) left_for: Option<Reason>,
+    /// By UID, how many pods go before each.
+    pub(super) ranks: BTreeMap<String, usize>,
+    /// The ranks of those that are restoring and do not serve yet.
+    coming_back: Vec<usize>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Order {
+    Begun(Reverse<State>, Timestamp),
+    /// The write that starts its hook may yet be made.
+    MayHaveBegun,
+    /// The controller takes such a pod first, whatever Holdfast does.
+    Unready,
+    /// Where a pod has come back, the one that was made meanwhile is to go.
+    Newest(Reverse<Option<Timestamp>>, bool),
+    /// The controller's choice. Pods that were found blocked go last.
+    Asked(WaitingFor, Timestamp),
+    Other,
+}
+
+impl Census {
+    /// Of the active pods that the ReplicaSet has, or that have left it.
+    pub(super) fn new(pods: Vec<&Pod>, cx: Context<'_>) -> Self {
+        let mut pods: Vec<_> = pods.into_iter().map(|pod| (pod, Phase::of(pod, cx.now))).collect();
+        let has_restoring = pods.iter().any(|(_, phase)| phase.restoring().is_some());
+        let left_for = pods.iter().find_map(|(_, it)| it.request().filter(|_| it.is_surplus())?.reason);
+        pods.retain(|(pod, _)| !hold::has_left_replica_set(pod));
+        pods.sort_by_key(|(pod, phase)| match phase.held() {
+            Some((it, state, _)) if phase.begun().is_some() => Order::Begun(Reverse(state), it.since),
+            Some(_) if cx.facts.failed_write(pod, cx.now).is_some() => Order::MayHaveBegun,
+            _ if !pod.is_ready && !hold::is_affected(pod) => Order::Unready,
+            _ if has_restoring => Order::Newest(Reverse(pod.meta.creation_timestamp), hold::is_affected(pod)),
+            Some((it, _, waits_for)) if it.via == Via::Controller => Order::Asked(waits_for, it.since),
+            _ => Order::Other,
+        });
+        let serves = |pod: &Pod| pod.is_ready && pod.in_service != Some(false) && !hold::is_cancel_due(pod);
+        let coming = (0..pods.len()).filter(|at| pods[*at].1.restoring().is_some() && !serves(pods[*at].0));
+        let ranks = pods.iter().enumerate().map(|(rank, (pod, _))| (pod.meta.uid.clone(), rank)).collect();
+        Self { has_restoring, left_for, ranks, coming_back: coming.collect() }
+    }
+
+    pub(super) fn surplus(&self, set: &ReplicaSet) -> usize {
+        self.ranks.len().saturating_sub(set.spec.replicas())
+    }
+
+    /// The size that `set` would need in order to keep `pod`, if that is among its surplus. No pod gives way to
+    /// one that does not serve yet.
+    pub(super) fn place(&self, pod: &Pod, set: &ReplicaSet) -> Option<usize> {
+        let (rank, surplus) = (*self.ranks.get(&pod.meta.uid)?, self.surplus(set));
+        let awaited = self.coming_back.iter().filter(|rank| **rank >= surplus && !hold::has_begun(pod));
+        (rank + awaited.count() < surplus).then_some(self.ranks.len() - rank)
+    }
+}
