@@ -28,9 +28,6 @@ pub(super) struct Observation {
     pub(super) removal: Option<Removal>,
 }
 
-/// The one cause that needs no live read: a ReplicaSet cannot lose a pod that it no longer counts.
-pub(super) const SURPLUS: &str = "its ReplicaSet has been scaled down";
-
 /// How Holdfast may remove a pod now. A deletion comes with its cause.
 #[derive(Clone, Copy)]
 pub(super) enum Removal {

@@ -183,7 +183,8 @@ fn ask(mut phase: Phase, new: Request, waits_for: WaitingFor) -> Next {
         Finished(it, _) | Drained(it, ..) => (it.via, it.deadline) = (new.via, None),
         // The wait for a replacement goes on.
         Requested(it, ..) if it.replacement.is_some() => {
-            (it.requested_by, it.via, it.reason) = (new.requested_by, new.via, new.reason)
+            let Request { membership, replacement, since, deadline, .. } = *it;
+            *it = Request { membership, replacement, since, deadline, ..new }
         }
         _ => phase = Requested(new, waits_for, phase.restoring()),
     }

@@ -98,8 +98,8 @@ impl Phase {
         });
         let (Ok(Value::Object(known)), mut fields) = (stored, request.unknown.clone()) else { return None };
         let later_via = fields.remove_entry("via").filter(|_| request.via == Via::Other);
-        let said = known.into_iter().filter(|(key, it)| key == "deadline" || !(it.is_null() || it == false));
-        fields.extend(said.chain(later_via));
+        let is_set = |value: &Value| !value.is_null() && value != false;
+        fields.extend(known.into_iter().filter(|(key, it)| key == "deadline" || is_set(it)).chain(later_via));
         Some(Value::Object(fields).to_string())
     }
 }
@@ -154,7 +154,7 @@ pub(crate) fn is_leaving(pod: &Pod) -> bool {
 
 /// Whether the pod has been told to prepare, and no hook of its is under way any more.
 pub(crate) fn is_cancel_due(pod: &Pod) -> bool {
-    pod.meta.annotation(CANCEL).is_some() && !has_begun(pod)
+    pod.is_active() && pod.meta.annotation(CANCEL).is_some() && !has_begun(pod)
 }
 
 pub(crate) fn has_left_replica_set(pod: &Pod) -> bool {

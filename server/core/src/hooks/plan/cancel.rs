@@ -11,7 +11,7 @@ use crate::k8s::object::Pod;
 
 pub(super) fn calls(pods: &[&Pod], cx: Context<'_>, plan: &mut Plan) {
     let began = std::mem::take(&mut plan.memory.cancels);
-    for pod in pods.iter().filter(|pod| pod.is_active() && is_cancel_due(pod)) {
+    for pod in pods.iter().filter(|pod| is_cancel_due(pod)) {
         let since = began.get(&pod.meta.uid).copied().unwrap_or(cx.now);
         plan.memory.cancels.insert(pod.meta.uid.clone(), since);
         let call = Call::of_cancel(pod, since);

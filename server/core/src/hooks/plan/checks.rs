@@ -20,7 +20,6 @@ impl<'a> Pass<'a, '_> {
     /// `replaceFirst`.
     pub(super) fn replacement(&mut self, pod: &Pod, request: &Request) -> Option<Turn> {
         let Pass { workload, hook, pods, cx, .. } = *self;
-        let is_due = request.is_due(cx.now) && request.replacement == Some(Replacement::Requested);
         if !request.via.is_one_callers() || request.replacement == Some(Replacement::GivenUp) {
             return None;
         } else if request.membership == Membership::Member {
@@ -28,16 +27,17 @@ impl<'a> Pass<'a, '_> {
             let skipped = validation::replacement_skipped(workload, hook, &claims);
             self.notice(pod, skipped.clone());
             return skipped.is_none().then_some(Turn::Leave(Membership::Replaced));
-        } else if !is_due && self.known(workload.has_replaced(pod, pods, cx))? {
+        } else if self.known(workload.has_replaced(pod, pods, cx))? {
             return None;
         }
-        let unready = pods.iter().filter(|other| other.is_active() && !other.is_ready);
+        let is_new = |it: &Pod| it.meta.creation_timestamp.is_some_and(|made| made + SOON >= request.since);
+        let unready = pods.iter().filter(|other| other.is_active() && !other.is_ready && is_new(other));
         let late = unready.max_by_key(|other| other.meta.creation_timestamp);
         let name = late.map_or("the replacement".into(), |late| format!("pod {}", Name(&late.meta.name)));
         let gives_up_at = late.and_then(|late| Some(late.unschedulable_since? + TIME_TO_PROMISE_A_NODE));
         self.recheck_by(gives_up_at);
         Some(Turn::NoReplacement(match late.filter(|_| gives_up_at.is_some_and(|time| time <= cx.now)) {
-            _ if is_due => format!("{name} was not available within {}", hook.timeout),
+            _ if request.is_due(cx.now) => format!("{name} was not available within {}", hook.timeout),
             Some(late) if *self.plan.memory.promised_nodes.entry(late.key()).or_default() == Some(false) => {
                 format!("{name} fits on no node, and no autoscaler has said that it adds one")
             }

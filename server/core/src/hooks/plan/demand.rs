@@ -66,7 +66,7 @@ pub(super) fn read(pod: &Pod, phase: &Phase, request: &Request, pass: &mut Pass<
     // The cache is enough to go on, but not to cancel.
     let demand = match pass.known(by_reason(workload, cx)) {
         Some(Demand::Withdrawn(_)) => {
-            pass.live_workload(pod).and_then(|it| pass.known(by_reason(&it, cx.live())))
+            pass.live_workload(pod).and_then(|it| pass.known(by_reason(it, cx.live())))
         }
         demand => demand,
     };
@@ -87,7 +87,7 @@ fn refusal(pod: &Pod, phase: &Phase, request: &Request, pass: &mut Pass<'_, '_>)
     }
     let is_repeated = phase.begun().is_some() && !request.controller_deletes;
     let is_due = is_repeated && pass.plan.memory.is_dry_run_due(pod, request.since, cx.now);
-    let objection = is_due.then(|| cx.facts.objection(pod, is_eviction).ok()?)??;
+    let objection = if is_due { cx.facts.objection(pod, is_eviction).ok()?? } else { return None };
     // A webhook that is down for a moment has not said no.
     (!objection.contains("failed calling webhook")).then(|| one_line(objection, 400).into())
 }

@@ -95,8 +95,8 @@ fn plan_unit<'a>(unit: &Key, pods: &[&'a Pod], cx: Context<'a>, plan: &mut Plan)
         staying.into_iter().for_each(|pod| writer.withdraw(pod, plan));
         return Ok(());
     };
-    let (pods, starting) = (&workload.own(pods.iter().copied()), Vec::new());
-    let pass = &mut Pass { workload, hook, pods, cx, plan, starting, dry_runs: 0, is_unchecked: false };
+    let (pods, live, starting) = (&workload.own(pods.iter().copied()), &Default::default(), Vec::new());
+    let pass = &mut Pass { workload, hook, pods, cx, plan, live, starting, dry_runs: 0, is_unchecked: false };
     advance(writer, pass);
     adopt(pass);
     Ok(())
@@ -119,9 +119,9 @@ fn advance(writer: Writer<'_>, pass: &mut Pass<'_, '_>) {
         }
     }
     pass.give_turns(&mut observed);
-    for mut it in observed {
-        it.2.removal = observe::removal(&it, pass);
-        writer.follow(it, pass.plan);
+    for (pod, phase, mut seen) in observed {
+        seen.removal = observe::removal(pod, &phase, &seen, pass);
+        writer.follow(pod, phase, &seen, pass.plan);
     }
 }
 

@@ -1,11 +1,11 @@
 //! Reads what `transition::next` needs to know of one held pod.
 
 use super::demand;
-use super::pass::{Observed, Pass};
+use super::pass::Pass;
 use crate::config::{OnTimeout, Reason, Step};
 use crate::hooks::call::{Call, CallId};
 use crate::hooks::hold::{self, Membership, Phase, Via};
-use crate::hooks::observation::{Demand, Drain, Observation, Removal, SURPLUS, Turn};
+use crate::hooks::observation::{Demand, Drain, Observation, Removal, Turn};
 use crate::hooks::{drain, marks, steps, validation};
 use crate::k8s::names::HOOKED;
 use crate::k8s::object::{Node, Pod};
@@ -13,6 +13,8 @@ use crate::text::Duration;
 
 /// How long a caller has to come back, before Holdfast removes the pod for it.
 const TIME_TO_COME_BACK: Duration = Duration::from_secs(10);
+/// The one cause that needs no live read: a ReplicaSet cannot lose a pod that it no longer counts.
+const SURPLUS: &str = "its ReplicaSet has been scaled down";
 
 /// All that does not depend on the turns of other pods.
 pub(super) fn own(pod: &Pod, phase: &Phase, pass: &mut Pass<'_, '_>) -> Observation {
@@ -59,7 +61,7 @@ pub(super) fn own(pod: &Pod, phase: &Phase, pass: &mut Pass<'_, '_>) -> Observat
 }
 
 /// Whether Holdfast may remove the pod, once its turn is known. That is confirmed only where it would.
-pub(super) fn removal((pod, phase, seen): &Observed<'_>, pass: &mut Pass<'_, '_>) -> Option<Removal> {
+pub(super) fn removal(pod: &Pod, phase: &Phase, seen: &Observation, pass: &mut Pass) -> Option<Removal> {
     let Pass { workload, hook, pods, cx, .. } = *pass;
     let (request, is_stuck) = (phase.request()?, seen.is_stuck && phase.begun().is_some());
     let is_starting = request.via == Via::Controller && matches!(seen.turn, Turn::Start { .. });
@@ -75,14 +77,14 @@ pub(super) fn removal((pod, phase, seen): &Observed<'_>, pass: &mut Pass<'_, '_>
         _ if phase.is_surplus() => Some(Removal::Delete(SURPLUS)),
         _ if request.is_due(cx.now) && !seen.is_stuck => None,
         demand if request.via == Via::Controller => for_controller(pod, demand.reason(), pass),
-        _ if has_caller_left && hook.remove_after_hook && !is_stuck => Some(Removal::Evict),
         _ if has_caller_left && request.membership == Membership::Replaced => {
-            let seems_so = pass.known(workload.has_replaced(pod, pods, cx))?;
-            let live = seems_so.then(|| pass.live_workload(pod))??;
+            pass.known(workload.has_replaced(pod, pods, cx)).filter(|seems_so| *seems_so)?;
+            let live = pass.live_workload(pod)?;
             let is_replaced = live.live_pods(cx).and_then(|pods| live.has_replaced(pod, &pods, cx.live()));
             let cause = "its caller has not come back, and its replacement is available";
             pass.known(is_replaced)?.then_some(Removal::Delete(cause))
         }
+        _ if has_caller_left && hook.remove_after_hook && !is_stuck => Some(Removal::Evict),
         _ if seen.controller_may_take && was_granted => for_controller(pod, None, pass),
         _ => None,
     };

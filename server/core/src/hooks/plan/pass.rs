@@ -1,5 +1,7 @@
 //! A plan, and what its parts share while they make it.
 
+use std::cell::OnceCell;
+
 use jiff::Timestamp;
 
 use super::memory::Memory;
@@ -7,8 +9,6 @@ use crate::config::Hook;
 use crate::engine::{Context, Effect, Finding};
 use crate::facts::Unknown;
 use crate::hooks::call::Call;
-use crate::hooks::hold::Phase;
-use crate::hooks::observation::Observation;
 use crate::hooks::workload::Workload;
 use crate::k8s::object::{Pod, Target};
 
@@ -46,6 +46,7 @@ pub(super) struct Pass<'a, 'p> {
     pub(super) pods: &'p [&'a Pod],
     pub(super) cx: Context<'a>,
     pub(super) plan: &'p mut Plan,
+    pub(super) live: &'p OnceCell<Result<Option<Workload<'a>>, Unknown>>,
     /// The pods that it has given a turn.
     pub(super) starting: Vec<&'p Pod>,
     pub(super) dry_runs: usize,
@@ -53,9 +54,7 @@ pub(super) struct Pass<'a, 'p> {
     pub(super) is_unchecked: bool,
 }
 
-pub(super) type Observed<'a> = (&'a Pod, Phase, Observation);
-
-impl<'a> Pass<'a, '_> {
+impl<'a, 'p> Pass<'a, 'p> {
     /// Notes a failed look-up, which leaves only the pods that depend on it for later.
     pub(super) fn known<T>(&mut self, fact: Result<T, Unknown>) -> Option<T> {
         self.is_unchecked |= fact.is_err();
@@ -71,7 +70,9 @@ impl<'a> Pass<'a, '_> {
     }
 
     /// The workload by a live read, which is what a cancel or a deletion rests on. `None` if that cannot be told.
-    pub(super) fn live_workload(&mut self, pod: &Pod) -> Option<Workload<'a>> {
-        self.known(Workload::of(pod, self.cx.live()))?
+    pub(super) fn live_workload(&mut self, pod: &Pod) -> Option<&'p Workload<'a>> {
+        let live = self.live.get_or_init(|| Workload::get(&self.workload.key(), self.cx.live()));
+        let live = self.known(live.as_ref().map_err(Unknown::clone))?;
+        live.as_ref().filter(|live| live.owns(pod) && !live.meta.is_terminating())
     }
 }

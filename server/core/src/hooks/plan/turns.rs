@@ -5,10 +5,10 @@ use std::cmp::Reverse;
 
 use super::checks::SOON;
 use super::memory::longest_failure;
-use super::pass::{Observed, Pass};
+use super::pass::Pass;
 use crate::config::Reason;
 use crate::hooks::hold::{self, Membership, Phase, Request, Via, WaitingFor};
-use crate::hooks::observation::{Demand, Turn};
+use crate::hooks::observation::{Demand, Observation, Turn};
 use crate::hooks::{drain, validation};
 use crate::k8s::object::{Pod, Resource, StatefulSet};
 
@@ -16,22 +16,23 @@ use crate::k8s::object::{Pod, Resource, StatefulSet};
 const MOST_DRY_RUNS: usize = 64;
 
 impl<'p> Pass<'_, 'p> {
-    pub(super) fn give_turns(&mut self, observed: &mut [Observed<'p>]) {
+    pub(super) fn give_turns(&mut self, observed: &mut [(&'p Pod, Phase, Observation)]) {
         let Pass { workload, hook, pods, cx, .. } = *self;
         // No event says that a pod has been Ready for `minReadySeconds`.
         let counts = !workload.min_ready.is_zero() && pods.iter().any(|pod| hold::is_held(pod));
         let ready_since = pods.iter().filter(|it| counts && it.is_ready).map(|it| it.readiness_changed_at);
         ready_since.for_each(|since| self.recheck_by(since.map(|since| since + workload.min_ready + SOON)));
 
-        let has_turn = |(pod, phase, seen): &&Observed<'_>| match phase.request().map(|it| it.membership) {
-            _ if seen.is_stuck || drain::is_done(pod, cx) => false,
+        let holds_slot = |pod, phase: &Phase| match phase.request().map(|request| request.membership) {
+            _ if drain::is_done(pod, cx) => false,
             membership if phase.begun().is_none() => membership == Some(Membership::Replaced),
             membership if hook.max_concurrent.is_some() || membership == Some(Membership::Member) => true,
             // To its Deployment a pod is gone once it is not needed, so by default it then holds up no other.
             _ => !phase.is_surplus() && workload.has_replaced(pod, pods, cx) != Ok(true),
         };
         let most = hook.max_concurrent.map_or(workload.concurrency, |most| most.get() as usize);
-        let mut slots = most.saturating_sub(observed.iter().filter(has_turn).count());
+        let running = observed.iter().filter(|(pod, phase, seen)| !seen.is_stuck && holds_slot(pod, phase));
+        let mut slots = most.saturating_sub(running.count());
         let controller = workload.controller();
         let budget = LazyCell::new(|| controller.budget(pods, cx));
         let fits = |pod, why, starting: &[&Pod]| why == Some(Reason::NodeChange) || budget(pod, starting);

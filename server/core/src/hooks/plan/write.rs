@@ -1,11 +1,11 @@
 //! Turns a pod's next phase into the one write that it is due.
 
-use super::pass::{Observed, Plan};
-use crate::config::{Hook, Mode};
+use super::pass::Plan;
+use crate::config::Hook;
 use crate::engine::{Code, Context, Effect, Finding, Write};
 use crate::hooks::hold::{Phase, Via};
 use crate::hooks::marks;
-use crate::hooks::observation::{Demand, Observation, Removal, SURPLUS};
+use crate::hooks::observation::{Demand, Observation, Removal};
 use crate::hooks::transition::{Input, Next, end_of, next};
 use crate::hooks::workload::Workload;
 use crate::k8s::names::{HOOKED, kubernetes};
@@ -26,16 +26,14 @@ impl Writer<'_> {
     pub(super) fn withdraw(self, pod: &Pod, plan: &mut Plan) {
         let min_ready = self.workload.map_or(Duration::ZERO, |workload| workload.min_ready);
         let demand = Demand::Withdrawn("the pod no longer has a preDelete hook".into());
-        let may_delete = self.workload.is_some() && self.cx.config.pre_delete.mode == Mode::Enforce;
-        let phase = Phase::of(pod, self.cx.now);
-        let removal = (may_delete && phase.is_surplus()).then_some(Removal::Delete(SURPLUS));
-        self.follow((pod, phase, Observation { min_ready, demand, removal, ..Observation::default() }), plan);
+        let seen = Observation { min_ready, demand, ..Observation::default() };
+        self.follow(pod, Phase::of(pod, self.cx.now), &seen, plan);
     }
 
-    pub(super) fn follow(self, (pod, phase, seen): Observed<'_>, plan: &mut Plan) {
-        let next = next(phase, Input::Seen(pod, self.hook.unwrap_or(&Hook::default()), &seen), self.cx.now);
+    pub(super) fn follow(self, pod: &Pod, phase: Phase, seen: &Observation, plan: &mut Plan) {
+        let next = next(phase, Input::Seen(pod, self.hook.unwrap_or(&Hook::default()), seen), self.cx.now);
         plan.recheck_by(next.phase.request().and_then(|request| request.deadline), self.cx.now);
-        plan.recheck_by(next.phase.restoring().map(|restoring| end_of(restoring, pod, &seen)), self.cx.now);
+        plan.recheck_by(next.phase.restoring().map(|restoring| end_of(restoring, pod, seen)), self.cx.now);
         self.write(pod, next, plan);
     }
 

@@ -26,12 +26,12 @@ enum Order {
     Begun(Reverse<State>, Timestamp),
     /// The write that starts its hook may yet be made.
     MayHaveBegun,
-    /// The controller takes such a pod first, whatever Holdfast does.
-    Unready,
+    /// The controller takes such a pod first, whatever Holdfast does. Of those, its own choice goes first.
+    Unready(Reverse<bool>),
     /// Where a pod has come back, the one that was made meanwhile is to go.
     Newest(Reverse<Option<Timestamp>>, bool),
-    /// The controller's choice. Pods that were found blocked go last.
-    Asked(WaitingFor, Timestamp),
+    /// The controller's choice, and then those whose request may hide that. Blocked pods go last.
+    Asked(bool, WaitingFor, Timestamp),
     Other,
 }
 
@@ -45,10 +45,10 @@ impl Census {
         pods.sort_by_key(|(pod, phase)| match phase.held() {
             Some((it, state, _)) if phase.begun().is_some() => Order::Begun(Reverse(state), it.since),
             Some(_) if cx.facts.failed_write(pod, cx.now).is_some() => Order::MayHaveBegun,
-            _ if !pod.is_ready && !hold::is_affected(pod) => Order::Unready,
+            _ if !pod.is_ready && !hold::is_affected(pod) => Order::Unready(Reverse(hold::is_held(pod))),
             _ if has_restoring => Order::Newest(Reverse(pod.meta.creation_timestamp), hold::is_affected(pod)),
-            Some((it, _, waits_for)) if it.via == Via::Controller => Order::Asked(waits_for, it.since),
-            _ => Order::Other,
+            Some((it, _, waits_for)) => Order::Asked(it.via != Via::Controller, waits_for, it.since),
+            None => Order::Other,
         });
         let serves = |pod: &Pod| pod.is_ready && pod.in_service != Some(false) && !hold::is_cancel_due(pod);
         let coming = (0..pods.len()).filter(|at| pods[*at].1.restoring().is_some() && !serves(pods[*at].0));
@@ -64,7 +64,7 @@ impl Census {
     /// one that does not serve yet.
     pub(super) fn place(&self, pod: &Pod, set: &ReplicaSet) -> Option<usize> {
         let (rank, surplus) = (*self.ranks.get(&pod.meta.uid)?, self.surplus(set));
-        let awaited = self.coming_back.iter().filter(|rank| **rank >= surplus && !hold::has_begun(pod));
-        (rank + awaited.count() < surplus).then_some(self.ranks.len() - rank)
+        let awaited = self.coming_back.len() - self.coming_back.partition_point(|rank| *rank < surplus);
+        (rank + if hold::has_begun(pod) { 0 } else { awaited } < surplus).then_some(self.ranks.len() - rank)
     }
 }

@@ -105,10 +105,10 @@ impl Daemons<'_> {
     /// Of two pods on one node it keeps the elder, and under `maxSurge` one old and one new.
     fn keeps_instead(self, other: &Pod, pod: &Pod, cx: Context<'_>) -> bool {
         let is_old = |pod| self.is_outdated(pod, cx).unwrap_or(true);
-        let is_own = other.is_active() && other.meta.is_controlled_by(&self.0.meta);
+        let is_own = || other.is_active() && other.meta.is_controlled_by(&self.0.meta);
         let [others, own] = [other, pod].map(|it| (it.meta.creation_timestamp, &it.meta.name));
         let is_like = || !self.0.surges() || !self.0.is_observed || is_old(other) == is_old(pod);
-        other.node == pod.node && is_own && others < own && is_like()
+        other.node == pod.node && is_own() && others < own && is_like()
     }
 
     fn may_be_outdated(self, pod: &Pod) -> bool {

@@ -88,9 +88,9 @@ impl Replicas<'_> {
         let total: usize = self.1.get().into_iter().flatten().map(|(_, census)| census.ranks.len()).sum();
         let (desired, size) = (self.0.spec.replicas(), |it: &Pod| it.meta.annotation(REPLICAS)?.parse().ok());
         let newest = || self.pods(cx).max_by_key(|pod| (pod.meta.creation_timestamp, Reverse(size(pod))));
-        let has_shrunk = total > desired + self.0.max_surge() && newest().and_then(size) > Some(desired);
+        let has_shrunk = || total > desired + self.0.max_surge() && newest().and_then(size) > Some(desired);
         let may_roll = set.is_being_replaced() && !self.0.spec.paused && census.ranks.len() <= desired;
-        let rolls = may_roll && !has_shrunk && !set.is_newest_of(&self.sets(cx)?);
+        let rolls = may_roll && !has_shrunk() && !set.is_newest_of(&self.sets(cx)?);
         Ok(if rolls { Reason::Rollout } else { Reason::ScaleDown })
     }
 
