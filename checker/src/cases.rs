@@ -79,10 +79,8 @@ pub fn cases() -> Vec<Case> {
         halted("halted-statefulset-parallel", PARALLEL_SET, &[AskOnce(Delete, 0), OptOut]),
         case("deployment-scale", DEPLOYMENT, &[Scale(2), Scale(3), OptOut]),
         case("deployment-override", DEPLOYMENT, &[Scale(2), Skip(0), Cancel(0)]),
-        Case {
-            pods: 2,
-            ..case("deployment-evict-once", DEPLOYMENT, &[AskOnce(Evict, 0), Roll(1), Scale(1), OptOut])
-        },
+        Case { pods: 2, ..case("deployment-evict-once", DEPLOYMENT, &[AskOnce(Evict, 0), Scale(1), OptOut]) },
+        Case { pods: 1, ..case("deployment-evict-in-rollout", DEPLOYMENT, &[AskOnce(Evict, 0), Roll(1)]) },
         case("deployment-rollback", DEPLOYMENT, &[Roll(BROKEN), Roll(0)]),
         Case { pods: 2, ..case("deployment-surge", SURGING_DEPLOYMENT, &[Roll(1)]) },
         Case {
