@@ -164,7 +164,10 @@ fn deployment(case: &Case, store: &Store, is_available: Availability<'_>) -> Opt
         }
     }
     let sets = [0, 1, 2].map(|version| {
-        let is_kept = version == new || sizes[version] > 0 || store.in_replica_set(version as u8).count() > 0;
+        // `Recreate` makes the new ReplicaSet only once it can fill it.
+        let is_kept = (version == new && case.kind != Kind::RecreatedDeployment)
+            || sizes[version] > 0
+            || store.in_replica_set(version as u8).count() > 0;
         let kept = store.replica_sets[version].map_or(0, |set| set.revision);
         let revision = if version == new { store.workload.template.generation } else { kept };
         is_kept.then_some(ReplicaSet { replicas: sizes[version], desired, revision })

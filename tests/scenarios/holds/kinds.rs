@@ -39,7 +39,8 @@ fn opting_in_and_out_restarts_nothing() {
 fn a_delete_and_an_eviction_wait_for_the_hook_one_at_a_time() {
     for kind in KINDS {
         let s = Scenario::shared_with_all_kinds();
-        let workload = manual(&s, kind, json!({}));
+        // By default, a Deployment's pod gives up its turn once it is replaced.
+        let workload = manual(&s, kind, json!({"maxConcurrent": (kind == DEPLOYMENT).then_some(1)}));
         let pods = start_replicas(&s, &workload, 3);
 
         let deletion = s.command(Tool::Holdfast).words(&format!("delete {}", pods[0])).start();

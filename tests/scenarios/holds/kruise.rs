@@ -183,9 +183,10 @@ fn opting_out_releases_a_pod_that_kruise_has_marked() {
 
 #[test]
 fn a_delete_or_an_eviction_that_is_not_repeated_hands_no_pod_to_a_halted_rollout() {
-    for (kind, evicts) in KRUISE_DAEMON_SETS.into_iter().zip([false, true]) {
+    // With no conversion webhook, only the stored version keeps the revision in its status.
+    for evicts in [false, true] {
         let s = Scenario::shared();
-        let set = manual(&s, kind, json!({}));
+        let set = manual(&s, KRUISE_DAEMON_SET, json!({}));
         let pods = start(&s, &set, &s.add_nodes(2));
         halt_rollout(&s, &set, &pods);
 

@@ -304,12 +304,14 @@ fn a_pod_that_is_going_back_in_service_stays_though_its_hook_is_not_for_rollouts
     let controller = s.acting_as(CONTROLLER, &[]);
     ask(&controller, &pod);
     s.cluster().start_kubelet(&node);
-    let mut conditions = wait_until_in_service(&s, &pod).items("/status/conditions").to_vec();
+    let mut conditions =
+        s.wait_until(&pod, "is Ready", Object::is_ready).items("/status/conditions").to_vec();
     // Its request may have been on its way.
     ask(&controller, &pod);
 
     conditions.iter_mut().for_each(|condition| condition["lastTransitionTime"] = in_seconds(-30).into());
     s.patch_status(&pod, json!({"conditions": conditions}));
+    wait_until_in_service(&s, &pod);
     controller.delete(&pod);
 }
 

@@ -17,7 +17,7 @@ pub(super) fn workload<'a>(workload: &Workload<'a>, cx: Context<'a>, out: &mut D
     let pods = workload.cached_pods(cx);
     let gateless = pods.iter().filter(|pod| !pod.has_gate).count();
     out.findings.extend(validation::gate_missing(workload, &hook, gateless));
-    out.findings.extend(gate::local_service(workload, &hook, |query| cx.facts.list(query).ok()));
+    out.findings.extend(gate::local_service(workload, &hook, cx));
     let lack = match workload.pods_missing_from(&pods) {
         _ if !workload.additions(&hook).is_empty() => "it is not injected".into(),
         0 => return,

@@ -11,13 +11,11 @@ use crate::engine::{Code, Context, Finding};
 use crate::facts::{Query, Unknown};
 use crate::k8s::object::{Name, Pod, Resource, Service};
 
-const REMEDY: &str = "Roll with maxSurge, and add a preStop sleep for the load balancer's health check";
-
 /// The finding, if a Service has no other ready endpoint for what `pod` serves. `gone` do not count.
 pub(super) fn last_endpoint(pod: &Pod, gone: &[&Pod], cx: Context<'_>) -> Result<Option<Finding>, Unknown> {
-    let services =
-        cx.facts.list::<Service>(Query::all(Resource::Service).in_namespace(&pod.meta.namespace))?;
-    for service in services.into_iter().filter(|service| service.routes_by_readiness(&pod.meta.labels)) {
+    let all = Query::all(Resource::Service).in_namespace(&pod.meta.namespace);
+    for service in cx.facts.list::<Service>(all)?.iter().filter(|it| it.routes_by_readiness(&pod.meta.labels))
+    {
         let is_gone = |it: &Pod| gone.iter().chain([&pod]).any(|own| own.meta.name == it.meta.name);
         let stays = |it: &Pod| service.can_take_over(it, pod) && !hold::has_begun(it) && !is_gone(it);
         // From the pods, since EndpointSlices lag behind them and know nothing of hooks. One other endpoint is
@@ -37,13 +35,10 @@ pub(super) fn last_endpoint(pod: &Pod, gone: &[&Pod], cx: Context<'_>) -> Result
 }
 
 /// The same finding ahead of time: with no surge, each pod of a DaemonSet is the only endpoint on its node.
-pub(super) fn local_service<'a>(
-    workload: &Workload<'_>,
-    hook: &Hook,
-    list: impl FnOnce(Query) -> Option<Vec<&'a Service>>,
-) -> Option<Finding> {
+pub(super) fn local_service(workload: &Workload<'_>, hook: &Hook, cx: Context<'_>) -> Option<Finding> {
     let set = workload.daemon_set().filter(|set| hook.mark_pod_not_ready && !set.surges())?;
-    let mut services = list(Query::all(Resource::Service).in_namespace(&set.meta.namespace))?.into_iter();
+    let all = Query::all(Resource::Service).in_namespace(&set.meta.namespace);
+    let mut services = cx.facts.list_if_quick::<Service>(all)?.into_iter();
     let service = services.find(|it| it.is_local() && it.routes_by_readiness(set.pod_template.labels()))?;
     let outcome = match set.is_kruise() {
         true => "Kruise drops that node's traffic when it takes the pod out of service",
@@ -55,6 +50,7 @@ pub(super) fn local_service<'a>(
 }
 
 fn finding(service: &Service, message: String) -> Finding {
+    let remedy = "Roll with maxSurge, and add a preStop sleep for the load balancer's health check";
     let service = service.meta.key(Resource::Service);
-    Finding::warning(Code::GateWouldDropTraffic, message).remedy(REMEDY).related(service)
+    Finding::warning(Code::GateWouldDropTraffic, message).remedy(remedy).related(service)
 }

@@ -159,9 +159,7 @@ fn held(Removal { pod, is_eviction, .. }: Removal<'_>, phase: &Phase, hook: Opti
             format!("it waits for {}{deadline}", step.after(phase.progress().last_error.as_deref()))
         }
         (Phase::InService | Phase::Restoring(_), Some(hook)) => format!("that takes up to {}", hook.timeout),
-        _ => {
-            "a hook has taken a pod out of service, and Holdfast has yet to find room for this removal".into()
-        }
+        _ => "a hook has taken a pod out of service, and Holdfast has yet to find room for this one".into(),
     };
     let message = format!("pod {} is held until its preDelete hook has run; {progress}", pod.key());
     let (name, namespace) = (Name(&pod.meta.name), Name(&pod.meta.namespace));

@@ -44,7 +44,7 @@ pub(super) fn workload(new: &Workload<'_>, old: Option<&Workload<'_>>, cx: Conte
         if !old.and_then(last_effective).is_some_and(|last| last.mark_pod_not_ready) {
             out.findings.extend(validation::gate_missing(new, &hook, running));
         }
-        out.findings.extend(gate::local_service(new, &hook, |query| cx.facts.list_if_quick(query)));
+        out.findings.extend(gate::local_service(new, &hook, cx));
         if cx.config.pre_delete.mode != Mode::Enforce {
             out.report(profile::would_be_held(format!("each pod of {new}"), &hook));
         }

@@ -49,13 +49,7 @@ pub(super) fn first(hook: &Hook, closes_gate: bool) -> WaitingFor {
 
 /// The first step that is not done, and the one to show. That never goes back, so a new leader repeats no delay
 /// or call, and dependents that come and go cost no more writes.
-pub(super) fn pending(
-    pod: &Pod,
-    phase: &Phase,
-    hook: &Hook,
-    answered: bool,
-    cx: Context,
-) -> Option<[Step; 2]> {
+pub(super) fn pending(pod: &Pod, phase: &Phase, hook: &Hook, called: bool, cx: Context) -> Option<[Step; 2]> {
     let (steps, (.., waiting_for)) = (hook.steps(), phase.held()?);
     let present = steps.iter().position(|step| waiting_for == (*step).into()).unwrap_or(0);
     let index = (0..steps.len()).find(|index| match steps[*index] {
@@ -63,7 +57,7 @@ pub(super) fn pending(
         Step::Delay if *index > present && !hook.delay.is_zero() => true,
         Step::Delay if phase.closes_gate(hook) && pod.has_gate && pod.in_service != Some(false) => true,
         Step::Delay => Some(cx.now) < delay_end(pod, phase, hook),
-        Step::Http => !answered && hook.http.as_ref().is_some_and(|it| pod.ports.find(&it.port).is_some()),
+        Step::Http => !called && hook.http.as_ref().is_some_and(|it| pod.ports.find(&it.port).is_some()),
         Step::Dependents => has_dependents(pod, hook, cx),
         Step::Handlers => has_handlers(pod, hook),
     })?;

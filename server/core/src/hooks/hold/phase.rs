@@ -151,6 +151,10 @@ impl Phase {
         if let Self::Finished(_, finish) | Self::Drained(_, finish, _) = self { Some(*finish) } else { None }
     }
 
+    pub(crate) fn is_granted(&self) -> bool {
+        self.finish().is_some_and(|finish| finish.controller_may_take)
+    }
+
     pub(crate) fn restoring(&self) -> Option<Restoring> {
         if let Self::Restoring(it) | Self::Requested(.., Some(it)) = self { Some(*it) } else { None }
     }

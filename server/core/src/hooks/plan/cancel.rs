@@ -21,8 +21,7 @@ pub(super) fn calls(pods: &[&Pod], cx: Context<'_>, plan: &mut Plan) {
             plan.calls.extend(call);
             plan.recheck_by(Some(since + CANCEL_TIMEOUT), cx.now);
         } else if plan.effects.iter().all(|effect| effect.target.uid != pod.meta.uid) {
-            let text =
-                |why| format!("gave up calling http.cancel after {CANCEL_TIMEOUT} (last error: {why})");
+            let text = |it| format!("gave up calling http.cancel after {CANCEL_TIMEOUT} (last error: {it})");
             let event = error.map(|error| Finding::warning(Code::CancelFailed, text(error)));
             let edit = PodEdit { annotations: vec![(CANCEL, None)], ..PodEdit::default() };
             plan.effects.extend(edit.on(pod).map(|effect| Effect { event, ..effect }));

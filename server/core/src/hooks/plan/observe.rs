@@ -68,7 +68,6 @@ pub(super) fn removal(pod: &Pod, phase: &Phase, seen: &Observation, pass: &mut P
     let unrecorded = marks::not_recorded(pod, hook, cx).filter(|_| is_starting);
     let is_over = phase.finish().is_some() || is_stuck || unrecorded.is_some();
     let has_caller_left = request.via.is_one_callers() && request.since + TIME_TO_COME_BACK <= cx.now;
-    let was_granted = phase.finish().is_some_and(|finish| finish.controller_may_take);
     let is_skipped = pod.meta.label(HOOKED) == Some("false");
     let removal = match &seen.demand {
         _ if phase.is_surplus() && is_skipped => Some(Removal::Delete(SURPLUS)),
@@ -85,7 +84,7 @@ pub(super) fn removal(pod: &Pod, phase: &Phase, seen: &Observation, pass: &mut P
             pass.known(is_replaced)?.then_some(Removal::Delete(cause))
         }
         _ if has_caller_left && hook.remove_after_hook && !is_stuck => Some(Removal::Evict),
-        _ if seen.controller_may_take && was_granted => for_controller(pod, None, pass),
+        _ if seen.controller_may_take && (phase.is_granted() || is_stuck) => for_controller(pod, None, pass),
         _ => None,
     };
     pass.plan.notices.extend(removal.and(unrecorded).map(|finding| (workload.target(), finding)));

@@ -44,13 +44,14 @@ impl<'p> Pass<'_, 'p> {
             (order, Reverse(StatefulSet::ordinal(pod)))
         });
         for &mut (pod, ref phase, ref mut seen) in observed {
+            let is_over = phase.finish().is_some() || seen.is_stuck;
             match phase {
                 _ if matches!(seen.demand, Demand::Withdrawn(_)) => {}
-                Phase::Finished(it, was) | Phase::Drained(it, was, _) if it.via != Via::Controller => {
+                _ if is_over && phase.begun().is_some_and(|it| it.via != Via::Controller) => {
                     let Some(reason) = self.known(controller.removal_reason(pod, cx)) else { continue };
                     let is_wanted = reason.is_some() || controller.needs_leader(pod, Via::Controller, cx);
                     let may_go = is_wanted && workload.is_observed && fits(pod, reason, &self.starting);
-                    seen.controller_may_take = may_go && (was.controller_may_take || self.is_cache_current());
+                    seen.controller_may_take = may_go && (phase.is_granted() || self.is_cache_current());
                     self.starting.extend(seen.controller_may_take.then_some(pod));
                 }
                 Phase::Requested(request, WaitingFor::OtherPods, _) => {

@@ -8,11 +8,14 @@ use jiff::Timestamp;
 use crate::config::Reason;
 use crate::engine::Context;
 use crate::hooks::hold::{self, Phase, State, Via, WaitingFor};
+use crate::k8s::names::REPLICAS;
 use crate::k8s::object::{Pod, ReplicaSet};
 
 #[derive(Default)]
 pub(super) struct Census {
     pub(super) has_restoring: bool,
+    /// When its newest pod was made, and its Deployment's size then.
+    pub(super) newest: (Option<Timestamp>, Reverse<Option<usize>>),
     /// Why a surplus has left, if one has.
     pub(super) left_for: Option<Reason>,
     /// By UID, how many pods go before each.
@@ -38,6 +41,8 @@ enum Order {
 impl Census {
     /// Of the active pods that the ReplicaSet has, or that have left it.
     pub(super) fn new(pods: Vec<&Pod>, cx: Context<'_>) -> Self {
+        let size = |pod: &Pod| Reverse(pod.meta.annotation(REPLICAS).and_then(|size| size.parse().ok()));
+        let newest = pods.iter().map(|it| (it.meta.creation_timestamp, size(it))).max().unwrap_or_default();
         let mut pods: Vec<_> = pods.into_iter().map(|pod| (pod, Phase::of(pod, cx.now))).collect();
         let has_restoring = pods.iter().any(|(_, phase)| phase.restoring().is_some());
         let left_for = pods.iter().find_map(|(_, it)| it.request().filter(|_| it.is_surplus())?.reason);
@@ -53,7 +58,7 @@ impl Census {
         let serves = |pod: &Pod| pod.is_ready && pod.in_service != Some(false) && !hold::is_cancel_due(pod);
         let coming = (0..pods.len()).filter(|at| pods[*at].1.restoring().is_some() && !serves(pods[*at].0));
         let ranks = pods.iter().enumerate().map(|(rank, (pod, _))| (pod.meta.uid.clone(), rank)).collect();
-        Self { has_restoring, left_for, ranks, coming_back: coming.collect() }
+        Self { has_restoring, newest, left_for, ranks, coming_back: coming.collect() }
     }
 
     pub(super) fn surplus(&self, set: &ReplicaSet) -> usize {

@@ -50,7 +50,7 @@ impl<'a> Controller<'a> for Daemons<'a> {
         let set = self.0;
         // A drained pod is Ready again during a rollout, and counts until the rollout is granted it.
         let is_leaving = move |pod: &Pod| match Phase::of(pod, cx.now) {
-            Phase::Drained(_, finish, _) => finish.controller_may_take,
+            phase @ Phase::Drained(..) => phase.is_granted(),
             _ => hold::has_begun(pod) || hold::is_cancel_due(pod),
         };
         let is_serving = move |pod: &Pod| pod.is_available(set.min_ready, cx.now) && !is_leaving(pod);

@@ -4,7 +4,6 @@
 //! leader picks each ReplicaSet's surplus, takes it out of the ReplicaSet, and deletes each pod after its hook.
 
 use std::cell::OnceCell;
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::census::Census;
@@ -14,7 +13,6 @@ use crate::config::Reason;
 use crate::engine::Context;
 use crate::facts::{Lookup, Query, Unknown};
 use crate::hooks::hold::{self, Membership, Phase, Via};
-use crate::k8s::names::REPLICAS;
 use crate::k8s::object::{Deployment, Key, Pod, ReplicaSet, Resource};
 
 /// With a census of the cached pods of each ReplicaSet.
@@ -85,12 +83,14 @@ impl Replicas<'_> {
     /// A rollout scales a ReplicaSet to less than the whole, but so does a scale-down in mid-rollout. That one
     /// shows in more pods than the Deployment may now have, none of which was made at its present size.
     fn reason(&self, set: &ReplicaSet, census: &Census, cx: Context<'_>) -> Result<Reason, Unknown> {
-        let total: usize = self.1.get().into_iter().flatten().map(|(_, census)| census.ranks.len()).sum();
-        let (desired, size) = (self.0.spec.replicas(), |it: &Pod| it.meta.annotation(REPLICAS)?.parse().ok());
-        let newest = || self.pods(cx).max_by_key(|pod| (pod.meta.creation_timestamp, Reverse(size(pod))));
-        let has_shrunk = || total > desired + self.0.max_surge() && newest().and_then(size) > Some(desired);
+        let (all, desired) = (|| self.1.get().into_iter().flat_map(BTreeMap::values), self.0.spec.replicas());
+        let has_too_many = all().map(|it| it.ranks.len()).sum::<usize>() > desired + self.0.max_surge();
+        let has_shrunk =
+            has_too_many && all().map(|it| it.newest).max().and_then(|it| it.1.0) > Some(desired);
+        // A rollback makes an old ReplicaSet the newest, and `Recreate` makes no new one until the old is empty.
+        let is_unscaled = self.0.recreates() || census.newest.1.0 == Some(desired);
         let may_roll = set.is_being_replaced() && !self.0.spec.paused && census.ranks.len() <= desired;
-        let rolls = may_roll && !has_shrunk() && !set.is_newest_of(&self.sets(cx)?);
+        let rolls = may_roll && !has_shrunk && (is_unscaled || !set.is_newest_of(&self.sets(cx)?));
         Ok(if rolls { Reason::Rollout } else { Reason::ScaleDown })
     }
 
