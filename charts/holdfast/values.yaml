@@ -49,6 +49,10 @@ config:
     kinds: [DaemonSet]
     scope: labelled
     maxTimeout: 1h
+    drainSkips:
+      - matchLabels: {cluster.x-k8s.io/drain: skip}
+      - matchExpressions: [{key: upgrade.cattle.io/controller, operator: Exists}]
+    autoscalerTimeout: 2m
     profiles:
       default:
         markPodNotReady: true

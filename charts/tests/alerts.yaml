@@ -216,13 +216,27 @@ tests:
         eval_time: 30m
         exp_samples: []
 
+  - name: one node after another is blocked for three minutes
+    interval: 1m
+    input_series:
+      - series: 'up{job="holdfast", namespace="holdfast"}'
+        values: 1x15
+      - series: 'holdfast_drains_blocked_total{job="holdfast", namespace="holdfast"}'
+        values: 0+12x15
+      - series: 'holdfast_drain_blocked_seconds{job="holdfast", namespace="holdfast"}'
+        values: 0+60x3 0+60x3 0+60x3 0+60x3
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples: []
+
   - name: a drain is blocked for twenty minutes
     interval: 1m
     input_series:
       - series: 'up{job="holdfast", namespace="holdfast"}'
         values: 1x40
-      - series: 'holdfast_drains_blocked_total{job="holdfast", namespace="holdfast"}'
-        values: 0+12x20 240x20
+      - series: 'holdfast_drain_blocked_seconds{job="holdfast", namespace="holdfast"}'
+        values: 0+60x20 0x20
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 5m

@@ -18,7 +18,7 @@ metadata:
     holdfast.dev/pre-delete-overrides: |
       markPodNotReady: false
       delay: 0s
-      http: {port: admin, path: /cgi-bin/flush, method: POST}
+      http: {port: admin, path: /cgi-bin/flush, method: POST, cancel: {path: /cgi-bin/resume, method: POST}}
       timeout: 2m
       onDrain: last
 spec:
@@ -49,7 +49,13 @@ spec:
               [ -s /tmp/buffer ] && status='503 Flushing' || status='200 OK'
               printf 'HTTP/1.0 %s\r\n\r\n' "$status"
               END
-              chmod +x cgi-bin/flush
+              # The pod stays after all, as when its node is uncordoned.
+              cat > cgi-bin/resume <<'END'
+              #!/bin/sh
+              rm -f /tmp/flushing
+              printf 'HTTP/1.0 200 OK\r\n\r\n'
+              END
+              chmod +x cgi-bin/flush cgi-bin/resume
               httpd -p 2020
               trap 'echo "SIGTERM, with $(wc -l < /tmp/buffer) lines lost"; exit' TERM
               while sleep 1; do

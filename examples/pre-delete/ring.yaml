@@ -7,8 +7,10 @@ metadata:
   labels:
     holdfast.dev/pre-delete: default
   annotations:
+    # It stays in its Services, since its peers have to reach it while it hands over.
     holdfast.dev/pre-delete-overrides: |
       reasons: [scaleDown]
+      markPodNotReady: false
       delay: 0s
       timeout: 1h
       http: {port: admin, path: /cgi-bin/decommission, method: POST}

@@ -1,4 +1,5 @@
 # One replica that a drain moves with no downtime: its replacement is available before it leaves its Service.
+# It has no PodDisruptionBudget, since no autoscaler picks the node of a pod whose budget allows no disruption.
 # Holdfast's preDelete.kinds has to have Deployment.
 apiVersion: apps/v1
 kind: Deployment
@@ -42,13 +43,3 @@ spec:
   selector: {app: single}
   ports:
     - {port: 80, targetPort: http}
----
-# It keeps the pod if Holdfast is down. Leave it out under Karpenter, which never picks a node with such a budget.
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
-  name: single
-spec:
-  minAvailable: 1
-  selector:
-    matchLabels: {app: single}

@@ -19,7 +19,7 @@ const REQUIRED_SECTIONS: [&str; 8] =
     ["exclude", "exempt", "nodeLabels", "orphans", "preDelete", "prepull", "protect", "workflows"];
 
 /// Keys in those sections that release 0.1.0 lacks. The templates know their defaults.
-const NEWER_KEYS: [&str; 2] = ["kinds", "tellAutoscalers"];
+const NEWER_KEYS: [&str; 4] = ["autoscalerTimeout", "drainSkips", "kinds", "tellAutoscalers"];
 
 /// The text of `values.yaml`, which has to have every section of the config.
 static VALUES_TEXT: LazyLock<String> = LazyLock::new(|| {

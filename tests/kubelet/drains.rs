@@ -8,6 +8,16 @@ use crate::site::{NODE, Site, container, hooked, workload};
 #[test]
 fn a_drain_waits_for_the_shipper_to_flush_after_the_application_has_stopped() {
     let (s, node) = (Site::installed(json!({})), NODE.object());
+    let explain = format!("explain node/{}", node.name());
+    s.cli(&explain).saying("NoOtherNode").saying("examples/values/single-node.yaml");
+    s.deploy(
+        "upgrade",
+        serde_saphyr::from_str(include_str!("../../examples/values/single-node.yaml")).unwrap(),
+    )
+    .succeeds();
+    eventually("the old replicas have gone", || {
+        require(!s.cli(&explain).stdout.contains("NoOtherNode"), "not yet")
+    });
     let sandbox = s.cluster().sandbox();
     let journal = || sandbox.read("journal/events");
     let server = container().with(json!({
@@ -17,16 +27,12 @@ fn a_drain_waits_for_the_shipper_to_flush_after_the_application_has_stopped() {
     }));
     let volume = json!({"name": "journal", "hostPath": {"path": sandbox.path("journal"), "type": "DirectoryOrCreate"}});
     let journalled = json!({"spec": {"template": {"spec": {"containers": [server.0], "volumes": [volume]}}}});
-    let hook = json!({"onDrain": "last", "delay": "0s", "timeout": "20s", "http": {"port": "http", "path": "/cgi-bin/drain", "method": "POST"}});
+    let hook = json!({"onDrain": "last", "delay": "0s", "timeout": "2m", "http": {"port": "http", "path": "/cgi-bin/drain", "method": "POST"}});
     let shipper = s.run_hooked(&hooked(DAEMON_SET, "shipper", hook).with(journalled.clone()));
     s.wait_for_pod_of(&s.create(&workload(DEPLOYMENT, "app").with(journalled)));
 
-    // There is no other node for Holdfast, so its replicas are left out. That makes `last` wait out its timeout.
-    let others = "--pod-selector=app.kubernetes.io/component!=webhook";
-    let mut drain = s
-        .command(Tool::Kubectl)
-        .words(&format!("drain {} --ignore-daemonsets {others}", node.name()))
-        .start();
+    let mut drain =
+        s.command(Tool::Kubectl).words(&format!("drain {} --ignore-daemonsets", node.name())).start();
 
     let marker = eventually("there is a marker", || {
         s.home.list(POD, "holdfast.dev/marker").pop().ok_or("none".into())

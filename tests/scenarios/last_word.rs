@@ -8,6 +8,7 @@ use holdfast_tests::{Object, Scenario, eventually, holds_for, in_seconds, json, 
 use crate::protect::{PROTECT, protected};
 
 const RELEASE_AT: &str = "holdfast.dev/release-at";
+const UNBLOCKED_AT: &str = "holdfast.dev/unblocked-at";
 const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 
@@ -74,20 +75,55 @@ fn on_a_node_that_is_being_deleted_only_a_service_accounts_delete_passes() {
 }
 
 #[test]
-fn max_block_ends_a_blocked_drain_and_starts_over_for_the_next() {
-    let s = Scenario::private().values(json!({"config": {"protect": {"maxBlock": "4s"}}})).start();
+fn max_block_elapses_over_tries_that_follow_each_other_and_starts_over_after_half_an_hour() {
+    let s = Scenario::private().values(json!({"config": {"protect": {"maxBlock": "6s"}}})).start();
     let node = s.add_node("node", &[]);
     let pod = tenant(&s, "db", &node);
     let since = |pod: &Object| pod.annotation("holdfast.dev/blocked-since").is_some();
+    let try_and_give_up = || {
+        s.set_cordoned(&node, true);
+        eventually("the clock runs", || {
+            require(s.try_evict(&pod).code == 429 && since(&s.get(&pod)), "not yet")
+        });
+        s.set_cordoned(&node, false);
+        s.wait_until(&pod, "has a pause", |pod| pod.annotation(UNBLOCKED_AT).is_some());
+    };
     s.try_evict(&pod).refused(429);
     assert!(!since(&s.get(&pod)));
 
-    s.set_cordoned(&node, true);
-    eventually("the clock runs", || require(s.try_evict(&pod).code == 429 && since(&s.get(&pod)), "not yet"));
-    s.set_cordoned(&node, false);
-    s.wait_until(&pod, "has no clock", |pod| !since(pod));
+    try_and_give_up();
+    s.patch(&pod, json!({"metadata": {"annotations": {UNBLOCKED_AT: in_seconds(-31 * 60)}}}));
+    s.wait_until(&pod, "has no clock", |pod| !since(pod) && pod.annotation(UNBLOCKED_AT).is_none());
 
-    s.drain(&node).finish().succeeds().saying("[PodProtected]");
+    try_and_give_up();
+    holds_for(Duration::from_secs(6), "it is protected between the tries", || {
+        require(s.dry_run().try_evict(&pod).code == 429, "it is not")
+    });
+    s.set_cordoned(&node, true);
+    s.wait_until(&pod, "has no pause", |pod| pod.annotation(UNBLOCKED_AT).is_none());
+    s.drain(&node).finish().succeeds().not_saying("[PodProtected]");
+    assert!(s.wait_for_event(&pod, "ProtectionExpired").text("/message").contains("protect.maxBlock (6s)"));
+}
+
+#[test]
+fn a_protected_pod_that_goes_with_its_node_is_reported_unless_the_node_was_released() {
+    let s = Scenario::shared();
+    let nodes = s.add_nodes(2);
+    let labels = json!({"spec": {"template": {"metadata": {"labels": {PROTECT: "true"}}}}});
+    let set = s.create(&s.workload(DAEMON_SET, "storage").with(labels));
+    s.wait_for_pods(&set, 2);
+    let bare = s.run(&protected(&s, "bare", &nodes[1]));
+    eventually("it is protected", || require(s.dry_run().try_evict(&bare).code == 429, "not yet"));
+    s.patch(
+        &nodes[0],
+        json!({"metadata": {"annotations": {RELEASE_AT: "now"}}, "spec": {"unschedulable": true}}),
+    );
+
+    nodes.iter().for_each(|node| _ = s.delete(node));
+
+    s.wait_for_event(&bare, "ProtectedPodLost");
+    assert!(s.wait_for_event(&set, "ProtectedPodLost").text("/message").contains(nodes[1].name()));
+    assert_eq!(s.events_for(&set, "ProtectedPodLost").len(), 1);
 }
 
 #[test]

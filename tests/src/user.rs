@@ -176,6 +176,11 @@ impl User {
         self.request("GET", &path, &Value::Null).admitted().object().members(EVENT)
     }
 
+    /// Those with one reason.
+    pub fn events_for(&self, object: &Object, reason: &str) -> Vec<Object> {
+        self.events(object).into_iter().filter(|event| event["reason"] == reason).collect()
+    }
+
     #[track_caller]
     pub fn wait_for_event(&self, object: &Object, reason: &str) -> Object {
         eventually(&format!("{object} has an Event {reason}"), || {

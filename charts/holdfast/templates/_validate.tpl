@@ -8,6 +8,9 @@ here. tests/scenarios/values.rs checks that the two agree.
 {{- if eq (int .Values.ports.webhook) (int .Values.ports.admin) -}}
   {{- fail "ports.admin: must differ from ports.webhook" -}}
 {{- end -}}
+{{- range $index, $selector := .Values.config.preDelete.drainSkips -}}
+  {{- include "holdfast.validate.selector" (list (printf "config.preDelete.drainSkips[%d]" $index) $selector) -}}
+{{- end -}}
 {{- /* Durations and selectors are known by their form, so those of a new rule are checked too. */ -}}
 {{- range $name, $section := .Values.config -}}
   {{- if kindIs "map" $section -}}

@@ -14,23 +14,45 @@ template:
   metadata:
     {{- merge $own $metadata | toYaml | nindent 4 }}
   spec:
-    automountServiceAccountToken: false
-    enableServiceLinks: false
-    # So that it goes at once, from a node that is not Ready too.
-    terminationGracePeriodSeconds: 0
-    tolerations:
-      - {operator: Exists, effect: NoExecute}
-    {{- with .Values.imagePullSecrets }}
-    imagePullSecrets: {{ toJson . }}
-    {{- end }}
-    {{- with .Values.podSecurityContext }}
+    {{- include "holdfast.markerSpec" . | nindent 4 }}
+---
+# It runs nowhere. As the markers' second owner, it keeps them out of Karpenter's and the descheduler's plans.
+apiVersion: apps/v1
+kind: DaemonSet
+{{ include "holdfast.metadata" (dict "root" . "component" "marker-owner" "suffix" "-marker") }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "holdfast.selector" (list . "marker-owner") | nindent 6 }}
+  template:
+    {{- include "holdfast.podMetadata" (list . "marker-owner") | nindent 4 }}
+    spec:
+      nodeSelector: {holdfast.dev/never-set: "true"}
+      {{- include "holdfast.markerSpec" . | nindent 6 }}
+{{- end }}
+
+{{- define "holdfast.markerSpec" -}}
+automountServiceAccountToken: false
+enableServiceLinks: false
+# So that it goes at once, from a node that is not Ready too.
+terminationGracePeriodSeconds: 0
+tolerations:
+  - {operator: Exists, effect: NoExecute}
+{{- with .Values.imagePullSecrets }}
+imagePullSecrets: {{ toJson . }}
+{{- end }}
+{{- with .Values.podSecurityContext }}
+securityContext: {{ toJson . }}
+{{- end }}
+containers:
+  - name: marker
+    {{- include "holdfast.image" . | nindent 4 }}
+    args: [marker]
+    # A quota admits only a pod that names them. With requests of zero it fits any node.
+    resources:
+      requests: {cpu: "0", memory: "0"}
+      limits: {cpu: 100m, memory: 32Mi}
+    {{- with .Values.securityContext }}
     securityContext: {{ toJson . }}
     {{- end }}
-    containers:
-      - name: marker
-        {{- include "holdfast.image" . | nindent 8 }}
-        args: [marker]
-        {{- with .Values.securityContext }}
-        securityContext: {{ toJson . }}
-        {{- end }}
 {{- end }}

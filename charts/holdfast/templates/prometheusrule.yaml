@@ -81,8 +81,7 @@ spec:
             runbook_url: {{ print $runbook "#holdfasthooktimeouts" | quote }}
         - alert: HoldfastDrainBlocked
           expr: >-
-            sum by (namespace, job) (increase(holdfast_drains_blocked_total{ {{- $job -}} }[5m])) > 0
-          for: 10m
+            max by (namespace, job) (holdfast_drain_blocked_seconds{ {{- $job -}} }) >= 600
           labels: {severity: warning}
           annotations:
             summary: A protected pod keeps blocking a node's drain. The Event DrainBlocked on the node names it.

@@ -9,6 +9,7 @@
 //! Every request goes through [`client`]. Every replica watches and answers reviews. Most [`controllers`]
 //! run only on the [`leader`].
 
+mod blocked_drains;
 pub mod cleanup;
 pub mod client;
 mod cluster;

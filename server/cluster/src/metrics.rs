@@ -10,6 +10,8 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
+use crate::blocked_drains::BlockedDrains;
+
 /// A family of metrics whose labels are all fixed in the code.
 pub type Labelled<M, const N: usize> = Family<[(&'static str, &'static str); N], M>;
 
@@ -23,6 +25,7 @@ pub struct Metrics {
     pub(crate) hook_duration: Histogram,
     pub(crate) hook_timeouts: Counter,
     pub(crate) drains_blocked: Counter,
+    pub(crate) blocked_drains: BlockedDrains,
     pub(crate) events_dropped: Counter,
 }
 
@@ -37,6 +40,7 @@ impl Default for Metrics {
             hook_duration: Histogram::new([1.0, 5.0, 15.0, 30.0, 60.0, 120.0, 300.0, 900.0, 3600.0]),
             hook_timeouts: Counter::default(),
             drains_blocked: Counter::default(),
+            blocked_drains: BlockedDrains::default(),
             events_dropped: Counter::default(),
         }
     }
@@ -79,6 +83,7 @@ impl Metrics {
             "Events that could not be queued or recorded",
             own.events_dropped,
         );
+        registry.register_collector(Box::new(own.blocked_drains));
         all
     }
 

@@ -12,7 +12,7 @@ use holdfast_core::k8s::patch;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{PodCondition, PodStatus};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
-use kube::api::{ObjectMeta, Patch};
+use kube::api::{ObjectMeta, Patch, PostParams};
 use serde::Serialize;
 use tokio::time::timeout;
 
@@ -98,7 +98,7 @@ impl Cluster {
             Request::Delete(Deletion::Eviction) => {
                 return self.api.evict(key, uid, Some(resource_version), false).await;
             }
-            Request::CreateMarker => return self.create_marker(&key.name).await,
+            Request::CreateMarker => return self.create_marker(&key.name, PostParams::default()).await,
             Request::Patch(edits) => {
                 // A stale version gives a 409, where a failed `test` would look like a bad patch.
                 let condition = patch::add(["metadata", "resourceVersion"], resource_version.as_str().into());

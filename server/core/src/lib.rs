@@ -17,6 +17,7 @@ pub mod admission;
 mod compat;
 pub mod config;
 mod decide;
+mod drainers;
 pub mod engine;
 pub mod facts;
 pub mod hooks;

@@ -7,6 +7,7 @@ use anyhow::{Context, bail};
 use holdfast_core::engine::{Code, Subject};
 use holdfast_core::facts::{Query, WatchKind};
 use holdfast_core::k8s::object::{Key, Malformed, Object, Resource};
+use holdfast_core::reports::preview;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
@@ -113,6 +114,12 @@ async fn audit(session: &mut Session, scope: &Scope) -> anyhow::Result<Report> {
             listed => listed.with_context(|| cannot_list(&query))?,
         }
         progress.inc(1);
+    }
+    if let Some((cluster, node)) = session.cluster().zip(session.settle(preview::node_with_drain_hook).await)
+        && let Some(finding) = cluster.try_marker(&node).await
+    {
+        let (name, findings) = (node.name.to_string(), vec![finding.into()]);
+        report.items.push(Item { kind: "Node", namespace: None, name, findings, key: node });
     }
     if !forbidden.is_empty() {
         report.not_checked.push(format!("you may not list {}", forbidden.join(", ")));

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, anyhow, bail};
 use holdfast_core::engine::Removal;
-use holdfast_core::hooks::DrainHook;
+use holdfast_core::hooks::{DrainHook, Stage};
 use holdfast_core::k8s::object::{Key, Object, Resource};
 use holdfast_core::reports::preview::{self, Fate, Outcome};
 use serde::Serialize;
@@ -51,6 +51,9 @@ pub(crate) struct Args {
 struct Report {
     verdict: Outcome,
     items: Vec<Item>,
+    /// Those about the node itself.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    findings: Vec<Reported>,
 }
 
 #[derive(Serialize)]
@@ -87,7 +90,12 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     };
     fates.sort_by(|a, b| b.outcome.cmp(&a.outcome).then_with(|| a.pod.cmp(&b.pod)));
     let verdict = fates.iter().map(|fate| fate.outcome).fold(Outcome::Admitted, Outcome::max);
-    let report = Report { verdict, items: fates.into_iter().map(Item::from).collect() };
+    let needs_marker = fates.iter().any(|fate| fate.hook.is_some_and(|it| it.when != Stage::OnEviction));
+    let mut findings = Vec::new();
+    if let Some(cluster) = session.cluster().filter(|_| needs_marker) {
+        findings.extend(cluster.try_marker(&key).await.map(Reported::from));
+    }
+    let report = Report { verdict, items: fates.into_iter().map(Item::from).collect(), findings };
     args.output.print(&report, |report| render(report, &format!("{action} {subject}")))?;
     Ok(verdict.into())
 }
@@ -116,14 +124,14 @@ impl Item {
     }
 }
 
-fn render(Report { verdict, items }: &Report, action: &str) -> String {
+fn render(Report { verdict, items, findings }: &Report, action: &str) -> String {
     if items.is_empty() {
         return output::paint(output::PLAIN, action) + " would go through: it has no pods.\n";
     }
     let mut table = Table::new(&["NAMESPACE", "POD", "VERDICT", "TIME LEFT", "WHY"]);
     items.iter().for_each(|item| table.push(item.row()));
     let findings: String =
-        items.iter().flat_map(|item| &item.findings).map(|each| each.render(None)).collect();
+        items.iter().flat_map(|item| &item.findings).chain(findings).map(|each| each.render(None)).collect();
     let prospect = match verdict {
         Outcome::Refused => "would be blocked",
         Outcome::Held => "would have to wait",

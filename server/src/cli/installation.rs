@@ -41,6 +41,11 @@ impl Installation {
         self.0.metadata.namespace.as_deref().unwrap_or_default()
     }
 
+    /// What the chart's objects are named after.
+    pub(super) fn release_name(&self) -> &str {
+        self.0.metadata.name.as_deref().unwrap_or_default()
+    }
+
     pub(super) fn config(&self) -> anyhow::Result<Config> {
         let file = self.0.data.as_ref().and_then(|data| data.get(FILE));
         let file = file.with_context(|| format!("ConfigMap {} has no {FILE}", self.name()))?;
@@ -50,7 +55,7 @@ impl Installation {
     }
 
     fn name(&self) -> String {
-        format!("{}/{}", self.namespace(), self.0.metadata.name.as_deref().unwrap_or_default())
+        format!("{}/{}", self.namespace(), self.release_name())
     }
 }
 

@@ -131,10 +131,13 @@ impl SessionArgs {
         let mut config = self.config.as_deref().map(files::config_or_values).transpose()?;
         let mut namespace = self.holdfast_namespace.clone();
         let source = if let Some(client) = self.connect(use_cluster).await? {
-            let cluster = Cluster::new(client, Metrics::default());
+            let mut cluster = Cluster::new(client, Metrics::default());
             let found = Installation::find(cluster.api(), namespace.as_deref()).await;
             let installed = if config.is_some() { found.ok().flatten() } else { found? };
             namespace = installed.as_ref().map(|installed| installed.namespace().into()).or(namespace);
+            if let Some(installed) = &installed {
+                cluster = cluster.installed_as(installed.namespace(), installed.release_name());
+            }
             match installed {
                 _ if config.is_some() => {}
                 Some(installed) => config = Some(installed.config()?),

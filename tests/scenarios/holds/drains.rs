@@ -71,6 +71,7 @@ fn first_starts_at_once_last_gives_up_waiting_and_explain_shows_them_in_order() 
         start(&s, &set, std::slice::from_ref(&node)).remove(0)
     });
     let app = slow_pod(&s, "app", &node, json!({}));
+    s.label(&app, "left-out", Some("true"));
     let explained = s.cli(&format!("explain node/{}", node.name()));
     let table = explained.exits(1).stdout.split_once("HOOK RUNS").unwrap().1;
     let rows: Vec<Vec<_>> =
@@ -81,12 +82,10 @@ fn first_starts_at_once_last_gives_up_waiting_and_explain_shows_them_in_order() 
         [["first", namespace, first.name(), "1s", "5m"], ["last", namespace, last.name(), "0s", "4s"]]
     );
 
-    let drain = s.drain(&node);
+    s.kubectl(&format!("drain {} --ignore-daemonsets --pod-selector=!left-out", node.name())).succeeds();
 
     let [first, last] = [&first, &last].map(|pod| wait_for_state(&s, pod, READY));
     assert!(time(&first, "since") < time(&last, "since"));
-    let_go(&s, &app);
-    drain.finish().succeeds();
 }
 
 #[test]
@@ -239,7 +238,7 @@ fn a_drain_ends_with_holdfast_down_and_through_the_loss_of_its_leader_and_no_mar
 }
 
 #[test]
-fn a_marker_that_cannot_be_made_is_reported_and_markers_go_with_their_template() {
+fn a_marker_that_cannot_be_made_is_reported_and_markers_go_with_their_owners() {
     let s = Scenario::private().replicas(1).start();
     let nodes = s.add_nodes(2);
     start(&s, &drained(&s, "first", json!({})), &nodes);
@@ -247,6 +246,7 @@ fn a_marker_that_cannot_be_made_is_reported_and_markers_go_with_their_template()
     wait_for_markers(&s, &nodes[0], true);
 
     s.delete(&s.holdfast().rendered(Kind::new("v1", "PodTemplate"))[0]);
+    s.delete(&s.holdfast().rendered(DAEMON_SET)[0]);
 
     wait_for_markers(&s, &nodes[0], false);
     s.drain(&nodes[1]).finish().succeeds().saying("[MarkerNotCreated]");

@@ -55,6 +55,22 @@ fn the_log_shipper_flushes_before_it_is_stopped() {
 }
 
 #[test]
+fn the_log_shipper_resumes_when_its_node_is_uncordoned() {
+    let s = Scenario::shared();
+    let node = s.add_node("node", &[]);
+    let set = apply(&s, include_str!("../../../examples/pre-delete/log-shipper.yaml"));
+    let endpoint = Endpoint::answering(&s.wait_for_pods(&set, 1)[0], 200);
+
+    s.drain(&node).finish().succeeds();
+    s.set_cordoned(&node, false);
+
+    eventually("it is told to resume", || {
+        let requests = endpoint.requests();
+        require(requests == ["POST /cgi-bin/flush", "POST /cgi-bin/resume"], format_args!("{requests:?}"))
+    });
+}
+
+#[test]
 fn the_queue_worker_finishes_its_job_and_takes_work_again_if_it_stays() {
     let s = Scenario::shared_with_all_kinds();
     s.add_nodes(1);
@@ -84,12 +100,16 @@ fn the_ring_decommissions_on_a_scale_down_only() {
     let ring = apply(&s, include_str!("../../../examples/pre-delete/ring.yaml"));
     s.delete(&s.wait_for_pods(&ring, 3)[2]);
     let last = s.wait_for_pods(&ring, 3).remove(2);
-    let endpoint = Endpoint::answering(&last, 200);
+    let (endpoint, recorder) = (Endpoint::answering(&last, 200), s.record_pods());
 
     scale(&s, &ring, 2);
 
     s.wait_until_gone(&last);
     assert_eq!(endpoint.requests(), ["POST /cgi-bin/decommission"]);
+    let moments = recorder.moments();
+    assert!(
+        moments.iter().all(|it| it.pod.uid() != last.uid() || it.pod.is_ready() || it.pod.is_terminating())
+    );
 }
 
 #[test]
@@ -97,5 +117,6 @@ fn the_single_replica_survives_a_drain() {
     let s = Scenario::shared_with_all_kinds();
     s.add_nodes(1);
     let single = apply(&s, include_str!("../../../examples/pre-delete/single-replica.yaml"));
+    assert!(s.list(Kind::new("policy/v1", "PodDisruptionBudget"), "").is_empty());
     super::replacing::drain_only_pod(&s, &single);
 }

@@ -16,6 +16,7 @@ mod halted_rollouts;
 mod history;
 mod kinds;
 mod kruise;
+mod last;
 mod late_writes;
 mod leaving;
 mod marks;

@@ -1,4 +1,5 @@
-//! Reports the pods that go with their hook not run. Every replica does, since the leader may be the cause.
+//! Reports the pods that go with their hook not run, or with their node though they are protected.
+//! Every replica does, since the leader may be the cause.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,6 +9,7 @@ use holdfast_core::engine::Context;
 use holdfast_core::facts::WatchKind;
 use holdfast_core::hooks;
 use holdfast_core::k8s::object::{Object, Pod, Resource};
+use holdfast_core::rules::protect;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 use tracing::warn;
@@ -19,8 +21,8 @@ use crate::cluster::Change;
 const SETTLING_TIME: Duration = Duration::from_secs(1);
 const READ_TIMEOUT: Duration = Duration::from_secs(15);
 
-/// A pod, and its node if that is what has gone.
-type Going = (Arc<Object>, Option<Arc<Object>>);
+/// A pod, the watch that has it, and its node if that is what has gone.
+type Going = (Arc<Object>, WatchKind, Option<Arc<Object>>);
 
 pub(super) async fn run(replica: &Replica) {
     let changes = replica.cluster.changes.subscribe();
@@ -35,33 +37,41 @@ pub(super) async fn run(replica: &Replica) {
 
 fn going(change: Change, replica: &Replica) -> Vec<Going> {
     match change {
-        Change { feed: WatchKind::HookedPods, old: Some(old), new } if !old.meta().is_terminating() => {
+        Change { feed: feed @ WatchKind::HookedPods, old: Some(old), new }
+            if !old.meta().is_terminating() =>
+        {
             match new {
-                Some(new) if new.meta().is_terminating() => vec![(new, None)],
+                Some(new) if new.meta().is_terminating() => vec![(new, feed, None)],
                 // It went while the watch was down. Only the leader's cache is sure to show how far its hook had come.
-                None if replica.is_leading() => vec![(old, None)],
+                None if replica.is_leading() => vec![(old, feed, None)],
                 _ => Vec::new(),
             }
         }
         Change { feed: WatchKind::Nodes, old: Some(node), new: None } => {
             replica.cluster.with_cache(|cache| {
                 let is_there = |pod: &Pod| pod.node.as_ref() == Some(&node.meta().name);
-                let pods = cache[WatchKind::HookedPods].range(Resource::Pod, None);
-                pods.filter(|pod| pod.view().is_some_and(is_there))
-                    .map(|pod| (Arc::clone(pod), Some(Arc::clone(&node))))
-                    .collect()
+                let node = &node;
+                let going = |feed| {
+                    let pods =
+                        cache[feed].range(Resource::Pod, None).filter(|pod| pod.view().is_some_and(is_there));
+                    pods.map(move |pod| (Arc::clone(pod), feed, Some(Arc::clone(node))))
+                };
+                [WatchKind::HookedPods, WatchKind::ProtectedPods].into_iter().flat_map(going).collect()
             })
         }
         _ => Vec::new(),
     }
 }
 
-async fn report(Replica { cluster, recorder, identity, config, .. }: &Replica, (pod, node): Going) {
+async fn report(Replica { cluster, recorder, identity, config, .. }: &Replica, (pod, feed, node): Going) {
     let config = Arc::clone(&config.borrow());
     let judge = || {
         cluster.settle(Instant::now() + READ_TIMEOUT, |facts| {
             let cx = Context { config: &config, identity, facts, now: Timestamp::now() };
             match &node {
+                Some(node) if feed == WatchKind::ProtectedPods => {
+                    protect::lost_with_node(pod.view()?, node.view()?, cx)
+                }
                 Some(node) => hooks::skipped_with_node(pod.view()?, node.view()?, cx),
                 None => hooks::skipped(pod.view()?, cx),
             }

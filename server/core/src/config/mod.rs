@@ -92,8 +92,13 @@ impl Config {
 
     /// The checks that the types cannot make. An error is a path and a cause. The chart's `_validate.tpl` repeats them.
     fn check(&self) -> Result<(), (String, String)> {
-        let selector = self.protect.namespace_selector.check();
-        selector.map_err(|error| (format!("protect.namespaceSelector.{}", error.path), error.to_string()))?;
+        let check = |path: &str, selector: &Selector| {
+            selector.check().map_err(|error| (format!("{path}.{}", error.path), error.to_string()))
+        };
+        check("protect.namespaceSelector", &self.protect.namespace_selector)?;
+        for (index, selector) in self.pre_delete.drain_skips.iter().enumerate() {
+            check(&format!("preDelete.drainSkips[{index}]"), selector)?;
+        }
         for (name, hook) in &self.pre_delete.profiles {
             if name.is_empty() || name == names::DISABLED || labels::check_value(name).is_err() {
                 let cause = format!("{} must be a label value other than \"disabled\"", Quoted(name));
@@ -159,6 +164,10 @@ pub struct PreDelete {
     pub scope: HookScope,
     /// The longest `timeout` or `abandonAfter` that a workload's overrides may ask for.
     pub max_timeout: Duration,
+    /// Label selectors for the pods that your drainers leave on the node. `onDrain: last` does not wait for them.
+    pub drain_skips: Vec<Selector>,
+    /// The cluster autoscaler's `--max-pod-eviction-time`. Under its taint, `onDrain: last` waits for half of it at most.
+    pub autoscaler_timeout: Duration,
     /// Hooks, by the name that the label `holdfast.dev/pre-delete` gives.
     pub profiles: BTreeMap<String, Hook>,
 }
@@ -170,6 +179,11 @@ impl Default for PreDelete {
             kinds: vec![WorkloadKind::DaemonSet],
             scope: HookScope::Labelled,
             max_timeout: Duration::from_secs(60 * 60),
+            drain_skips: vec![
+                Selector::new([("cluster.x-k8s.io/drain", "skip")].into_iter().collect(), Vec::new()),
+                Selector::has("upgrade.cattle.io/controller"),
+            ],
+            autoscaler_timeout: Duration::from_secs(2 * 60),
             profiles: [(DEFAULT_PROFILE.into(), default_profile())].into(),
         }
     }
@@ -221,7 +235,7 @@ pub struct Protect {
     pub namespace_selector: Selector,
     /// The age, counted from its start, at which a pod loses its protection, whenever that was put on it.
     pub max_duration: Option<Duration>,
-    /// How long a pod's protection may refuse a drain, from the first refusal on a node that is out of service.
+    /// How long a pod's protection may refuse a drain, from the first refusal. Blocks within 30 minutes of each other count as one.
     pub max_block: Option<Duration>,
     /// Annotate protected pods so that Karpenter and the cluster autoscaler pick another node.
     pub tell_autoscalers: bool,

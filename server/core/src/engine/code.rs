@@ -180,6 +180,9 @@ pub enum Code {
         message = "Wait. `holdfast status --node` shows them, and `holdfast.dev/release-at` ends the wait."
     )]
     DrainHeld,
+    /// Event: a hook with `onDrain: last` starts with other pods still on the node. The next drain runs it again.
+    #[strum(message = "Add pods that the drain leaves out to `preDelete.drainSkips`, or raise `timeout`.")]
+    DrainOrderLost,
     /// Event on the node: it has a marker pod, whose eviction starts its DaemonSets' hooks.
     #[strum(message = "None needed.")]
     MarkerCreated,
@@ -207,11 +210,14 @@ pub enum Code {
     /// `holdfast.dev/protect-until` is not a time, so the pod stays protected.
     #[strum(message = "Write a time such as `2030-01-31T18:00:00Z`.")]
     InvalidProtectUntil,
-    /// A pod is labelled as protected, but its time has run out.
+    /// A pod is labelled as protected, but its time has run out. Also an Event, when `protect.maxBlock` ends it.
     #[strum(
         message = "Move `holdfast.dev/protect-until`. If `protect.maxDuration` ended it, replace the pod or raise that."
     )]
     ProtectionExpired,
+    /// Event on its controller, or else on the pod: a protected pod went with its node.
+    #[strum(message = "Annotate such nodes `cluster-autoscaler.kubernetes.io/scale-down-disabled=true`.")]
+    ProtectedPodLost,
 
     /// An Argo agent has unfinished tasks, which its replacement would run again.
     #[strum(message = "Wait, terminate the workflow, or label the pod `holdfast.dev/protect=false`.")]
@@ -261,4 +267,7 @@ pub enum Code {
     /// `explain`: the pod has a hook, but `kubectl drain` skips DaemonSet pods.
     #[strum(message = "If the hook has to run before the node goes, give it `onDrain`.")]
     HookNotStarted,
+    /// `explain`: the drain would evict Holdfast, which has no other node to run on.
+    #[strum(message = "Install Holdfast with `examples/values/single-node.yaml`.")]
+    NoOtherNode,
 }

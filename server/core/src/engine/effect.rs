@@ -30,7 +30,7 @@ impl Effect {
 
     /// The Event to record even if the write gets no answer, and so may or may not have been made.
     pub fn event_if_unanswered(&self) -> Option<&Finding> {
-        self.event.as_ref().filter(|event| event.code == Code::HookTimedOut)
+        self.event.as_ref().filter(|event| matches!(event.code, Code::HookTimedOut | Code::DrainOrderLost))
     }
 }
 

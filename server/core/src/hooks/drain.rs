@@ -7,14 +7,14 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::guard;
-use super::hold::{Hold, Phase, State, Via};
+use super::hold::{Hold, Phase, State, Via, WaitingFor};
 use super::workload::Workload;
 use crate::config::{Hook, OnDrain};
+use crate::drainers;
 use crate::engine::{Code, Context, Decision, Effect, Finding, Refusal, Removal, Write};
-use crate::facts::{Query, WatchKind};
+use crate::facts::WatchKind;
 use crate::k8s::caller::Caller;
 use crate::k8s::names::RELEASE_AT;
-use crate::k8s::names::autoscalers::{DO_NOT_DISRUPT, KARPENTER_TAINT};
 use crate::k8s::object::{Name, Node, Pod, Resource, Target};
 use crate::text::Duration;
 
@@ -47,18 +47,24 @@ pub(super) fn node_update(new: &Node, old: &Node, cx: Context<'_>, out: &mut Dec
 }
 
 pub(super) fn marker_eviction(node: &Node, caller: &Caller, cx: Context<'_>, out: &mut Decision) {
-    let mut awaited = Vec::new();
+    let (mut awaited, mut waits_for_others) = (Vec::new(), false);
     for pod in pods_to_hook(node, cx) {
         let mut own = Decision::default();
         guard::removal(Removal { pod, caller, is_eviction: true }, true, cx, &mut own);
         awaited.extend(own.refusal().map(|_| pod.key().to_string()));
+        waits_for_others |= matches!(Phase::of(pod, cx.now), Phase::Requested(_, WaitingFor::OtherPods, _));
         out.findings.extend(own.findings.into_iter().filter(|finding| finding.refuses().is_none()));
         out.effects.extend(own.effects);
         out.notices.extend(own.notices);
     }
     if !awaited.is_empty() {
         let (name, awaited) = (Name(&node.meta.name), awaited.join(", "));
-        let message = format!("the drain of node {name} waits for the preDelete hooks of {awaited}");
+        let here = waits_for_others.then(|| cx.facts.list_if_quick(drainers::pods_on(&node.meta.name)));
+        let others =
+            here.flatten().map(|here| drainers::remaining(here, node, cx)).filter(|it| !it.is_empty());
+        let after =
+            others.map(|it| format!(", and onDrain: last waits for {}", Pod::names(&it))).unwrap_or_default();
+        let message = format!("the drain of node {name} waits for the preDelete hooks of {awaited}{after}");
         let skip = format!("kubectl annotate node {name} {RELEASE_AT}=now");
         let remedy = format!("To follow them: holdfast status --node {name}. To skip them: {skip}");
         out.report(Finding::refusal(Code::DrainHeld, Refusal::NotYet, message).remedy(remedy));
@@ -89,7 +95,8 @@ pub(super) fn is_in_place(marker: &Pod) -> bool {
 fn pods_to_hook<'a>(node: &Node, cx: Context<'a>) -> impl Iterator<Item = &'a Pod> {
     let here = cx.hooked_pods(None).filter(|pod| pod.node_name() == node.meta.name);
     let here = here.filter(|pod| pod.daemon_set().is_some());
-    here.filter(move |pod| !is_done(pod, cx) && hook_of(pod, cx).is_some_and(|it| !it.on_drain.is_skip()))
+    let is_due = move |pod: &Pod| !is_done(pod, cx) || Phase::of(pod, cx.now).runs_again();
+    here.filter(move |pod| is_due(pod) && hook_of(pod, cx).is_some_and(|it| !it.on_drain.is_skip()))
 }
 
 /// Whether its hook has ended, and a drain has made sure that it is not taken back.
@@ -111,27 +118,13 @@ pub(super) fn last_activity(node: &str, cx: Context<'_>) -> Option<Timestamp> {
 /// What a drain would run for `pod`, which it evicts or skips.
 pub(crate) fn drain_hook(pod: &Pod, is_held_on_eviction: bool, cx: Context<'_>) -> Option<DrainHook> {
     let is_released = cx.node_of(pod).is_ok_and(|node| node.is_some_and(|node| cx.has_released(node)));
-    let hook = hook_of(pod, cx).filter(|_| !is_released && Phase::of(pod, cx.now).finish().is_none())?;
+    let phase = Phase::of(pod, cx.now);
+    let hook =
+        hook_of(pod, cx).filter(|_| !is_released && (phase.finish().is_none() || phase.runs_again()))?;
     let when = match hook.on_drain {
         OnDrain::First => Stage::First,
         OnDrain::Last => Stage::Last,
         OnDrain::Skip => is_held_on_eviction.then_some(Stage::OnEviction)?,
     };
     Some(DrainHook { when, at_least: hook.delay.min(hook.timeout), at_most: hook.timeout })
-}
-
-/// Whether the pods that `onDrain: last` waits for have left the node. False as well when that cannot be told.
-pub(super) fn others_have_left(pod: &Pod, cx: Context<'_>) -> bool {
-    let Ok(Some(node)) = cx.node_of(pod) else { return false };
-    // Karpenter takes critical pods only after the marker, and these others never.
-    let is_left_by_karpenter = |other: &Pod| {
-        let is_kept = other.meta.annotation(DO_NOT_DISRUPT) == Some("true") && other.is_active();
-        node.has_taint(KARPENTER_TAINT) && (other.is_critical || other.tolerates_karpenters_taint || is_kept)
-    };
-    let stays = |other: &Pod| {
-        let is_skipped = other.is_finished() || other.is_mirror() || other.daemon_set().is_some();
-        is_skipped || cx.is_marker(other) || is_left_by_karpenter(other)
-    };
-    let here = cx.facts.watched::<Pod>(Query::all(Resource::Pod).on_node(&node.meta.name));
-    here.is_ok_and(|pods| pods.into_iter().all(stays))
 }

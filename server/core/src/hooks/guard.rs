@@ -126,7 +126,9 @@ pub(super) fn is_holdable(pod: &Pod, cx: Context<'_>) -> bool {
 fn needs_recording(pod: &Pod, via: Via, cx: Context<'_>) -> bool {
     let order = [Via::Controller, Via::Eviction, Via::Drain, Via::Delete];
     let replaces = |old: &Request| order.iter().skip_while(|it| **it != old.via).skip(1).any(|it| *it == via);
-    Phase::of(pod, cx.now).request().is_none_or(|old| !hold::has_begun(pod) && replaces(old))
+    let phase = Phase::of(pod, cx.now);
+    (via == Via::Drain && phase.runs_again())
+        || phase.request().is_none_or(|old| !hold::has_begun(pod) && replaces(old))
 }
 
 /// The reviewed pod is only the caller's word, so the write rests on the pod as the API server has shown it.

@@ -56,6 +56,10 @@ pub(super) enum Turn {
     NotYet,
     /// `onDrain: last` has nothing more to wait for.
     OthersHaveLeft,
+    /// It goes on waiting for them, with this deadline.
+    WaitUntil(Timestamp),
+    /// It has given up waiting for these.
+    OrderLost(String),
     /// It leaves its ReplicaSet now, and its hook waits.
     Leave(Membership),
     /// The replacement that it waits for is not going to come, and why.

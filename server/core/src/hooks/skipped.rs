@@ -49,7 +49,9 @@ pub fn skipped(pod: &Pod, cx: Context<'_>) -> Option<(Target, Finding)> {
 
 /// The same for a pod with `onDrain`, whose node has just gone.
 pub fn skipped_with_node(pod: &Pod, node: &Node, cx: Context<'_>) -> Option<(Target, Finding)> {
-    let is_due = pod.is_active() && pod.daemon_set().is_some() && !cx.has_released(node);
+    // A DaemonSet may make a pod again on a node that lingers after its drain.
+    let is_remade = node.leaving_since().is_some_and(|since| Some(since) <= pod.meta.creation_timestamp);
+    let is_due = pod.is_active() && pod.daemon_set().is_some() && !cx.has_released(node) && !is_remade;
     let (outcome, name) = (outcome(pod, cx).filter(|_| is_due)?, Name(&node.meta.name));
     let (workload, _) = Workload::hooked(pod, cx).filter(|(_, hook)| hook.runs_for(Reason::Drain))?;
     let cause = format!("node {name} was deleted before a drain had seen the hook through");

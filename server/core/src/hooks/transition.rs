@@ -72,6 +72,11 @@ pub(super) fn next(phase: Phase, input: Input<'_>, now: Timestamp) -> Next {
         }
 
         (Requested(it, ..), Turn::OthersHaveLeft) => wait_anew(it),
+        (Requested(it, waits_for, _), Turn::WaitUntil(end)) => {
+            wait(Request { deadline: Some(end), ..it }, waits_for)
+        }
+        (Requested(it, ..), Turn::OrderLost(others)) => wait_anew(Request { order_lost: true, ..it })
+            .warning(Code::DrainOrderLost, format!("the hook is not last, as the node still has {others}")),
         (Requested(it, ..), Turn::NoReplacement(why)) => {
             wait_anew(Request { replacement: Some(Replacement::GivenUp), ..it })
                 .warning(Code::ReplacementGivenUp, format!("{why}; going on with no replacement"))
@@ -178,6 +183,10 @@ fn ask(mut phase: Phase, new: Request, waits_for: WaitingFor) -> Next {
         Via::Kruise => "Kruise has marked this pod for deletion".into(),
         via => format!("{} asked for this pod's removal (via {via})", Quoted(&new.requested_by)),
     };
+    // "asked again"
+    if new.via == Via::Drain && phase.runs_again() {
+        phase = restore(&phase, new.since).phase;
+    }
     match &mut phase {
         Preparing(it, ..) => it.via = new.via,
         Finished(it, _) | Drained(it, ..) => (it.via, it.deadline) = (new.via, None),

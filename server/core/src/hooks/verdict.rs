@@ -24,7 +24,7 @@ pub(super) enum Asker {
 pub(super) enum Verdict {
     Admit,
     Refuse,
-    /// The pod may look unavailable though it is sound, so its controller has to wait for the leader.
+    /// The leader has to decide: the pod may look unavailable though it is sound, or its hook has to run again.
     RefuseAndRecord,
     /// No hook has begun, so it depends on whether this removal needs one.
     AskTheHook,
@@ -40,6 +40,7 @@ pub(super) fn admits(phase: &Phase, by: Asker, hooks: &dyn Fn() -> OnTimeout, no
     let is_restoring = phase.restoring().is_some_and(|restoring| now < restoring.deadline);
     let is_admitted = match phase {
         _ if by == Asker::Controller && is_restoring => return Verdict::RefuseAndRecord,
+        _ if by == Asker::Drain && phase.runs_again() => return Verdict::RefuseAndRecord,
         Phase::Requested(it, ..) if !needs_grant(it) && has_run_out(it, TIME_TO_DROP_A_REQUEST) => true,
         Phase::Requested(..) if phase.is_surplus() => false,
         Phase::InService | Phase::Restoring(_) | Phase::Requested(..) => return Verdict::AskTheHook,

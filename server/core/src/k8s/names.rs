@@ -51,6 +51,8 @@ pub const PROTECT_UNTIL: &str = "holdfast.dev/protect-until";
 
 /// Annotation on a protected pod with the time of the first refusal on a node that is out of service.
 pub const BLOCKED_SINCE: &str = "holdfast.dev/blocked-since";
+/// Annotation beside it, with the time at which the node came back into service.
+pub const UNBLOCKED_AT: &str = "holdfast.dev/unblocked-at";
 /// Label on a protected pod that says which autoscalers' annotations on it are Holdfast's.
 pub const TOLD_AUTOSCALERS: &str = "holdfast.dev/told-autoscalers";
 

@@ -39,6 +39,8 @@ pub(crate) struct Request {
     pub(crate) gate_open: bool,
     /// Holdfast may not be allowed to delete the pod, so that is left to its controller.
     pub(crate) controller_deletes: bool,
+    /// `onDrain: last` gave up waiting for other pods.
+    pub(crate) order_lost: bool,
     #[serde(skip)]
     pub(crate) membership: Membership,
     /// What a later version wrote, which is written back as it was.
@@ -141,6 +143,11 @@ impl Phase {
 
     pub(crate) fn is_surplus(&self) -> bool {
         self.request().is_some_and(|request| matches!(request.membership, Membership::Surplus(_)))
+    }
+
+    /// Its hook ran too early in a drain that is over, so the next drain runs it again.
+    pub(crate) fn runs_again(&self) -> bool {
+        matches!(self, Self::Drained(request, ..) if request.order_lost)
     }
 
     pub(crate) fn progress(&self) -> Progress {

@@ -3,6 +3,7 @@
 mod cancel;
 mod checks;
 mod demand;
+mod last;
 mod markers;
 mod memory;
 mod observe;

@@ -4,6 +4,7 @@ use std::cell::LazyCell;
 use std::cmp::Reverse;
 
 use super::checks::SOON;
+use super::last;
 use super::memory::longest_failure;
 use super::pass::Pass;
 use crate::config::Reason;
@@ -54,10 +55,7 @@ impl<'p> Pass<'_, 'p> {
                     seen.controller_may_take = may_go && (phase.is_granted() || self.is_cache_current());
                     self.starting.extend(seen.controller_may_take.then_some(pod));
                 }
-                Phase::Requested(request, WaitingFor::OtherPods, _) => {
-                    let have_left = request.is_due(cx.now) || drain::others_have_left(pod, cx);
-                    seen.turn = if have_left { Turn::OthersHaveLeft } else { Turn::NotYet };
-                }
+                Phase::Requested(it, WaitingFor::OtherPods, _) => seen.turn = last::turn(pod, it, self),
                 _ if self.dry_runs == MOST_DRY_RUNS => self.recheck_by(Some(cx.now + SOON)),
                 Phase::Requested(it, ..) if !seen.cannot_answer && seen.demand != Demand::Unknown => {
                     if it.via != Via::Controller || fits(pod, seen.demand.reason(), &self.starting) {

@@ -33,6 +33,13 @@ impl Node {
         self.taints.iter().any(|taint| taint.key == key)
     }
 
+    /// When its removal began. The value of the cluster autoscaler's taint is a Unix time.
+    pub(crate) fn leaving_since(&self) -> Option<Timestamp> {
+        let taint = self.taints.iter().find(|taint| taint.key == CLUSTER_AUTOSCALER_TAINT);
+        let tainted = taint.and_then(|taint| Timestamp::from_second(taint.value.parse().ok()?).ok());
+        tainted.or(self.meta.deletion_timestamp)
+    }
+
     pub(crate) fn release_at(&self) -> Option<Result<Timestamp, time::Error>> {
         self.meta
             .annotation(RELEASE_AT)

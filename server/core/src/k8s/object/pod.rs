@@ -52,6 +52,7 @@ pub struct Pod {
     /// Of one of Kubernetes' two critical priority classes.
     pub(crate) is_critical: bool,
     pub(crate) tolerates_karpenters_taint: bool,
+    pub(crate) tolerates_a_cordon: bool,
     /// Of all its containers together.
     pub(crate) restarts: u32,
 }
@@ -86,6 +87,13 @@ impl Pod {
 
     pub fn target(&self) -> Target {
         Target::new(Resource::Pod, &self.meta)
+    }
+
+    /// The first few, for a message.
+    pub(crate) fn names(pods: &[&Self]) -> String {
+        const MOST: usize = 5;
+        let names = Vec::from_iter(pods.iter().take(MOST).map(|pod| pod.key().to_string())).join(", ");
+        if pods.len() > MOST { format!("{names} and {} more", pods.len() - MOST) } else { names }
     }
 
     /// Empty until it has one.
@@ -216,16 +224,15 @@ impl From<Wire> for Pod {
         let unready = condition("ContainersReady").filter(|ready| !ready.is_true());
         let disruption = condition("DisruptionTarget").filter(|it| it.is_true()).map(|it| it.reason.as_str());
         let is_open = |gate| gate == names::IN_SERVICE || condition(gate).is_some_and(Condition::is_true);
+        let tolerates = |taint| spec.tolerations.iter().any(|it| it.allows_scheduling_despite(taint));
         Self {
             is_ready_but_for_gate: is_ready || (has_gate && containers_are_ready && gates().all(is_open)),
             is_critical: matches!(
                 &*spec.priority_class_name,
                 "system-node-critical" | "system-cluster-critical"
             ),
-            tolerates_karpenters_taint: spec
-                .tolerations
-                .iter()
-                .any(|it| it.allows_scheduling_despite(KARPENTER_TAINT)),
+            tolerates_karpenters_taint: tolerates(KARPENTER_TAINT),
+            tolerates_a_cordon: tolerates("node.kubernetes.io/unschedulable"),
             restarts: status.container_statuses.iter().fold(0, |sum, it| sum.wrapping_add(it.restart_count)),
             meta: metadata,
             node: Some(spec.node_name).filter(|name| !name.is_empty()),

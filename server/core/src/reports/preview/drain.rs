@@ -5,7 +5,7 @@ use crate::engine::{Code, Context, Finding, Refusal, Removal, Subject, decide_by
 use crate::facts::{Query, Unknown};
 use crate::hooks;
 use crate::k8s::caller::Caller;
-use crate::k8s::object::{DaemonSet, Name, Node, Pod, Resource};
+use crate::k8s::object::{DaemonSet, Key, Name, Node, Pod, Resource};
 use crate::text::Quoted;
 
 /// The fate of each pod on `node`, if `caller` drained it now.
@@ -28,8 +28,12 @@ pub fn drain(node: &Node, caller: &Caller, cx: Context<'_>) -> Result<Vec<Fate>,
             }
             _ if pod.is_mirror() => skipped(pod, "it is a static pod", None),
             _ => {
-                let found =
-                    [unmanaged(pod, is_abandoned == Some(true)), local_data(pod), lingering(pod, node)];
+                let found = [
+                    unmanaged(pod, is_abandoned == Some(true)),
+                    local_data(pod),
+                    lingering(pod, node),
+                    homeless(pod, cx),
+                ];
                 fate(removal, found.into_iter().flatten().collect(), &mut budgets, cx)
             }
         };
@@ -83,6 +87,24 @@ fn local_data(pod: &Pod) -> Option<Finding> {
         Finding::refusal(Code::PodHasLocalData, Refusal::Forbidden, message)
             .remedy("To override: drain with --delete-emptydir-data")
     })
+}
+
+/// One of Holdfast's replicas, if it could not be replaced.
+fn homeless(pod: &Pod, cx: Context<'_>) -> Option<Finding> {
+    let is_replica = cx.identity.namespace.as_deref() == Some(&pod.meta.namespace)
+        && pod.meta.label("app.kubernetes.io/component") == Some("webhook");
+    let nodes = (is_replica && !pod.tolerates_a_cordon).then(|| cx.facts.list(Query::all(Resource::Node)))?;
+    let is_other = |it: &&Node| it.meta.name != pod.node_name() && it.is_ready && !it.is_out_of_service();
+    let message =
+        format!("Holdfast's pod {} has no other node, so the drain would not end, or skip hooks", pod.key());
+    let remedy = "On a cluster of one node, install Holdfast with examples/values/single-node.yaml";
+    (!nodes.ok()?.iter().any(is_other)).then(|| Finding::warning(Code::NoOtherNode, message).remedy(remedy))
+}
+
+/// A node whose drain would need a marker, among those of the hooked pods in the cache.
+pub fn node_with_drain_hook(cx: Context<'_>) -> Option<Key> {
+    let pod = cx.hooked_pods(None).find(|pod| hooks::drain_hook(pod, false, cx).is_some())?;
+    Some(Key::node(pod.node_name()))
 }
 
 /// A drain waits until each pod that it has evicted is gone.

@@ -10,7 +10,7 @@ use serde::Serialize;
 use strum::Display;
 
 use self::budget::Budgets;
-pub use self::drain::drain;
+pub use self::drain::{drain, node_with_drain_hook};
 use crate::engine::{Code, Context, Decision, Finding, Refusal, Removal, Subject};
 use crate::hooks::{self, DrainHook};
 use crate::k8s::object::{Key, Name, Pod};

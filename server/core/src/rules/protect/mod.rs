@@ -5,6 +5,7 @@ mod upkeep;
 
 use jiff::Timestamp;
 
+pub use self::drains::lost_with_node;
 pub(crate) use self::upkeep::erase;
 pub use self::upkeep::{Upkeep, has_marks, upkeep};
 use crate::engine::{Code, Context, Decision, Finding, Refusal, Removal, Rule, Subject, label_command};
@@ -56,7 +57,7 @@ pub(super) fn latest_end(pod: &Pod, cx: Context<'_>) -> Option<Timestamp> {
 pub(super) const MAX_DURATION_REMEDY: &str =
     "protect.maxDuration counts from the pod's start: replace the pod, or raise that setting";
 
-pub(super) fn is_protected(pod: &Pod, cx: Context<'_>) -> Result<bool, Unknown> {
+pub(crate) fn is_protected(pod: &Pod, cx: Context<'_>) -> Result<bool, Unknown> {
     Ok(matches!(protection(pod, cx)?, Protection::Active { .. }))
 }
 
@@ -76,7 +77,7 @@ fn guard(removal @ Removal { pod, caller, .. }: Removal<'_>, cx: Context<'_>, ou
         Ok(Protection::Active { until }) => {
             let until = until.into_iter().chain(drains::end_of_block(pod, cx)).min();
             if until.is_some_and(|until| until <= cx.now) {
-                return;
+                return out.notices.extend(drains::yielded(pod, cx));
             }
             drains::note_refusal(removal, cx, out);
             let until_text = until.map(|until| format!(" until {until}")).unwrap_or_default();

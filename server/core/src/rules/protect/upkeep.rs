@@ -1,15 +1,15 @@
-//! What the leader keeps on a protected pod: the annotations that turn autoscalers away from its node, and no
-//! clock from an earlier drain.
+//! What the leader keeps on a protected pod: the annotations that turn autoscalers away from its node, and the
+//! clock of `protect.maxBlock` between two drains.
 
 use jiff::Timestamp;
 
-use super::drains::drained_node;
+use super::drains::{blocked_since, drained_node, end_of_pause};
 use super::{Protection, protection};
 use crate::config::Mode;
 use crate::engine::{Context, Effect, PodEdit, Write};
 use crate::facts::Unknown;
 use crate::k8s::names::autoscalers::{DO_NOT_DISRUPT, SAFE_TO_EVICT};
-use crate::k8s::names::{BLOCKED_SINCE, TOLD_AUTOSCALERS};
+use crate::k8s::names::{BLOCKED_SINCE, PROTECT, TOLD_AUTOSCALERS, UNBLOCKED_AT};
 use crate::k8s::object::{Meta, Pod};
 
 /// Each autoscaler's name in the label, its annotation, and the value that keeps a pod.
@@ -38,17 +38,31 @@ pub fn upkeep(pod: &Pod, cx: Context<'_>) -> Result<Upkeep, Unknown> {
         _ => (false, None),
     };
     let mut edit = PodEdit::default();
-    mark(pod, tells, is_drained, &mut edit);
+    mark(pod, tells, &mut edit);
+    let pause = end_of_pause(pod, cx).filter(|end| cx.now < *end);
+    match (blocked_since(pod, cx).filter(|_| pod.meta.label(PROTECT).is_some()), is_drained, pause) {
+        (None, ..) => forget_block(pod, &mut edit),
+        (_, true, Some(_)) => edit.annotations.push((UNBLOCKED_AT, None)),
+        (_, false, None) => edit.annotations.push((UNBLOCKED_AT, Some(format!("{:.0}", cx.now)))),
+        _ => {}
+    }
+    let recheck = recheck.into_iter().chain(pause).min();
     let is_due = pod.is_active() && edit != PodEdit::default();
     Ok(Upkeep { effect: is_due.then(|| Effect::new(pod.target(), Write::EditPod(edit))), recheck })
 }
 
 pub(crate) fn erase(pod: &Pod, edit: &mut PodEdit) {
-    mark(pod, false, false, edit);
+    mark(pod, false, edit);
+    forget_block(pod, edit);
+}
+
+fn forget_block(pod: &Pod, edit: &mut PodEdit) {
+    let present = [BLOCKED_SINCE, UNBLOCKED_AT].into_iter().filter(|key| pod.meta.annotation(key).is_some());
+    edit.annotations.extend(present.map(|key| (key, None)));
 }
 
 /// What the pod's author wrote stays, before Holdfast's value or over it.
-fn mark(pod: &Pod, tells: bool, keeps_clock: bool, edit: &mut PodEdit) {
+fn mark(pod: &Pod, tells: bool, edit: &mut PodEdit) {
     let (told, mut ours) = (pod.meta.label(TOLD_AUTOSCALERS), Vec::new());
     for (name, key, value) in AUTOSCALERS {
         let was_ours = told.is_some_and(|told| told.split('.').any(|each| each == name));
@@ -65,6 +79,4 @@ fn mark(pod: &Pod, tells: bool, keeps_clock: bool, edit: &mut PodEdit) {
     }
     let label = Some(ours.join(".")).filter(|label| !label.is_empty());
     edit.labels.extend((label.as_deref() != told).then_some((TOLD_AUTOSCALERS, label)));
-    edit.annotations
-        .extend(pod.meta.annotation(BLOCKED_SINCE).filter(|_| !keeps_clock).map(|_| (BLOCKED_SINCE, None)));
 }
