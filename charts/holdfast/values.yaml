@@ -48,6 +48,8 @@ config:
     mode: enforce
     kinds: [DaemonSet]
     scope: labelled
+    namespaceSelector: {}
+    drainNamespaceSelector: {}
     maxTimeout: 1h
     drainSkips:
       - matchLabels: {cluster.x-k8s.io/drain: skip}
@@ -300,6 +302,8 @@ podDisruptionBudget:
 cleanup:
   # Run `holdfast cleanup` before an uninstall. Without it, labels, injected fields and holds stay on workloads.
   enabled: true
+  # How long it waits for the hooks that run. Keep it under the `--timeout` of `helm uninstall`.
+  wait: 2m
 
 monitoring:
   serviceMonitor:

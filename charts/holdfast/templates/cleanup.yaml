@@ -27,6 +27,13 @@ rules:
   - apiGroups: [apps, apps.kruise.io]
     resources: [daemonsets]
     verbs: [get, list, patch]
+  # Telling whether a rollout still wants a pod gone.
+  - apiGroups: [apps]
+    resources: [controllerrevisions]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get]
   # Whatever preDelete.kinds says now, since it may have said more.
   - apiGroups: [apps]
     resources: [deployments, replicasets, statefulsets]
@@ -45,11 +52,11 @@ rules:
     resources: [deployments/scale]
     resourceNames: [{{ quote $name }}]
     verbs: [patch]
-  # What the replicas made, which Helm does not know of.
+  # Telling the leader to start no new hook. Then deleting what the replicas made, which Helm does not know of.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [{{ quote $name }}]
-    verbs: [delete]
+    verbs: [patch, delete]
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [{{ print $name "-ca" | quote }}]
@@ -73,6 +80,7 @@ spec:
           args:
             - cleanup
             - --call-pods
+            - --wait={{ dig "wait" "2m" .Values.cleanup }}
             - --namespace={{ .Release.Namespace }}
             - --name={{ $name }}
           {{- with .Values.extraEnv }}

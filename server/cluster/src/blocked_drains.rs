@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use holdfast_core::k8s::object::Key;
 use parking_lot::Mutex;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::DescriptorEncoder;
 use prometheus_client::metrics::MetricType;
-use tokio::time::Instant;
 
 /// A drainer that has not asked again for so long has stopped.
 const LONGEST_PAUSE: Duration = Duration::from_secs(2 * 60);
@@ -21,15 +20,15 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(2 * 60);
 pub(crate) struct BlockedDrains(Arc<Mutex<BTreeMap<Key, Range<Instant>>>>);
 
 impl BlockedDrains {
-    pub(crate) fn note_refusal(&self, node: &Key) {
-        let (mut blocks, now) = (self.0.lock(), Instant::now());
-        blocks.retain(|_, block| block.end.elapsed() < LONGEST_PAUSE);
+    pub(crate) fn note_refusal(&self, node: &Key, now: Instant) {
+        let mut blocks = self.0.lock();
+        blocks.retain(|_, block| now - block.end < LONGEST_PAUSE);
         blocks.entry(node.clone()).or_insert(now..now).end = now;
     }
 
-    fn longest(&self) -> Duration {
+    fn longest(&self, now: Instant) -> Duration {
         let blocks = self.0.lock();
-        let present = blocks.values().filter(|block| block.end.elapsed() < LONGEST_PAUSE);
+        let present = blocks.values().filter(|block| now - block.end < LONGEST_PAUSE);
         present.map(|block| block.end - block.start).max().unwrap_or_default()
     }
 }
@@ -39,7 +38,7 @@ impl Collector for BlockedDrains {
         let help = "How long protected pods have been refusing the drain of one node.";
         encoder
             .encode_descriptor("drain_blocked_seconds", help, None, MetricType::Gauge)?
-            .encode_gauge(&self.longest().as_secs_f64())
+            .encode_gauge(&self.longest(Instant::now()).as_secs_f64())
     }
 }
 
@@ -47,17 +46,16 @@ impl Collector for BlockedDrains {
 mod tests {
     use super::*;
 
-    #[tokio::test(start_paused = true)]
-    async fn short_blocks_on_different_nodes_do_not_add_up_and_a_long_one_does() {
-        let (blocks, minute) = (BlockedDrains::default(), Duration::from_secs(60));
+    #[test]
+    fn short_blocks_on_different_nodes_do_not_add_up_and_a_long_one_does() {
+        let (blocks, minute, mut now) = (BlockedDrains::default(), Duration::from_secs(60), Instant::now());
         for (node, longest) in
             [("a", 0), ("a", 1), ("b", 1), ("b", 1), ("c", 1), ("c", 1), ("c", 2), ("a", 2)]
         {
-            blocks.note_refusal(&Key::node(node));
-            assert_eq!(blocks.longest(), minute * longest, "{node}");
-            tokio::time::advance(minute).await;
+            blocks.note_refusal(&Key::node(node), now);
+            assert_eq!(blocks.longest(now), minute * longest, "{node}");
+            now += minute;
         }
-        tokio::time::advance(minute).await;
-        assert_eq!(blocks.longest(), Duration::ZERO);
+        assert_eq!(blocks.longest(now + minute), Duration::ZERO);
     }
 }

@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use backon::Retryable;
 use futures::{StreamExt, stream};
-use holdfast_core::facts::{Query, WatchKind};
-use holdfast_core::hooks::{Call, erase, unit_of};
+use holdfast_core::config::Config;
+use holdfast_core::engine::{Context, Identity};
+use holdfast_core::facts::{Facts, Query, WatchKind};
+use holdfast_core::hooks::{Call, delete_surplus, erase, is_still_to_go, unit_of};
 use holdfast_core::k8s::names::HOOKED;
 use holdfast_core::k8s::object::{Key, Object, Pod, Resource};
 use holdfast_core::k8s::selector::Selector;
@@ -58,7 +60,7 @@ pub async fn run(cluster: &Cluster, namespace: &str, name: &str) -> Result<Clean
     run_with(cluster, namespace, name, async |_| {}).await
 }
 
-/// The same, with `cancel` given the `http.cancel` of each pod that has been told to prepare.
+/// The same, with `cancel` given the `http.cancel` of each pod that has been told to prepare, and stays.
 pub async fn run_with(
     cluster: &Cluster,
     namespace: &str,
@@ -74,8 +76,22 @@ pub async fn run_with(
     let hooked = cluster.api.list(&WatchKind::HookedPods.query()).await;
     let hooked = hooked.map_err(|error| Error::Api("list pods".into(), error))?;
     let pods = hooked.iter().filter_map(|pod| pod.view::<Pod>()).filter(|pod| pod.is_active());
-    let calls = stream::iter(pods.filter_map(|pod| Call::of_cancel(pod, Timestamp::now())));
-    calls.for_each_concurrent(CALLS_AT_ONCE, |call| cancel(call)).await;
+    let (config, identity) = (&Config::unknown(), &Identity::default());
+    let end_hook = async |pod: &Pod| {
+        if let Some(deletion) = delete_surplus(pod)
+            && let Ok(Outcome::Done | Outcome::Gone) = cluster.apply(&deletion).await
+        {
+            return;
+        }
+        let Some(call) = Call::of_cancel(pod, Timestamp::now()) else { return };
+        let goes = |facts: Facts<'_>| {
+            is_still_to_go(pod, Context { config, identity, facts, now: Timestamp::now() })
+        };
+        if !cluster.settle(Instant::now() + CALL_TIMEOUT, goes).await {
+            cancel(call).await;
+        }
+    };
+    stream::iter(pods).for_each_concurrent(CALLS_AT_ONCE, end_hook).await;
 
     // Pods first, so that their gates open as early as can be.
     let mut failures = Vec::new();

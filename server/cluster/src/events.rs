@@ -88,7 +88,7 @@ impl Recorder {
     pub(crate) fn event_only(&self, about: &Target, finding: &Finding) {
         if finding.code == Code::DrainBlocked {
             self.metrics.drains_blocked.inc();
-            self.metrics.blocked_drains.note_refusal(&about.key);
+            self.metrics.blocked_drains.note_refusal(&about.key, std::time::Instant::now());
         }
         // An Event lasts an hour, and the same request may come again next week.
         if let Some(id) = self.unless_seen(about, finding, Timestamp::now().as_second() / 1800) {

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use backon::{BackoffBuilder, Retryable};
-use holdfast_core::engine::{Decision, Effect, Finding, Write};
+use holdfast_core::engine::{Code, Decision, Effect, Finding, Write};
 use holdfast_core::facts::Facts;
 use holdfast_core::k8s::object::Target;
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout_at};
@@ -55,6 +56,16 @@ impl Reviews {
         if !decision.effects.is_empty() {
             // Boxed, so that the many reviews with no write do not carry its state around.
             decision = Box::pin(self.record(decision, deadline, rule)).await;
+        }
+        let unchecked =
+            decision.findings.iter().filter(|it| it.code == Code::LookupFailed && it.refuses().is_none());
+        for (pod, finding) in unchecked.filter_map(|it| Some((it.related.as_ref()?.to_string(), it))) {
+            self.cluster.cache.write().failed_reads.note_failure(
+                &pod,
+                &finding.message,
+                false,
+                Timestamp::now(),
+            );
         }
         decision.notices.iter().for_each(|(about, finding)| self.recorder.event_only(about, finding));
         decision

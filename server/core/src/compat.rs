@@ -120,8 +120,18 @@ pub(crate) mod in_rules {
 
                 pub(super) fn whole(&self) -> hold::Hold {
                     let Self { state, requested_by, via, since, deadline, waiting_for } = self.clone();
-                    let (reason, last_error) = (via.reason(), None);
-                    hold::Hold { state, requested_by, via, reason, since, deadline, waiting_for, last_error }
+                    let (reason, last_error, timed_out) = (via.reason(), None, None);
+                    hold::Hold {
+                        state,
+                        requested_by,
+                        via,
+                        reason,
+                        since,
+                        deadline,
+                        waiting_for,
+                        last_error,
+                        timed_out,
+                    }
                 }
             }
 

@@ -23,6 +23,7 @@ pub mod facts;
 pub mod hooks;
 pub mod input;
 pub mod k8s;
+pub mod outage;
 pub mod reports;
 pub mod rules;
 pub mod text;

@@ -5,11 +5,8 @@ use std::collections::BTreeSet;
 use crate::facts::{Cache, WatchKind};
 use crate::hooks::hold::WaitingFor;
 use crate::hooks::unit_of;
-use crate::k8s::names::{EFFECTIVE, HOLD, PRE_DELETE, RELEASE_AT, STATE};
+use crate::k8s::names::{EFFECTIVE, HOLD, RELEASE_AT, STATE};
 use crate::k8s::object::{Key, Node, Object, Pod, Resource};
-
-const WORKLOADS: [WatchKind; 4] =
-    [WatchKind::DaemonSets, WatchKind::KruiseDaemonSets, WatchKind::Deployments, WatchKind::StatefulSets];
 
 /// `old` has become `new` in the watch `feed`. With neither, the watch has listed again.
 pub fn concerned(
@@ -39,7 +36,7 @@ pub fn concerned(
         WatchKind::Markers => {
             nodes().flat_map(|node| held_on(node, cache).chain([Key::node(node)])).collect()
         }
-        WatchKind::Namespaces if versions().any(|namespace| namespace.meta().label(PRE_DELETE).is_some()) => {
+        WatchKind::Namespaces if old.map(|it| &it.meta().labels) != new.map(|it| &it.meta().labels) => {
             all(cache, Some(&meta.name))
         }
         WatchKind::Nodes if !is_heartbeat(old, new) => {
@@ -62,7 +59,7 @@ pub fn concerned(
 /// Every workload in the cache and every hooked pod that has none, in one namespace or in all, and every node that
 /// may need a marker or has one.
 pub fn all(cache: &Cache, namespace: Option<&str>) -> BTreeSet<Key> {
-    let workloads = WORKLOADS.into_iter().flat_map(|feed| {
+    let workloads = WatchKind::WORKLOADS.into_iter().flat_map(|feed| {
         cache[feed].range(feed.resource(), namespace).map(move |it| it.meta().key(feed.resource()))
     });
     let markers = cache[WatchKind::Markers].range(Resource::Pod, None);

@@ -13,7 +13,7 @@ use serde::Serialize;
 
 use super::Exit;
 use super::output::{self, OutputArgs, Reported};
-use super::session::{Scope, ScopeArgs, Session, SessionArgs, cannot_list, plural};
+use super::session::{IgnoreArgs, Scope, ScopeArgs, Session, SessionArgs, cannot_list, plural};
 use super::target::singular;
 
 /// Look for trouble in what is already in the cluster
@@ -27,6 +27,8 @@ use super::target::singular;
 pub(crate) struct Args {
     #[command(flatten)]
     scope: ScopeArgs,
+    #[command(flatten)]
+    ignore: IgnoreArgs,
     #[command(flatten)]
     output: OutputArgs,
     #[command(flatten)]
@@ -63,7 +65,8 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     {
         bail!("namespace {namespace} does not exist");
     }
-    let report = audit(&mut session, &scope).await?;
+    let mut report = audit(&mut session, &scope).await?;
+    report.leave_out(|finding| args.ignore.ignore.contains(&finding.code));
     for gap in &report.not_checked {
         output::warn(format_args!("not checked: {gap}"));
     }
@@ -91,7 +94,7 @@ async fn audit(session: &mut Session, scope: &Scope) -> anyhow::Result<Report> {
         .with_finish(ProgressFinish::AndClear)
         .with_message("nodes and hooked pods");
     progress.enable_steady_tick(Duration::from_millis(100));
-    session.load(WatchKind::Nodes, scope).await?;
+    let has_nodes = session.load_nodes().await?;
     session.load(WatchKind::HookedPods, scope).await?;
 
     let (mut report, mut forbidden) = (Report::default(), Vec::new());
@@ -121,6 +124,10 @@ async fn audit(session: &mut Session, scope: &Scope) -> anyhow::Result<Report> {
         let (name, findings) = (node.name.to_string(), vec![finding.into()]);
         report.items.push(Item { kind: "Node", namespace: None, name, findings, key: node });
     }
+    if !has_nodes {
+        report.leave_out(|it| it.code == Code::LookupFailed && it.text().contains("is forbidden"));
+        report.not_checked.push("what depends on nodes, or on other objects that you may not read".into());
+    }
     if !forbidden.is_empty() {
         report.not_checked.push(format!("you may not list {}", forbidden.join(", ")));
     }
@@ -128,6 +135,11 @@ async fn audit(session: &mut Session, scope: &Scope) -> anyhow::Result<Report> {
 }
 
 impl Report {
+    fn leave_out(&mut self, is_left_out: impl Fn(&Reported) -> bool) {
+        self.items.iter_mut().for_each(|item| item.findings.retain(|finding| !is_left_out(finding)));
+        self.items.retain(|item| !item.findings.is_empty());
+    }
+
     /// A page is judged as one, so that its look-ups run side by side and none is made twice.
     async fn add(&mut self, session: &Session, resource: Resource, page: &[Arc<Object>]) {
         let needs_keys = read_for_keys().any(|kind| kind == resource);

@@ -4,6 +4,7 @@ use anyhow::{Context, bail};
 use holdfast_cluster::{Outcome, events};
 use holdfast_core::hooks::cancel_at;
 use holdfast_core::hooks::hold::{Hold, Via};
+use holdfast_core::k8s::object::Pod;
 use jiff::Timestamp;
 
 use super::target::{PodArgs, read_pod};
@@ -15,7 +16,7 @@ pub(super) const TRIES: usize = 8;
 
 /// Withdraw a pod's hold, and put it back in service
 ///
-/// This works while Holdfast is down, and takes the right to patch pods and pods/status. A caller that keeps
+/// This takes the right to patch pods. With that for pods/status too, it works while Holdfast is down. A caller that keeps
 /// asking, such as a rollout, starts a new hold. Exits 1 for a hold of Kruise's, which has no way back.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  holdfast cancel pod/agent-x7k2p -n logging")]
@@ -43,17 +44,30 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
                 return Ok(Exit::No);
             }
         };
-        let outcome = cluster.apply(&effect).await;
-        if outcome.with_context(|| format!("cannot cancel the hold of pod {key}"))? != Outcome::Done {
-            continue;
-        }
+        let result = match cluster.apply(&effect).await {
+            Ok(Outcome::Done) => "is back in service",
+            Ok(_) => continue,
+            // The gate is in the pod's status, which the role `edit` may not write.
+            Err(error)
+                if error.code() == Some(403) && is_withdrawn(&pod, &read_pod(&cluster, &key).await?) =>
+            {
+                "is no longer held, and Holdfast puts it back in its Services"
+            }
+            Err(error) => return Err(error).with_context(|| format!("cannot cancel the hold of pod {key}")),
+        };
         // It fails quietly: an Event takes a right that the cancelling itself does not.
         events::record_once(&cluster, "cli", &effect).await;
-        output::print_line(format_args!("pod {key} is back in service"))?;
+        output::print_line(format_args!("pod {key} {result}"))?;
         if let Ok(Some(Hold { via: Via::Controller, .. })) = Hold::read(&pod, Timestamp::now()) {
             output::warn("its controller will ask again, unless the change behind that is undone");
         }
         return Ok(Exit::Yes);
     }
     bail!("pod {key} kept changing: try again")
+}
+
+/// A caller that keeps asking may have begun a new hold already.
+fn is_withdrawn(before: &Pod, after: &Pod) -> bool {
+    let [before, after] = [before, after].map(|pod| Hold::read(pod, Timestamp::now()).ok().flatten());
+    after.is_none() || after.map(|hold| hold.since) != before.map(|hold| hold.since)
 }

@@ -18,7 +18,7 @@ use holdfast_core::k8s::object::{Key, Object, Resource};
 use self::report::Report;
 use super::Exit;
 use super::output::{self, OutputArgs};
-use super::session::{READS_AT_ONCE, Scope, Session, SessionArgs, UseCluster};
+use super::session::{IgnoreArgs, READS_AT_ONCE, Session, SessionArgs, UseCluster};
 use super::target::{parse_namespace, singular};
 use crate::{files, manifests};
 
@@ -51,6 +51,9 @@ pub(crate) struct Args {
     /// Exit 1 on a warning too
     #[arg(long)]
     strict: bool,
+
+    #[command(flatten)]
+    ignore: IgnoreArgs,
 
     /// Use no cluster, and let a verdict that depends on one pass as unknown
     #[arg(long, conflicts_with_all = ["snapshot", "kubeconfig", "context"])]
@@ -148,7 +151,7 @@ async fn check(args: &Args, documents: &[(String, Document)], report: &mut Repor
         readable[index].2 = Some(judged);
     }
     for (file, document, judged) in readable {
-        report.add(file, document, judged);
+        report.add(file, document, judged, &args.ignore.ignore);
     }
     Ok(())
 }
@@ -167,7 +170,7 @@ async fn judge(
         session.lay_over(key.resource, object.clone());
     }
     if manifests.iter().any(|manifest| Resource::JOBS.contains(&manifest.key.resource)) {
-        session.load(WatchKind::Nodes, &Scope(None)).await?;
+        session.load_nodes().await?;
     }
     let writes = manifests.iter().zip(&stored).filter_map(|(manifest, old)| {
         Some((manifest, old.is_some(), Subject::of_write(&manifest.object, old.as_deref(), &caller)?))
@@ -204,7 +207,10 @@ async fn stored(
     let name = format!("{} {key}", singular(key.resource));
     match session.stored(key).await {
         // The `view` role leaves out most custom kinds. A new object is judged on more than an update is.
-        Err(error) if error.code() == Some(403) && (key.resource.is_custom() || !is_guarded) => {
+        Err(error)
+            if error.code() == Some(403)
+                && (key.resource.is_custom() || !is_guarded || !key.resource.is_namespaced()) =>
+        {
             output::warn(format_args!("{name} is judged as new: {error}"));
             Ok(None)
         }

@@ -1,5 +1,6 @@
 //! `holdfast cleanup`.
 
+use anyhow::Context;
 use holdfast_cluster::Cluster;
 use holdfast_cluster::cleanup::{self, Cleaned};
 use holdfast_cluster::metrics::Metrics;
@@ -11,9 +12,13 @@ use crate::flags::{ClusterArgs, InstallationArgs};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// Call http.cancel on the pods that were preparing. This needs a route to pod IPs, as the chart's Job has
+    /// Call http.cancel on the pods that were preparing, and stay. This needs a route to pod IPs, as the chart's Job has
     #[arg(long)]
     call_pods: bool,
+
+    /// How long to wait for the hooks that run. No new one starts meanwhile
+    #[arg(long, value_name = "DURATION", default_value = "2m")]
+    wait: holdfast_core::text::Duration,
 
     #[command(flatten)]
     installation: InstallationArgs,
@@ -21,8 +26,12 @@ pub(crate) struct Args {
     cluster: ClusterArgs,
 }
 
-pub(crate) async fn run(Args { call_pods, installation, cluster }: Args) -> anyhow::Result<()> {
+pub(crate) async fn run(Args { call_pods, wait, installation, cluster }: Args) -> anyhow::Result<()> {
     let cluster = Cluster::new(cluster.connect().await?, Metrics::default());
+    let running = cluster.wind_down(&installation.namespace, &installation.name, wait.into()).await;
+    for pod in running.context("could not wait for the hooks that run")? {
+        output::warn(format_args!("the hook of pod {pod} is cut short"));
+    }
     let cancel = async |call: Call| {
         let called =
             if call_pods { cleanup::call(&call).await } else { Err("--call-pods is not set".into()) };

@@ -36,6 +36,10 @@ pub(crate) struct Args {
     #[arg(long)]
     now: bool,
 
+    /// Exit 1 if the hook timed out, though the pod is gone
+    #[arg(long)]
+    strict: bool,
+
     /// Stop waiting after this long, such as 90s or 10m [default: never]
     #[arg(long, value_name = "DURATION")]
     timeout: Option<holdfast_core::text::Duration>,
@@ -86,9 +90,19 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
         () = sleep(limit.unwrap_or_default().into()), if limit.is_some() => unfinished("the time is up"),
         _ = tokio::signal::ctrl_c() => unfinished("interrupted"),
     };
+    // The webhook admits the removal at the deadline, even if the leader has yet to record that.
+    let timed_out = deletion.hold.take().and_then(|hold| {
+        hold.timed_out.clone().or_else(|| hold.is_overdue(Timestamp::now()).then(|| hold.awaited()))
+    });
     drop(deletion);
     match end {
-        End::Gone => output::print_line(format_args!("pod {key} deleted")).map(|()| Exit::Yes),
+        End::Gone => {
+            timed_out
+                .iter()
+                .for_each(|step| output::warn(format_args!("its hook timed out, waiting for {step}")));
+            output::print_line(format_args!("pod {key} deleted"))?;
+            Ok(if args.strict && timed_out.is_some() { Exit::No } else { Exit::Yes })
+        }
         End::Stopped(why) => {
             output::error(format_args!("pod {key} is still there: {why}"));
             Ok(Exit::No)
@@ -127,6 +141,7 @@ impl Deletion {
             return Ok(Some(End::Gone));
         };
         if pod.meta.is_terminating() {
+            self.hold = Hold::read(&pod, Timestamp::now()).ok().flatten();
             self.say("Terminating".into(), None);
             return Ok(None);
         }
@@ -137,6 +152,9 @@ impl Deletion {
         }
         if let Some(hold) = &hold {
             let line = match hold.state {
+                State::ReadyToDelete if hold.timed_out.is_some() => {
+                    format!("{}: the hook timed out", hold.state)
+                }
                 State::ReadyToDelete => format!("{}: the hook is over", hold.state),
                 _ if hold.is_overdue(now) => {
                     let error = hold.last_error.as_ref().map(|error| format!(" (last error: {error})"));

@@ -1,6 +1,6 @@
 //! Finding the installed Holdfast's namespace and config, by the labels on its ConfigMap.
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, bail};
 use holdfast_cluster::client::{ApiClient, Error};
 use holdfast_core::config::Config;
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -23,10 +23,7 @@ impl Installation {
             }
             found => found,
         };
-        let mut found = found.map_err(|error| match error.code() {
-            Some(403) => anyhow!("cannot read Holdfast's config, which --config can stand in for: {error}"),
-            _ => error.into(),
-        })?;
+        let mut found = found?;
         if let [first, second, ..] = &found[..] {
             bail!(
                 "both {} and {} are labelled as Holdfast's config: choose with --holdfast-namespace",

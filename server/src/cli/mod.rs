@@ -34,7 +34,7 @@ Examples:
 /// Flags with a value that kubectl takes before its command, too.
 const LEADING_FLAGS: [&str; 4] = ["-n", "--namespace", "--context", "--kubeconfig"];
 
-/// Keeps node-bound work from failing silently or dying early
+/// Holdfast is a Kubernetes admission webhook for platform engineers whose pods must finish something before they go
 #[derive(Debug, clap::Parser)]
 #[command(name = "holdfast", version, after_help = EXAMPLES)]
 pub struct Cli {

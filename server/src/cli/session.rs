@@ -7,7 +7,7 @@ use anyhow::Context as _;
 use holdfast_cluster::metrics::Metrics;
 use holdfast_cluster::{Cluster, client, connect};
 use holdfast_core::config::Config;
-use holdfast_core::engine::{Context, Identity};
+use holdfast_core::engine::{Code, Context, Identity};
 use holdfast_core::facts::{Answer, Answers, Cache, Need, Query, Snapshot, Unknown, WatchKind, consult};
 use holdfast_core::k8s::caller::Caller;
 use holdfast_core::k8s::object::{Key, Object, Resource};
@@ -20,6 +20,8 @@ use crate::flags::ClusterArgs;
 use crate::{files, manifests};
 
 pub(super) const READS_AT_ONCE: usize = 8;
+const UNKNOWN_CONFIG: &str = "you may not read Holdfast's config, so its profiles, modes and limits are unknown. \
+                              Hooks are read from the workloads, and --config can stand in for the rest";
 
 #[derive(Debug, clap::Args)]
 pub(super) struct SessionArgs {
@@ -49,6 +51,17 @@ pub(super) struct ScopeArgs {
     /// Look in all namespaces
     #[arg(short = 'A', long)]
     all_namespaces: bool,
+}
+
+#[derive(Debug, clap::Args)]
+pub(super) struct IgnoreArgs {
+    /// Leave out the findings with this code, such as GateMissing (repeatable)
+    #[arg(long, value_name = "CODE", value_delimiter = ',', value_parser = parse_code)]
+    pub(super) ignore: Vec<Code>,
+}
+
+fn parse_code(text: &str) -> Result<Code, &'static str> {
+    text.parse().map_err(|_| "no finding has this code: it is the word in brackets, such as GateMissing")
 }
 
 /// One namespace, or all.
@@ -133,6 +146,10 @@ impl SessionArgs {
         let source = if let Some(client) = self.connect(use_cluster).await? {
             let mut cluster = Cluster::new(client, Metrics::default());
             let found = Installation::find(cluster.api(), namespace.as_deref()).await;
+            if config.is_none() && found.as_ref().is_err_and(is_forbidden) {
+                output::warn(UNKNOWN_CONFIG);
+                config = Some(Config::unknown());
+            }
             let installed = if config.is_some() { found.ok().flatten() } else { found? };
             namespace = installed.as_ref().map(|installed| installed.namespace().into()).or(namespace);
             if let Some(installed) = &installed {
@@ -201,6 +218,14 @@ impl Session {
         Ok(())
     }
 
+    /// The same for the nodes. False if the caller may not list them, which leaves what depends on one unknown.
+    pub(super) async fn load_nodes(&mut self) -> anyhow::Result<bool> {
+        match self.load(WatchKind::Nodes, &Scope(None)).await {
+            Err(error) if is_forbidden(&error) => Ok(false),
+            loaded => loaded.map(|()| true),
+        }
+    }
+
     /// One object as it is stored.
     pub(super) async fn stored(&self, key: &Key) -> Result<Option<Arc<Object>>, client::Error> {
         match &self.source {
@@ -256,6 +281,10 @@ impl Session {
         };
         holdfast_cluster::settle(&mut Answers::new(), ask, fetch).await
     }
+}
+
+pub(super) fn is_forbidden(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<client::Error>().is_some_and(|error| error.code() == Some(403))
 }
 
 pub(super) fn cannot_list(query: &Query) -> String {

@@ -14,7 +14,8 @@ pub(super) fn parse<'a>(
     name: Option<&'a str>,
     allowed: &[Resource],
 ) -> anyhow::Result<(Resource, &'a str)> {
-    let forms = allowed.iter().map(|resource| format!("{}/NAME", singular(*resource)));
+    let forms =
+        allowed.iter().filter(|it| !it.is_custom()).map(|resource| format!("{}/NAME", singular(*resource)));
     let forms = forms.collect::<Vec<_>>().join(" or ");
     let (kind, name) = match (kind.split_once('/'), name) {
         (Some(pair), None) => pair,
@@ -25,6 +26,12 @@ pub(super) fn parse<'a>(
     let resource = match kind.to_ascii_lowercase().as_str() {
         "po" | "pod" | "pods" => Some(Resource::Pod),
         "no" | "node" | "nodes" => Some(Resource::Node),
+        "ds" | "daemonset" | "daemonsets" | "daemonset.apps" => Some(Resource::DaemonSet),
+        "deploy" | "deployment" | "deployments" | "deployment.apps" => Some(Resource::Deployment),
+        "sts" | "statefulset" | "statefulsets" | "statefulset.apps" => Some(Resource::StatefulSet),
+        "daemon" | "daemonset.apps.kruise.io" | "daemonsets.apps.kruise.io" => {
+            Some(Resource::KruiseDaemonSet)
+        }
         _ => None,
     };
     let resource = resource.filter(|resource| allowed.contains(resource));

@@ -140,7 +140,7 @@ fn an_uninstall_calls_cancel_or_names_the_pod() {
     s.holdfast().kill();
     endpoints[1].answer(500);
 
-    let cleaned = s.cli("cleanup --call-pods");
+    let cleaned = s.cli("cleanup --wait 0s --call-pods");
 
     cleaned.succeeds().saying(pods[1].name()).saying("HTTP 500").not_saying(pods[0].name());
     assert_eq!(endpoints[0].requests(), ["GET /drain", "GET /resume"]);

@@ -18,18 +18,29 @@ validating:
       {{- include "holdfast.notSelfOrCleanUp" .root | nindent 6 }}
       {{- include "holdfast.notExempt" .root | nindent 6 }}
   {{- end }}
-  - {{- include "holdfast.entry" (list . "/validate" "hooked-pods" $webhook.hookedPods) | nindent 4 }}
-    {{- if .enforced }}
+  {{- $entries := dict "hooked-pods" $webhook.hookedPods }}
+  {{- range .config.profiles }}
+    {{- if and $.enforced (eq (dig "failurePolicy" "" (. | default dict)) "Fail") }}
+      {{- $_ := set $entries "hooked-pods-fail" (merge (dict "failurePolicy" "Fail") $webhook.hookedPods) }}
+    {{- end }}
+  {{- end }}
+  {{- range $name, $settings := $entries }}
+  - {{- include "holdfast.entry" (list $ "/validate" $name $settings) | nindent 4 }}
+    {{- if $.enforced }}
     objectSelector:
       matchLabels: {holdfast.dev/hooked: "true"}
+      {{- if gt (len $entries) 1 }}
+      matchExpressions:
+        - {key: holdfast.dev/failure-policy, operator: {{ eq $name "hooked-pods" | ternary "NotIn" "In" }}, values: [Fail]}
+      {{- end }}
     {{- end }}
-    {{- include "holdfast.podDeletion" .root | nindent 4 }}
-      {{- if not .enforced }}
+    {{- include "holdfast.podDeletion" $.root | nindent 4 }}
+      {{- if not $.enforced }}
       # No pod is labelled, so the preview has to go by the owner.
       - name: of-a-workload
         expression: {{ include "holdfast.isOwnedBy" (list "oldObject" $kinds) | quote }}
       {{- end }}
-      {{- if eq $webhook.hookedPods.failurePolicy "Fail" }}
+      {{- if eq $settings.failurePolicy "Fail" }}
       # Where all controllers share one user, the request itself shows clean-up: the namespace controller deletes
       # collections, the garbage collector names a propagation policy, and taint eviction sets a condition first.
       - name: not-shared-clean-up
@@ -38,6 +49,7 @@ validating:
           has(request.name) && request.name != '' && !has(request.options.propagationPolicy) &&
           !oldObject.?status.?conditions.orValue([]).exists(c, c.type == 'DisruptionTarget' && c.status == 'True')
       {{- end }}
+  {{- end }}
 
 mutating:
   {{- if has "DaemonSet" $kinds }}
@@ -133,13 +145,13 @@ rbac:
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   # Telling whether a rollout has outdated a pod.
   - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list, watch]}
+  # Telling which pods went during an outage, and whether an autoscaler is adding a node for a replacement.
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [list]}
   {{- end }}
   {{- if has "Deployment" $kinds }}
   # Counting a ReplicaSet's surplus, and telling whether a replacement could mount a pod's claims.
   - {apiGroups: [apps], resources: [replicasets], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
-  # Telling whether an autoscaler is adding a node for a replacement.
-  - {apiGroups: [events.k8s.io], resources: [events], verbs: [list]}
   {{- end }}
 {{- end }}
 

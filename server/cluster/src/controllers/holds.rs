@@ -152,7 +152,7 @@ pub(super) async fn run(leader: &Arc<Leader>, calls: &Calls) {
 }
 
 async fn pass(leader: Arc<Leader>, lists: Arc<Lists>, calls: Calls, unit: Key, mut memory: Memory) -> Passed {
-    memory.calls = calls.outcomes(&unit);
+    (memory.calls, memory.starts_no_hooks) = (calls.outcomes(&unit), leader.is_winding_down());
     let (mut plan, is_polling) = plan(&leader, &lists, &unit, &memory).await;
     for (pod, is_promised) in plan.memory.unread_promises() {
         match leader.cluster.api.is_node_promised(pod).await {

@@ -5,6 +5,7 @@ mod calls;
 mod gates;
 mod holds;
 mod lists;
+mod outage;
 mod protected;
 mod replica;
 mod skipped;
@@ -12,9 +13,11 @@ mod sweeps;
 
 use std::sync::Arc;
 
+use futures::future::OptionFuture;
 use holdfast_core::config::Config;
 use holdfast_core::engine::Identity;
 use holdfast_core::facts::WatchKind;
+use jiff::Timestamp;
 use tokio::sync::watch;
 
 use self::calls::Calls;
@@ -27,6 +30,8 @@ pub struct Controllers {
     replica: Replica,
     /// These outlive a term, so that an outage of the API server cuts no call.
     calls: Calls,
+    /// From then on this replica has seen every hooked pod that went.
+    started: Timestamp,
 }
 
 impl Controllers {
@@ -38,7 +43,7 @@ impl Controllers {
     ) -> Self {
         let (cluster, recorder, identity) = (cluster.with_own_limits(), recorder.clone(), identity.clone());
         let replica = Replica { cluster, recorder, identity, config, term: Arc::default() };
-        Self { calls: Calls::new(replica.clone()), replica }
+        Self { calls: Calls::new(replica.clone()), replica, started: Timestamp::now() }
     }
 
     /// The loops of every replica. They run until this is dropped.
@@ -54,7 +59,14 @@ impl Controllers {
 
     /// The leader's loops. They run until this is dropped, which ends every write under way.
     pub async fn lead(&self, term: Term) {
+        let outage = term.follows.map(|since| since..self.started).filter(|outage| !outage.is_empty());
         let _leading = self.replica.begin(term);
+        let first = Leader::new(&self.replica, Arc::clone(&self.replica.config.borrow()));
+        let report = OptionFuture::from(outage.map(|outage| outage::report(&first, outage)));
+        tokio::join!(report, self.run_loops());
+    }
+
+    async fn run_loops(&self) {
         let mut config = self.replica.config.clone();
         // All state is on the objects, so starting over is how a new config reaches every one of them.
         loop {

@@ -66,6 +66,10 @@ impl Leader {
         Context { config: &self.config, identity: &self.identity, facts, now: Timestamp::now() }
     }
 
+    pub(super) fn is_winding_down(&self) -> bool {
+        self.term.as_ref().is_some_and(Term::is_winding_down)
+    }
+
     pub(super) async fn apply(&self, effect: &Effect) -> Result<Outcome, Error> {
         self.apply_with(effect, Deletion::Plain).await
     }

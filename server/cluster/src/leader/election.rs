@@ -104,7 +104,12 @@ pub(super) fn claimed(old: &Value, identity: &str, lease: Duration, now: Timesta
 
 pub(super) fn released(old: &Value) -> Value {
     let lease_duration_seconds = RELEASED_SECONDS.try_into().ok();
-    json!(LeaseSpec { lease_duration_seconds, lease_transitions: transitions(old), ..LeaseSpec::default() })
+    let (lease_transitions, renew_time) = (transitions(old), renewed(old).map(MicroTime));
+    json!(LeaseSpec { lease_duration_seconds, lease_transitions, renew_time, ..LeaseSpec::default() })
+}
+
+pub(super) fn renewed(spec: &Value) -> Option<Timestamp> {
+    spec["renewTime"].as_str()?.parse().ok()
 }
 
 fn transitions(spec: &Value) -> Option<i32> {

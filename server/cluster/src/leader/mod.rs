@@ -11,6 +11,7 @@ mod tests;
 use std::time::Duration;
 
 use k8s_openapi::api::coordination::v1::Lease;
+use kube::ResourceExt;
 use kube::api::{Api, ApiResource, DynamicObject, PostParams};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -19,6 +20,7 @@ use tracing::{info, warn};
 use self::election::{Observer, Record, Role};
 pub use self::term::Term;
 use self::term::TermGuard;
+use crate::wind_down::NO_HOOKS_UNTIL;
 
 #[derive(Clone, Copy)]
 struct Timing {
@@ -71,7 +73,11 @@ impl Error {
 }
 
 enum Outcome {
-    Held { sent: Instant },
+    /// With the renewal before this one.
+    Held {
+        sent: Instant,
+        follows: Option<jiff::Timestamp>,
+    },
     NotOurs,
     Unknown,
 }
@@ -113,8 +119,8 @@ impl<'a> Candidate<'a> {
     ) {
         let campaign = async {
             loop {
-                if let Outcome::Held { sent } = self.attempt(Role::Follower).await {
-                    self.hold(sent, &mut work).await;
+                if let Outcome::Held { sent, follows } = self.attempt(Role::Follower).await {
+                    self.hold(TermGuard::until(sent + self.timing.renew_deadline, follows), &mut work).await;
                 }
                 self.pause().await;
             }
@@ -123,8 +129,7 @@ impl<'a> Candidate<'a> {
         self.release().await;
     }
 
-    async fn hold<Fut: Future<Output = ()>>(&mut self, sent: Instant, work: impl FnOnce(Term) -> Fut) {
-        let guard = TermGuard::until(sent + self.timing.renew_deadline);
+    async fn hold<Fut: Future<Output = ()>>(&mut self, guard: TermGuard, work: impl FnOnce(Term) -> Fut) {
         let lease = self.name;
         info!(lease, identity = self.identity, "leading");
         tokio::select! {
@@ -140,9 +145,14 @@ impl<'a> Candidate<'a> {
     /// Returns once the Lease is known to be someone else's.
     async fn renew(&mut self, guard: &TermGuard) {
         loop {
+            if let Some(lease) = &self.written {
+                guard.start_no_hooks_until(
+                    lease.annotations().get(NO_HOOKS_UNTIL).and_then(|it| it.parse().ok()),
+                );
+            }
             self.pause().await;
             match self.attempt(Role::Leader).await {
-                Outcome::Held { sent } => guard.extend(sent + self.timing.renew_deadline),
+                Outcome::Held { sent, .. } => guard.extend(sent + self.timing.renew_deadline),
                 Outcome::NotOurs => return,
                 Outcome::Unknown => {}
             }
@@ -198,6 +208,7 @@ impl<'a> Candidate<'a> {
             existing.unwrap_or_else(|| DynamicObject::new(self.name, &ApiResource::erase::<Lease>(&())));
         let spec =
             election::claimed(&lease.data["spec"], self.identity, self.timing.lease, jiff::Timestamp::now());
+        let follows = election::renewed(&lease.data["spec"]);
         lease.data = serde_json::json!({ "spec": spec });
 
         self.may_hold = true;
@@ -209,7 +220,7 @@ impl<'a> Candidate<'a> {
         };
         self.observer.note(Some(Record::read(&written.data["spec"])), Instant::now());
         self.written = Some(written);
-        Ok(Outcome::Held { sent })
+        Ok(Outcome::Held { sent, follows })
     }
 
     async fn release(&mut self) {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
@@ -9,6 +10,9 @@ use tokio::time::{Instant, sleep_until};
 #[derive(Clone, Debug)]
 pub struct Term {
     deadline: Arc<Mutex<Instant>>,
+    /// When the Lease was last renewed before this term, by its holder's clock.
+    pub(crate) follows: Option<Timestamp>,
+    no_hooks_until: Arc<Mutex<Option<Timestamp>>>,
 }
 
 impl Term {
@@ -18,14 +22,19 @@ impl Term {
         let deadline = self.deadline.lock();
         Instant::now() < *deadline
     }
+
+    /// Whether `holdfast cleanup` has asked for no new hook to start.
+    pub(crate) fn is_winding_down(&self) -> bool {
+        Some(Timestamp::now()) < *self.no_hooks_until.lock()
+    }
 }
 
 /// The election's side of a [`Term`]. Dropping it ends the term.
 pub(super) struct TermGuard(Term);
 
 impl TermGuard {
-    pub(super) fn until(deadline: Instant) -> Self {
-        Self(Term { deadline: Arc::new(Mutex::new(deadline)) })
+    pub(super) fn until(deadline: Instant, follows: Option<Timestamp>) -> Self {
+        Self(Term { deadline: Arc::new(Mutex::new(deadline)), follows, no_hooks_until: Arc::default() })
     }
 
     pub(super) fn term(&self) -> Term {
@@ -37,6 +46,10 @@ impl TermGuard {
         if Instant::now() < *deadline {
             *deadline = until;
         }
+    }
+
+    pub(super) fn start_no_hooks_until(&self, time: Option<Timestamp>) {
+        *self.0.no_hooks_until.lock() = time;
     }
 
     pub(super) async fn expired(&self) {
@@ -61,7 +74,7 @@ mod tests {
 
     #[test]
     fn a_pause_past_the_deadline_ends_the_term_for_good() {
-        let guard = TermGuard::until(Instant::now() + Duration::from_millis(1));
+        let guard = TermGuard::until(Instant::now() + Duration::from_millis(1), None);
         std::thread::sleep(Duration::from_millis(2));
         assert!(!guard.term().is_current());
         guard.extend(Instant::now() + Duration::from_secs(3600));

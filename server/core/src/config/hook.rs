@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 use strum::{Display, EnumString};
 
 use super::HttpHook;
@@ -34,14 +34,15 @@ pub struct Hook {
     /// The hook's deadline, counted from its start.
     pub timeout: Duration,
     /// At the deadline: `proceed`, or `hold` on and raise an alert.
+    #[serde(deserialize_with = "on_timeout")]
     pub on_timeout: OnTimeout,
     /// How many of a workload's pods may prepare at once. By default as many as its controller would remove.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "max_concurrent")]
     pub max_concurrent: Option<NonZeroU32>,
     /// How long a request may wait for its turn, or a finished hook for its caller.
     pub abandon_after: Duration,
     /// Run only for these of `rollout`, `scaleDown`, `nodeChange`, `eviction` and `delete`. By default for all.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "reasons")]
     pub reasons: Option<Vec<Reason>>,
     /// The steps that this names (`delay`, `http`, `dependents`, `handlers`) swap places to run in this order.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -50,11 +51,31 @@ pub struct Hook {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub replace_first: bool,
     /// DaemonSets only: whether a node's drain runs the hook `first`, `last` or not at all (`skip`, the default).
-    #[serde(skip_serializing_if = "OnDrain::is_skip")]
+    #[serde(skip_serializing_if = "OnDrain::is_skip", deserialize_with = "on_drain")]
     pub on_drain: OnDrain,
     /// After a delete's or an eviction's hook, evict the pod if its caller has not come back within 10 s.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub remove_after_hook: bool,
+    /// Profiles only: under `Fail`, the pod cannot be deleted while Holdfast is down. The default is `Ignore`.
+    #[serde(skip_serializing_if = "FailurePolicy::is_ignore", deserialize_with = "failure_policy")]
+    pub failure_policy: FailurePolicy,
+}
+
+/// Defines the reader of a field, whose error names the right values. Serde's own would name a Rust type.
+macro_rules! readers {
+    ($($field:ident: $values:literal,)*) => {$(
+        fn $field<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> Result<T, D::Error> {
+            T::deserialize(from).map_err(|_| de::Error::custom(concat!("must be ", $values)))
+        }
+    )*};
+}
+
+readers! {
+    on_timeout: "proceed or hold",
+    max_concurrent: "a whole number of pods, 1 or more",
+    reasons: "a list of rollout, scaleDown, nodeChange, eviction or delete",
+    on_drain: "first, last or skip",
+    failure_policy: "Ignore or Fail",
 }
 
 impl Default for Hook {
@@ -75,6 +96,7 @@ impl Default for Hook {
             replace_first: false,
             on_drain: OnDrain::Skip,
             remove_after_hook: false,
+            failure_policy: FailurePolicy::Ignore,
         }
     }
 }
@@ -82,7 +104,7 @@ impl Default for Hook {
 impl Hook {
     /// What the types alone cannot say. A fault is its field and its cause.
     pub(crate) fn check(&self) -> Result<(), (String, String)> {
-        for (field, duration) in self.deadlines() {
+        for (field, duration) in [("timeout", self.timeout), ("abandonAfter", self.abandon_after)] {
             if duration.is_zero() {
                 return Err((field.into(), "must be longer than 0s".into()));
             }
@@ -121,11 +143,6 @@ impl Hook {
         [Step::Delay, Step::Http, Step::Dependents, Step::Handlers]
             .map(|step| self.order.contains(&step).then(|| named.next()).flatten().unwrap_or(step))
     }
-
-    /// The fields that bound how long a pod is held.
-    pub(crate) fn deadlines(&self) -> [(&'static str, Duration); 2] {
-        [("timeout", self.timeout), ("abandonAfter", self.abandon_after)]
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -133,6 +150,19 @@ impl Hook {
 pub enum OnTimeout {
     Proceed,
     Hold,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub enum FailurePolicy {
+    Ignore,
+    Fail,
+}
+
+impl FailurePolicy {
+    pub(crate) fn is_ignore(&self) -> bool {
+        *self == Self::Ignore
+    }
 }
 
 /// Why a pod is being removed.

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::hook::{Hook, OnDrain, OnTimeout, Reason, Step};
+pub use self::hook::{FailurePolicy, Hook, OnDrain, OnTimeout, Reason, Step};
 pub use self::http::{HttpCancel, HttpHook, Method, Scheme};
 pub use self::mode::Mode;
 use crate::input;
@@ -46,6 +46,15 @@ impl Config {
     /// Each rule's mode in the result is the one in force, under the top-level `mode`.
     pub fn parse(file: &[u8]) -> Result<Self, input::Error> {
         input::typed::<Self>(file)?.complete(file, "")
+    }
+
+    /// For a caller who may not read the installed config. A workload's hook is then the one that it shows.
+    pub fn unknown() -> Self {
+        let kinds = vec![WorkloadKind::DaemonSet, WorkloadKind::Deployment, WorkloadKind::StatefulSet];
+        Self {
+            pre_delete: PreDelete { kinds, profiles: BTreeMap::new(), ..PreDelete::default() },
+            ..Self::default()
+        }
     }
 
     /// Adds the default profile to what was read at the path `prefix` of `file`, and checks it.
@@ -96,6 +105,8 @@ impl Config {
             selector.check().map_err(|error| (format!("{path}.{}", error.path), error.to_string()))
         };
         check("protect.namespaceSelector", &self.protect.namespace_selector)?;
+        check("preDelete.namespaceSelector", &self.pre_delete.namespace_selector)?;
+        check("preDelete.drainNamespaceSelector", &self.pre_delete.drain_namespace_selector)?;
         for (index, selector) in self.pre_delete.drain_skips.iter().enumerate() {
             check(&format!("preDelete.drainSkips[{index}]"), selector)?;
         }
@@ -162,7 +173,11 @@ pub struct PreDelete {
     pub kinds: Vec<WorkloadKind>,
     /// `labelled`: DaemonSets that opt in. `all`: every other one too, with the `default` profile.
     pub scope: HookScope,
-    /// The longest `timeout` or `abandonAfter` that a workload's overrides may ask for.
+    /// The namespaces where workloads may have hooks. Empty means all.
+    pub namespace_selector: Selector,
+    /// The namespaces where hooks may use `onDrain`. Empty means all. Elsewhere the hook runs without it.
+    pub drain_namespace_selector: Selector,
+    /// The longest `timeout` or `abandonAfter` that a workload's overrides get. Lowering it cuts running holds too.
     pub max_timeout: Duration,
     /// Label selectors for the pods that your drainers leave on the node. `onDrain: last` does not wait for them.
     pub drain_skips: Vec<Selector>,
@@ -178,6 +193,8 @@ impl Default for PreDelete {
             mode: Mode::Enforce,
             kinds: vec![WorkloadKind::DaemonSet],
             scope: HookScope::Labelled,
+            namespace_selector: Selector::default(),
+            drain_namespace_selector: Selector::default(),
             max_timeout: Duration::from_secs(60 * 60),
             drain_skips: vec![
                 Selector::new([("cluster.x-k8s.io/drain", "skip")].into_iter().collect(), Vec::new()),
@@ -190,6 +207,11 @@ impl Default for PreDelete {
 }
 
 impl PreDelete {
+    /// See [`Config::unknown`]. A config that was read always has the default profile.
+    pub(crate) fn is_known(&self) -> bool {
+        !self.profiles.is_empty()
+    }
+
     /// Whether `kinds` lets this kind have hooks.
     pub fn covers(&self, resource: Resource) -> bool {
         WorkloadKind::of(resource).is_some_and(|kind| self.kinds.contains(&kind))

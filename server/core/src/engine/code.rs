@@ -1,7 +1,7 @@
 //! The codes of findings and Events. They are a public contract: add one, never rename one.
 
 use serde::Serialize;
-use strum::{Display, EnumIter, EnumMessage, IntoStaticStr};
+use strum::{Display, EnumIter, EnumMessage, EnumString, IntoStaticStr};
 
 /// What was found. The doc comment and `message` are its meaning and remedy in `docs/codes.md`.
 #[derive(
@@ -17,6 +17,7 @@ use strum::{Display, EnumIter, EnumMessage, IntoStaticStr};
     Display,
     EnumIter,
     EnumMessage,
+    EnumString,
     IntoStaticStr,
 )]
 pub enum Code {
@@ -106,6 +107,9 @@ pub enum Code {
     /// Under `Recreate`, a hook's `timeout` is no shorter than `progressDeadlineSeconds`, so a slow hook fails the rollout.
     #[strum(message = "Raise `progressDeadlineSeconds`, or shorten `timeout`.")]
     TimeoutExceedsProgressDeadline,
+    /// A hook with `onDrain` has `dependents` that no drain removes, so each drain waits its whole `timeout`.
+    #[strum(message = "Narrow `dependents`, or use `onDrain: last` in its place.")]
+    DependentsNeverLeave,
     /// A workload has opted in, but it or some of its pods lack the hook.
     #[strum(message = "The leader repairs this in seconds. If it lasts, check that Holdfast is running.")]
     HookMissing,
@@ -171,7 +175,7 @@ pub enum Code {
     HoldNotRecorded,
     /// Event on the workload: one of its pods went with its hook not run, or cut short.
     #[strum(
-        message = "Deal with the cause that the message names. If Holdfast was down, consider `failurePolicy: Fail`."
+        message = "Deal with the cause that the message names. If Holdfast was down, give the profile `failurePolicy: Fail`."
     )]
     HookSkipped,
 

@@ -3,10 +3,11 @@
 use jiff::Timestamp;
 
 use crate::config::{Config, Mode};
-use crate::facts::{Facts, Lookup, WatchKind};
+use crate::facts::{Facts, Lookup, Unknown, WatchKind};
 use crate::k8s::caller::Caller;
 use crate::k8s::names::MARKER;
 use crate::k8s::object::{Key, Namespace, Node, Pod};
+use crate::k8s::selector::Selector;
 
 /// Where Holdfast runs, and as whom.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -49,6 +50,12 @@ impl<'a> Context<'a> {
 
     pub fn namespace(self, name: &str) -> Lookup<'a, Namespace> {
         self.facts.get(&Key::namespace(name))
+    }
+
+    /// An empty selector selects every namespace, with no look-up.
+    pub(crate) fn selects_namespace(self, selector: &Selector, name: &str) -> Result<bool, Unknown> {
+        Ok(selector.is_empty()
+            || self.namespace(name)?.is_some_and(|found| selector.matches(&found.meta.labels)))
     }
 
     /// A node that may have been cordoned a moment ago: "in service" is confirmed live.

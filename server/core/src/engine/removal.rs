@@ -72,7 +72,7 @@ pub(super) fn decide_eviction(
 }
 
 fn unchecked(mut decision: Decision, pod: &Key, unknown: &Unknown) -> Decision {
-    decision.report(Finding::could_not_check(format_args!("pod {pod}"), unknown));
+    decision.report(Finding::could_not_check(format_args!("pod {pod}"), unknown).related(pod.clone()));
     decision.attribute("eviction", Mode::Warn);
     decision
 }

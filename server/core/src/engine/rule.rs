@@ -41,6 +41,10 @@ pub(crate) fn decide_everywhere(rules: &[Rule], subject: Subject<'_>, cx: Contex
         let mut own = Decision::default();
         (rule.judge)(subject, cx, &mut own);
         own.attribute(rule.name, mode);
+        if mode == Mode::Warn {
+            // A controller shows no warning to anyone, so what repeats a finding is still recorded.
+            all.notices.extend(own.notices.drain(..).filter(|(_, notice)| own.findings.contains(notice)));
+        }
         if mode == Mode::Enforce
             && !(own.edits.is_empty() && own.effects.is_empty() && own.notices.is_empty())
         {

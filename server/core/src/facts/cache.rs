@@ -31,6 +31,9 @@ impl WatchKind {
     /// The watches that the chart grants rights for only if `preDelete.kinds` has their kind.
     pub const BY_CONFIG: [Self; 2] = [Self::Deployments, Self::StatefulSets];
 
+    pub const WORKLOADS: [Self; 4] =
+        [Self::DaemonSets, Self::KruiseDaemonSets, Self::Deployments, Self::StatefulSets];
+
     pub fn resource(self) -> Resource {
         match self {
             Self::Nodes => Resource::Node,
@@ -64,6 +67,8 @@ impl WatchKind {
 pub struct Cache {
     watches: [Index; WatchKind::COUNT],
     pub failed_writes: FailedWrites,
+    /// The same for the reads that a verdict lacked, by the pod's namespace and name.
+    pub failed_reads: FailedWrites,
 }
 
 impl Cache {

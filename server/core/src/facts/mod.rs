@@ -159,7 +159,12 @@ impl<'a> Facts<'a> {
         self.cache.failed_writes.get(&pod.meta.uid, now)
     }
 
-    /// The same, if they have been failing for at least `length`, though not just now.
+    /// Why this replica has just admitted the removal of `pod` unchecked, if it has.
+    pub(crate) fn failed_read(self, pod: &Pod, now: Timestamp) -> Option<&'a str> {
+        self.cache.failed_reads.get(&pod.key().to_string(), now).map(|failure| &*failure.cause)
+    }
+
+    /// [`Self::failed_write`], if they have been failing for at least `length`, though not just now.
     pub(crate) fn lasting_failed_write(
         self,
         pod: &Pod,

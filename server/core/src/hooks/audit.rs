@@ -2,7 +2,7 @@
 
 use super::hold::{self, Hold};
 use super::workload::Workload;
-use super::{gate, profile, validation};
+use super::{gate, validation};
 use crate::config::Mode;
 use crate::engine::{Code, Context, Decision, Finding};
 use crate::k8s::object::Pod;
@@ -18,15 +18,14 @@ pub(super) fn workload<'a>(workload: &Workload<'a>, cx: Context<'a>, out: &mut D
     let gateless = pods.iter().filter(|pod| !pod.has_gate).count();
     out.findings.extend(validation::gate_missing(workload, &hook, gateless));
     out.findings.extend(gate::local_service(workload, &hook, cx));
+    out.findings.extend(validation::endless_dependents(workload, &hook, cx));
     let lack = match workload.pods_missing_from(&pods) {
+        _ if cx.config.pre_delete.mode != Mode::Enforce => return,
         _ if !workload.additions(&hook).is_empty() => "it is not injected".into(),
         0 => return,
         unmarked => format!("{unmarked} of its {} pods lack it", workload.pod_count),
     };
-    let remedy = match cx.config.pre_delete.mode {
-        Mode::Enforce => "Holdfast's leader repairs this in seconds: check that it is running",
-        _ => profile::NOT_ENFORCED,
-    };
+    let remedy = "Holdfast's leader repairs this in seconds: check that it is running";
     let message = format!("{workload} has opted in to a preDelete hook, but {lack}");
     out.report(Finding::warning(Code::HookMissing, message).remedy(remedy));
 }

@@ -9,18 +9,24 @@ use super::{marks, profile};
 use crate::config::{Hook, Mode, OnDrain, OnTimeout, Reason};
 use crate::engine::{Code, Context, Decision, Effect, Finding, Refusal, Removal, label_command};
 use crate::facts::Unknown;
-use crate::k8s::names::HOOKED;
-use crate::k8s::object::{Name, Node, Pod};
+use crate::k8s::names::{FAIL, FAILURE_POLICY, HOOKED};
+use crate::k8s::object::{Name, Node, Pod, Target};
 
 pub(super) fn removal(it: Removal<'_>, is_marker: bool, cx: Context<'_>, out: &mut Decision) {
     let judged = match cx.config.pre_delete.mode {
         Mode::Enforce if is_holdable(it.pod, cx) => judge(it, is_marker, cx, out),
         Mode::Enforce => Ok(()),
-        _ => preview(it, cx).map(|finding| out.findings.extend(finding)),
+        _ => preview(it, cx).map(|found| {
+            out.findings.extend(found.iter().map(|(_, finding)| finding.clone()));
+            out.notices.extend(found);
+        }),
     };
-    // A failed read keeps no pod whose hook has yet to begin.
+    // A failed read keeps no pod whose hook has yet to begin, unless its profile says so.
     if let Err(unknown) = judged {
-        out.report(Finding::could_not_check(format!("the preDelete hook of pod {}", it.pod.key()), &unknown));
+        let finding =
+            Finding::could_not_check(format!("the preDelete hook of pod {}", it.pod.key()), &unknown);
+        let fails = it.pod.meta.label(FAILURE_POLICY) == Some(FAIL);
+        out.report(if fails { finding.refusing() } else { finding.related(it.pod.key()) });
     }
 }
 
@@ -66,13 +72,16 @@ fn judge(removal: Removal<'_>, is_marker: bool, cx: Context<'_>, out: &mut Decis
 }
 
 /// What `enforce` would do. In the other modes no pod is marked, so its workload alone tells.
-fn preview(removal @ Removal { pod, .. }: Removal<'_>, cx: Context<'_>) -> Result<Option<Finding>, Unknown> {
+fn preview(
+    removal @ Removal { pod, .. }: Removal<'_>,
+    cx: Context<'_>,
+) -> Result<Option<(Target, Finding)>, Unknown> {
     if pod.meta.label(HOOKED) != Some("false")
         && let Some(workload) = Workload::of(pod, cx)?.filter(|_| can_answer(pod, cx))
         && let Some(hook) = workload.resolve(Some(workload.meta), cx)?.hook
         && (hook.reasons.is_none() || needs_hold(removal, &workload, &hook, cx))
     {
-        return Ok(Some(profile::would_be_held(format!("pod {}", pod.key()), &hook)));
+        return Ok(Some((workload.target(), profile::would_be_held(format!("pod {}", pod.key()), &hook))));
     }
     Ok(None)
 }

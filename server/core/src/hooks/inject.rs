@@ -8,7 +8,9 @@ use super::{gate, validation};
 use crate::config::{Hook, Mode};
 use crate::engine::{Code, Context, Decision, Finding, Refusal, Severity};
 use crate::facts::Unknown;
-use crate::k8s::names::{self, EFFECTIVE, HOLD, HOOKED, OVERRIDES, PRE_DELETE, REPLICAS, RESTORING, STATE};
+use crate::k8s::names::{
+    self, EFFECTIVE, FAIL, FAILURE_POLICY, HOLD, HOOKED, OVERRIDES, PRE_DELETE, REPLICAS, RESTORING, STATE,
+};
 use crate::k8s::object::Pod;
 use crate::k8s::patch::{add, remove};
 
@@ -16,20 +18,24 @@ pub(super) fn workload(new: &Workload<'_>, old: Option<&Workload<'_>>, cx: Conte
     let (running, old) = (old.map_or(0, |old| old.pod_count), old.map(|old| old.meta));
     let resolve = |cx| new.resolve(old, cx);
     // The namespace may have been labelled a moment ago, by the same `kubectl apply`.
-    let resolution = resolve(cx).map(|cached| match cached.hook {
-        None if cached.fault.is_none() => resolve(cx.live()).unwrap_or(cached),
+    let resolution = resolve(cx).map(|cached| match cached.fault.as_ref().map(|fault| fault.code) {
+        None if cached.hook.is_none() => resolve(cx.live()).unwrap_or(cached),
+        Some(Code::KeyHasNoEffect) => resolve(cx.live()).unwrap_or(cached),
         _ => cached,
     });
     let HookResolution { hook, fault } = match resolution {
         Ok(resolution) => resolution,
         Err(unknown) => return out.report(validation::could_not_check(new, &unknown)),
     };
+    // With no config, the new hook cannot be told from the stored one.
+    let hook = hook.filter(|_| cx.config.pre_delete.is_known());
     let is_faulty = fault.is_some();
     if let Some(fault) = fault {
         let profile = new.meta.label(PRE_DELETE);
         let has_new_profile = profile.is_some() && profile != old.and_then(|old| old.label(PRE_DELETE));
         let has_new_overrides = new.meta.annotation(OVERRIDES) != old.and_then(|it| it.annotation(OVERRIDES));
         let is_introduced = match fault.code {
+            Code::KeyHasNoEffect => false,
             Code::UnknownProfile => has_new_profile,
             Code::FieldNotForKind => has_new_profile || has_new_overrides,
             _ => has_new_overrides,
@@ -45,6 +51,7 @@ pub(super) fn workload(new: &Workload<'_>, old: Option<&Workload<'_>>, cx: Conte
             out.findings.extend(validation::gate_missing(new, &hook, running));
         }
         out.findings.extend(gate::local_service(new, &hook, cx));
+        out.findings.extend(validation::endless_dependents(new, &hook, cx));
         if cx.config.pre_delete.mode != Mode::Enforce {
             out.report(profile::would_be_held(format!("each pod of {new}"), &hook));
         }
@@ -72,6 +79,9 @@ pub(super) fn new_pod(pod: &Pod, cx: Context<'_>, out: &mut Decision) {
     } else if pod.meta.label(HOOKED) != Some("true") {
         out.edits.push(add(["metadata", "labels", HOOKED], "true".into()));
     }
+    let fails =
+        (!hook.failure_policy.is_ignore()).then(|| add(["metadata", "labels", FAILURE_POLICY], FAIL.into()));
+    out.edits.extend(fails);
     if let Some(count) = workload.replicas().map(|replicas| replicas.0.spec.replicas().to_string()) {
         out.edits.push(match pod.meta.annotations {
             Some(_) => add(["metadata", "annotations", REPLICAS], count.into()),

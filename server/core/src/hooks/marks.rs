@@ -3,12 +3,14 @@
 use jiff::Timestamp;
 
 use super::call::cancel_annotation;
-use super::hold::{Membership, Phase, RULE_NAME};
+use super::hold::{Membership, Phase, RULE_NAME, Via};
 use super::transition::{Input, next};
 use super::workload::{Workload, edit_for_controller, is_marked_by_kruise};
 use crate::config::{Hook, OnTimeout};
 use crate::engine::{Code, Context, Effect, Finding, PodEdit, Write};
-use crate::k8s::names::{CANCEL, EFFECTIVE, HELD_SINCE, HOLD, HOOKED, REPLICAS, RESTORING, STATE};
+use crate::k8s::names::{
+    CANCEL, EFFECTIVE, FAIL, FAILURE_POLICY, HELD_SINCE, HOLD, HOOKED, REPLICAS, RESTORING, STATE,
+};
 use crate::k8s::object::{Meta, Object, Pod, Resource, Target};
 use crate::k8s::patch::remove;
 use crate::rules::protect;
@@ -37,6 +39,12 @@ pub(super) fn edit(pod: &Pod, phase: &Phase, hooked: Option<&str>, of: Option<(&
     let leaves = phase.request().is_some_and(|request| request.membership != Membership::Member);
     edit_for_controller(pod, leaves, of.map(|(_, workload)| workload), &mut edit);
     edit
+}
+
+/// What `pod` lacks of the label that sends its deletions to the webhook that fails closed.
+pub(super) fn failure_policy(pod: &Pod, hook: Option<&Hook>) -> Option<(&'static str, Option<String>)> {
+    let value = hook.is_some_and(|hook| !hook.failure_policy.is_ignore()).then_some(FAIL);
+    (pod.meta.label(FAILURE_POLICY) != value).then(|| (FAILURE_POLICY, value.map(String::from)))
 }
 
 pub(super) fn open_gate(pod: &Pod) -> Option<Effect> {
@@ -103,6 +111,21 @@ pub fn cancel(pod: &Pod, by: &str) -> Result<Option<Effect>, CannotCancel> {
     cancel_at(pod, by, Phase::of(pod, Timestamp::MAX).request().map(|it| it.since).unwrap_or_default())
 }
 
+/// For `cleanup`: whether the pod's controller takes it once Holdfast has gone, so that it must not be told that it stays.
+pub fn is_still_to_go(pod: &Pod, cx: Context<'_>) -> bool {
+    let (phase, cx) = (Phase::of(pod, cx.now), cx.live());
+    // Which pods a ReplicaSet has too many of takes a cache, so there the leader's last word stands.
+    let workload = || Workload::of(pod, cx).ok()?.filter(|workload| workload.replicas().is_none());
+    let is_withdrawn = || workload().is_some_and(|it| it.controller().removal_reason(pod, cx) == Ok(None));
+    is_marked_by_kruise(pod)
+        || (phase.request().is_some_and(|it| it.via == Via::Controller) && !is_withdrawn())
+}
+
+/// For `cleanup`. If the pod were handed back, its ReplicaSet could take another in its place.
+pub fn delete_surplus(pod: &Pod) -> Option<Effect> {
+    Phase::of(pod, Timestamp::MAX).is_surplus().then(|| Effect::new(pod.target(), Write::Delete))
+}
+
 /// Removes all that Holdfast has put on a workload, or on a pod of `workload`.
 pub fn erase(object: &Object, workload: Option<&Object>) -> Option<Effect> {
     let (target, edits) = match object {
@@ -111,6 +134,7 @@ pub fn erase(object: &Object, workload: Option<&Object>) -> Option<Effect> {
             let mut edit = edit(pod, &Phase::InService, hooked, None);
             let drop = |key| pod.meta.annotation(key).map(|_| (key, None));
             edit.annotations.extend([HELD_SINCE, CANCEL, REPLICAS].into_iter().filter_map(drop));
+            edit.labels.extend(failure_policy(pod, None));
             protect::erase(pod, &mut edit);
             return edit.on(pod);
         }

@@ -10,6 +10,7 @@ mod gate;
 mod guard;
 pub mod hold;
 mod inject;
+mod limits;
 mod marks;
 mod observation;
 mod plan;
@@ -25,11 +26,13 @@ mod workload;
 pub use self::call::{Call, CallId};
 pub(crate) use self::drain::drain_hook;
 pub use self::drain::{DrainHook, Stage};
-pub use self::marks::{CannotCancel, cancel, cancel_at, erase, open_new_gate, skip};
+pub use self::marks::{
+    CannotCancel, cancel, cancel_at, delete_surplus, erase, is_still_to_go, open_new_gate, skip,
+};
 pub use self::plan::{Memory, Plan, plan, unit_of};
 pub use self::profile::HookResolution;
-pub use self::skipped::{skipped, skipped_with_node};
-pub(crate) use self::steps::step_end;
+pub use self::skipped::{FAILED_OPEN, skipped, skipped_with_node};
+pub(crate) use self::steps::{dependents, handlers, step_end};
 pub(crate) use self::validation::is_replaced_first;
 pub use self::waiter::{NextTry, next_try};
 pub(crate) use self::workload::Workload;

@@ -10,6 +10,7 @@ use crate::text::Duration;
 #[derive(Default)]
 pub(super) struct Observation {
     pub(super) min_ready: Duration,
+    pub(super) max_timeout: Duration,
     pub(super) demand: Demand,
     pub(super) cannot_answer: bool,
     /// Writes to the pod keep failing, so the phase that is due cannot be recorded.

@@ -2,30 +2,31 @@
 
 use serde_json::{Map, Value, json};
 
+use super::limits;
 use super::workload::{Workload, last_effective};
-use crate::config::{DEFAULT_PROFILE, Hook, HookScope, Mode, OnTimeout, PreDelete, Reason};
+use crate::config::{DEFAULT_PROFILE, Hook, HookScope, Mode, PreDelete, Reason};
 use crate::engine::{Code, Context, Finding};
 use crate::facts::Unknown;
 use crate::input;
 use crate::k8s::names::{DISABLED, OVERRIDES, PRE_DELETE};
 use crate::k8s::object::{Meta, Name, Pod, Resource};
-use crate::text::{Duration, Quoted, one_line};
+use crate::text::{Quoted, one_line};
 
-pub(super) const NOT_ENFORCED: &str = "Hooks run only when both mode and preDelete.mode are enforce";
+const NOT_ENFORCED: &str = "Hooks run only when both mode and preDelete.mode are enforce";
 const LABEL_FIELD: &str = "metadata.labels[holdfast.dev/pre-delete]";
 const OVERRIDES_FIELD: &str = "metadata.annotations[holdfast.dev/pre-delete-overrides]";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct HookResolution {
     pub hook: Option<Hook>,
-    /// What is wrong with its profile or overrides. Unless it is only a field that does not fit the kind, `hook` is
-    /// then the last one that was right.
+    /// What is wrong with its profile or overrides. Unless it is only a field that does not fit the kind or a limit,
+    /// `hook` is then the last one that was right.
     pub fault: Option<Finding>,
 }
 
 impl<'a> Workload<'a> {
     /// The workload of `pod` and its hook, if both are there and can be read.
-    pub(super) fn hooked(pod: &Pod, cx: Context<'a>) -> Option<(Self, Hook)> {
+    pub(crate) fn hooked(pod: &Pod, cx: Context<'a>) -> Option<(Self, Hook)> {
         let workload = Self::of(pod, cx).ok()??;
         workload.hook(cx).ok()?.hook.map(|hook| (workload, hook))
     }
@@ -55,19 +56,38 @@ impl<'a> Workload<'a> {
             own => own,
         };
         let by_scope = (config.scope == HookScope::All).then_some(DEFAULT_PROFILE);
+        let (last, overrides) = (|| stored.and_then(last_effective), meta.annotation(OVERRIDES));
+        let invalid = |why| Finding::warning(Code::InvalidOverrides, why).at(OVERRIDES_FIELD);
+        if !config.is_known() {
+            let fault = overrides.and_then(|text| overridden(&Hook::default(), text).err()).map(invalid);
+            return Ok(HookResolution { hook: last(), fault });
+        }
         let Some(name) = label.or(by_scope).filter(|name| *name != DISABLED) else {
             return Ok(HookResolution::default());
         };
-        let hook = match (config.profiles.get(name), meta.annotation(OVERRIDES)) {
+        if let Some(left_out) = limits::hooks_left_out(&meta.namespace, cx)? {
+            return Ok(HookResolution {
+                hook: None,
+                fault: meta.label(PRE_DELETE).map(|_| left_out.at(LABEL_FIELD)),
+            });
+        }
+        let profile = config.profiles.get(name);
+        let hook = match (profile, overrides) {
             (None, _) => Err(unknown_profile(meta, name, config)),
             (Some(profile), None) => Ok(profile.clone()),
-            (Some(profile), Some(text)) => overridden(profile, text, config.max_timeout)
-                .map_err(|why| Finding::warning(Code::InvalidOverrides, why).at(OVERRIDES_FIELD)),
+            (Some(profile), Some(text)) => overridden(profile, text)
+                .and_then(|hook| limits::check_overrides(&hook, profile).map(|()| hook))
+                .map_err(invalid),
         };
-        Ok(match hook {
+        let mut found = match hook {
             Ok(hook) => fitted(hook, name, self),
-            Err(fault) => HookResolution { hook: stored.and_then(last_effective), fault: Some(fault) },
-        })
+            Err(fault) => HookResolution { hook: last(), fault: Some(fault) },
+        };
+        if let Some(hook) = &mut found.hook {
+            let cut = limits::cut_deadlines(hook, profile, config.max_timeout).map(invalid);
+            found.fault = found.fault.or(cut).or(limits::limit_drains(hook, &meta.namespace, cx)?);
+        }
+        Ok(found)
     }
 }
 
@@ -111,7 +131,7 @@ fn unknown_profile(meta: &Meta, name: &str, config: &PreDelete) -> Finding {
 }
 
 /// Each field in `text` replaces the profile's whole field, and `null` unsets it.
-fn overridden(profile: &Hook, text: &str, most: Duration) -> Result<Hook, String> {
+fn overridden(profile: &Hook, text: &str) -> Result<Hook, String> {
     let overrides: Map<String, Value> = input::annotation(text).map_err(|error| error.to_string())?;
     let mut fields = json!(profile).as_object().cloned().unwrap_or_default();
     fields.extend(overrides);
@@ -119,14 +139,5 @@ fn overridden(profile: &Hook, text: &str, most: Duration) -> Result<Hook, String
     let hook: Hook = serde_path_to_error::deserialize(Value::Object(fields))
         .map_err(|error| one_line(&error.to_string(), 400).into_owned())?;
     hook.check().map_err(|(field, cause)| format!("{field}: {cause}"))?;
-
-    if hook.on_timeout == OnTimeout::Hold && profile.on_timeout != OnTimeout::Hold {
-        return Err("onTimeout: only a profile may say hold".into());
-    }
-    for ((field, asked), (_, given)) in hook.deadlines().into_iter().zip(profile.deadlines()) {
-        if asked != given && asked > most {
-            return Err(format!("{field}: {asked} is more than preDelete.maxTimeout ({most})"));
-        }
-    }
     Ok(hook)
 }

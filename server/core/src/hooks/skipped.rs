@@ -5,13 +5,13 @@
 use super::hold::{self, Phase, RULE_NAME, State, Via};
 use super::steps;
 use super::workload::Workload;
-use crate::config::{Hook, Reason};
+use crate::config::{Exempt, Hook, Reason};
 use crate::engine::{Code, Context, Finding};
 use crate::k8s::names::HOOKED;
 use crate::k8s::object::{Name, Node, Pod, Target};
 
-const NOT_HELD: &str = "its removal was not held: the webhook call failed open, Holdfast could not read or \
-                        write what it needed, or the caller is exempt";
+/// The cause that is left when a replica knows of no other.
+pub const FAILED_OPEN: &str = "the webhook call for its removal got no answer, and failed open";
 
 /// What to record on the workload of a pod that is going or has gone. Clean-up and overrides get nothing.
 pub fn skipped(pod: &Pod, cx: Context<'_>) -> Option<(Target, Finding)> {
@@ -42,7 +42,11 @@ pub fn skipped(pod: &Pod, cx: Context<'_>) -> Option<(Target, Finding)> {
         (_, Some((it, State::ReadyToDelete, _))) if it.reason().is_none() => "its reason could not be read",
         (_, Some((_, State::ReadyToDelete, _))) => "it could not answer the hook",
         (_, Some((it, ..))) if it.is_due(cx.now) => "its deadline had passed with no word from the leader",
-        _ => NOT_HELD,
+        _ if let Some(failure) = cx.facts.failed_read(pod, cx.now) => {
+            &format!("its removal was admitted unchecked: {failure}")
+        }
+        _ if cx.config.exempt == Exempt::default() => FAILED_OPEN,
+        _ => &format!("its caller is exempt, or {FAILED_OPEN}"),
     };
     Some((workload.target(), finding(pod, outcome, cause)))
 }

@@ -59,7 +59,7 @@ pub(super) fn pending(pod: &Pod, phase: &Phase, hook: &Hook, called: bool, cx: C
         Step::Delay => Some(cx.now) < delay_end(pod, phase, hook),
         Step::Http => !called && hook.http.as_ref().is_some_and(|it| pod.ports.find(&it.port).is_some()),
         Step::Dependents => has_dependents(pod, hook, cx),
-        Step::Handlers => has_handlers(pod, hook),
+        Step::Handlers => handlers(pod, hook).next().is_some(),
     })?;
     Some([steps[index], steps[index.max(present)]])
 }
@@ -77,18 +77,24 @@ pub(super) fn delay_end(pod: &Pod, phase: &Phase, hook: &Hook) -> Option<Timesta
     Some(start.max(progress.delay_since.unwrap_or(since)) + hook.delay)
 }
 
+pub(crate) fn dependents(pod: &Pod, hook: &Hook) -> Option<Query> {
+    Some(Query::all(Resource::Pod).on_node(pod.node.as_ref()?).matching(hook.dependents.as_ref()?))
+}
+
 /// True as well when that cannot be told: the deadline ends the wait.
 fn has_dependents(pod: &Pod, hook: &Hook, cx: Context<'_>) -> bool {
-    let Some((selector, node)) = hook.dependents.as_ref().zip(pod.node.as_ref()) else { return false };
-    let query = Query::all(Resource::Pod).on_node(node).matching(selector);
+    let Some(query) = dependents(pod, hook) else { return false };
     let is_dependent = |other: &Pod| other.key() != pod.key() && !other.is_finished();
     cx.facts.watched::<Pod>(query.clone()).ok().is_none_or(|pods| pods.into_iter().any(is_dependent))
         || cx.facts.watched::<Malformed>(query).is_ok_and(|unreadable| !unreadable.is_empty())
 }
 
-/// Kruise's rules: any one is enough, and a missing label reads as empty.
-fn has_handlers(pod: &Pod, hook: &Hook) -> bool {
-    let is_ours = |key| [HOOKED, STATE, kruise::STATE].contains(&key);
-    hook.labels_handler.iter().any(|(key, it)| !is_ours(key) && pod.meta.label(key).unwrap_or_default() == it)
-        || hook.finalizers_handler.iter().any(|finalizer| pod.meta.finalizers.contains(finalizer))
+/// Those that the pod still has. As with Kruise, a missing label reads as empty.
+pub(crate) fn handlers<'a>(pod: &'a Pod, hook: &'a Hook) -> impl Iterator<Item = &'a str> {
+    let labels =
+        hook.labels_handler.iter().filter(|(key, it)| pod.meta.label(key).unwrap_or_default() == *it);
+    let labels = labels.map(|(key, _)| key).filter(|key| ![HOOKED, STATE, kruise::STATE].contains(key));
+    labels.chain(
+        hook.finalizers_handler.iter().filter(|it| pod.meta.finalizers.contains(it)).map(String::as_str),
+    )
 }

@@ -122,6 +122,7 @@ pub(super) fn next(phase: Phase, input: Input<'_>, now: Timestamp) -> Next {
             // "hook ends"
             if is_due && hook.on_timeout == OnTimeout::Proceed {
                 let note = format!("the hook reached its deadline waiting for {awaited}");
+                let it = Request { timed_out: Some(awaited), ..it };
                 return finish(it, false).warning(Code::HookTimedOut, note + "; the removal goes ahead");
             }
             let delay_since = before.delay_since.or((is_news && step == WaitingFor::Delay).then_some(now));
@@ -154,6 +155,14 @@ fn refresh(mut phase: Phase, pod: &Pod, hook: &Hook, seen: &Observation, now: Ti
         let it = Restoring { deadline: it.since + hold::TIME_TO_RESTORE + seen.min_ready, ..it };
         (hold::is_cancel_due(pod) || now < end_of(it, pod, seen)).then_some(it)
     };
+    let cut = |it: &mut Request, from, most: Duration| {
+        it.deadline = it.deadline.min(Some(from + most.max(seen.max_timeout)))
+    };
+    match &mut phase {
+        Preparing(it, ..) | Requested(it, WaitingFor::Replacement, _) => cut(it, it.since, hook.timeout),
+        Requested(it, ..) | Finished(it, _) => cut(it, now, hook.abandon_after.max(hook.timeout)),
+        _ => {}
+    }
     match &mut phase {
         InService => {}
         Phase::Restoring(restoring) => return goes_on(*restoring).map_or(InService, Phase::Restoring),

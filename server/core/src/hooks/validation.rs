@@ -1,11 +1,13 @@
 //! What keeps a workload's hook from working as its author meant.
 
+use super::limits::MAX_TIMEOUT;
 use super::profile::HookResolution;
 use super::workload::Workload;
 use crate::config::{Hook, Reason};
 use crate::engine::{Code, Context, Finding};
-use crate::facts::Unknown;
-use crate::k8s::object::{Claim, Key, Name, Pod, Ports, Resource};
+use crate::facts::{Query, Unknown};
+use crate::k8s::names::MARKER;
+use crate::k8s::object::{Claim, DaemonSet, Key, Name, Pod, Ports, Resource};
 
 /// Those of a stored workload.
 pub(super) fn problems(workload: &Workload<'_>, found: &HookResolution) -> impl Iterator<Item = Finding> {
@@ -15,7 +17,8 @@ pub(super) fn problems(workload: &Workload<'_>, found: &HookResolution) -> impl 
 
 pub(super) fn stored_fault(fault: Finding, workload: &Workload<'_>, has_hook: bool) -> Finding {
     let outcome = match has_hook {
-        _ if fault.code == Code::FieldNotForKind => return fault,
+        _ if matches!(fault.code, Code::FieldNotForKind | Code::KeyHasNoEffect) => return fault,
+        true if fault.message.contains(MAX_TIMEOUT) => "it is cut to that".into(),
         true => "the last effective hook stays".into(),
         false => format!("the {} has no hook", workload.kind()),
     };
@@ -61,6 +64,26 @@ pub(super) fn undeclared_port(hook: &Hook, ports: &Ports) -> Option<Finding> {
     let message = format!("no container declares the hook's TCP port {port}, so its HTTP step is skipped");
     let remedy = "Add it to a container's ports, or correct http.port";
     Some(Finding::warning(Code::UndeclaredPort, message).remedy(remedy))
+}
+
+/// A drain leaves DaemonSets' pods and its own marker on the node until the hook has ended.
+pub(super) fn endless_dependents(workload: &Workload<'_>, hook: &Hook, cx: Context<'_>) -> Option<Finding> {
+    let selector = hook.dependents.as_ref().filter(|_| !hook.on_drain.is_skip())?;
+    let is_selected = |it: &&DaemonSet| {
+        it.meta.key(it.resource) != workload.key() && selector.matches(it.pod_template.labels())
+    };
+    let what = if selector.matches(&[(MARKER, "true")].into_iter().collect()) {
+        "the drain's own marker"
+    } else {
+        cx.facts.list_if_quick(Query::all(Resource::DaemonSet))?.into_iter().find(is_selected)?;
+        "the pods of a DaemonSet, which a drain leaves on the node"
+    };
+    let message =
+        format!("dependents selects {what}, so each drain waits the whole timeout ({})", hook.timeout);
+    Some(
+        Finding::warning(Code::DependentsNeverLeave, message)
+            .remedy("Narrow it, or use onDrain: last in its place"),
+    )
 }
 
 pub(super) fn could_not_check(workload: &Workload<'_>, unknown: &Unknown) -> Finding {

@@ -25,6 +25,9 @@ pub const INJECTED: &str = "holdfast.dev/pre-delete-injected";
 
 /// Label on a pod that has a hook. `"false"` is the override.
 pub const HOOKED: &str = "holdfast.dev/hooked";
+/// Label on a hooked pod, with the value [`FAIL`], whose profile keeps it while Holdfast is down.
+pub(crate) const FAILURE_POLICY: &str = "holdfast.dev/failure-policy";
+pub(crate) const FAIL: &str = "Fail";
 /// Label on a held pod that says how far its hold has come.
 pub const STATE: &str = "holdfast.dev/state";
 /// Annotation on a held pod with the rest of its hold.

@@ -1,5 +1,7 @@
 //! What the command line shows, worked out by the same rules that answer reviews.
 
+mod awaited;
 pub mod manifest;
 pub mod preview;
 pub mod status;
+pub mod workload;

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 use strum::EnumIter;
 
+use super::awaited;
 use crate::config::Reason;
-use crate::drainers;
 use crate::engine::{Code, Context, Finding, Removal, Rule, Subject, decide_by};
 use crate::facts::Query;
 use crate::hooks::hold::{Hold, Via, WaitingFor};
@@ -106,8 +106,9 @@ fn held(pod: &Pod, blank: Entry, cx: Context<'_>) -> Option<Entry> {
             since: Some(hold.since),
             waiting_for: match (hold.via, hold.waiting_for) {
                 (Via::Drain, WaitingFor::Caller) => "its node to go, or to be uncordoned".into(),
-                (_, step @ WaitingFor::OtherPods) => with_names(step, others(pod, cx)),
-                (_, step) => step.to_string(),
+                (_, step) => {
+                    awaited::names(pod, step, cx).map_or(step.to_string(), |it| format!("{step}: {it}"))
+                }
             },
             until: hold.deadline,
             ..blank
@@ -117,17 +118,6 @@ fn held(pod: &Pod, blank: Entry, cx: Context<'_>) -> Option<Entry> {
             Some(Entry { state: Code::HoldUnreadable.into(), waiting_for, ..blank })
         }
     }
-}
-
-/// What `onDrain: last` waits for.
-fn others<'a>(pod: &Pod, cx: Context<'a>) -> Option<Vec<&'a Pod>> {
-    let here = cx.facts.list(drainers::pods_on(pod.node_name())).ok()?;
-    Some(drainers::remaining(here, cx.node_of(pod).ok()??, cx))
-}
-
-fn with_names(step: WaitingFor, pods: Option<Vec<&Pod>>) -> String {
-    let names = pods.filter(|pods| !pods.is_empty()).map(|pods| format!(": {}", Pod::names(&pods)));
-    format!("{step}{}", names.unwrap_or_default())
 }
 
 /// Why `rule` would refuse a deletion by someone who is neither exempt nor a controller.

@@ -74,7 +74,7 @@ impl Default for Report {
 
 impl Report {
     /// An object that no rule is about is only counted, unless there is a warning about how it is written.
-    pub(super) fn add(&mut self, file: &str, document: &Document, judged: Option<Judged>) {
+    pub(super) fn add(&mut self, file: &str, document: &Document, judged: Option<Judged>, ignored: &[Code]) {
         let text = |pointer| document.value.pointer(pointer).and_then(Value::as_str).map(String::from);
         let (kind, name) = (text("/kind").unwrap_or_default(), text("/metadata/name").unwrap_or_default());
         let mut item = Item {
@@ -91,9 +91,13 @@ impl Report {
             manifest: Value::Null,
         };
         match judged {
-            Some(judged) => item.judged_as(judged, document),
+            Some(mut judged) => {
+                judged.decision.findings.retain(|finding| !ignored.contains(&finding.code));
+                item.judged_as(judged, document)
+            }
             None => self.skipped += 1,
         }
+        item.findings.retain(|it| !ignored.contains(&it.finding.code));
         self.verdict = self.verdict.max(item.verdict);
         if item.verdict != Outcome::Skipped || !item.findings.is_empty() {
             self.items.push(item);

@@ -69,11 +69,15 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
             output::note(format_args!("No pod is held or protected{}.", scope.describe()));
             return String::new();
         }
-        let mut table = table(&scope);
-        items.iter().for_each(|entry| table.push(row(entry, &scope)));
-        table.render()
+        render(items, &scope)
     })?;
     Ok(Exit::Yes)
+}
+
+pub(super) fn render(entries: &[Entry], scope: &Scope) -> String {
+    let mut table = table(scope);
+    entries.iter().for_each(|entry| table.push(row(entry, scope)));
+    table.render()
 }
 
 async fn entries(session: &Session, list: HeldPodList, pods: &[Arc<Object>]) -> Vec<Entry> {

@@ -31,6 +31,8 @@ pub struct Hold {
     pub waiting_for: WaitingFor,
     /// How the step that it waits for last failed.
     pub last_error: Option<String>,
+    /// What its hook still waited for at the deadline, if that is how it ended.
+    pub timed_out: Option<String>,
 }
 
 impl Hold {
@@ -38,8 +40,18 @@ impl Hold {
         let phase = Phase::read(pod, now)?;
         let Some((request, state, waiting_for)) = phase.held() else { return Ok(None) };
         let last_error = phase.progress().last_error;
-        let Request { requested_by, via, reason, since, deadline, .. } = request.clone();
-        Ok(Some(Self { state, requested_by, via, reason, since, deadline, waiting_for, last_error }))
+        let Request { requested_by, via, reason, since, deadline, timed_out, .. } = request.clone();
+        Ok(Some(Self {
+            state,
+            requested_by,
+            via,
+            reason,
+            since,
+            deadline,
+            waiting_for,
+            last_error,
+            timed_out,
+        }))
     }
 
     /// What it waits for, with how that last failed.

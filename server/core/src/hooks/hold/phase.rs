@@ -41,6 +41,8 @@ pub(crate) struct Request {
     pub(crate) controller_deletes: bool,
     /// `onDrain: last` gave up waiting for other pods.
     pub(crate) order_lost: bool,
+    /// What its hook still waited for at the deadline.
+    pub(crate) timed_out: Option<String>,
     #[serde(skip)]
     pub(crate) membership: Membership,
     /// What a later version wrote, which is written back as it was.

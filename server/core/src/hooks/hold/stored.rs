@@ -119,7 +119,9 @@ impl Stored {
         let mut stored: Self = serde_json::from_value(fields.into()).map_err(damaged)?;
         let Self { request, progress, unknown, .. } = &mut stored;
         request.unknown = std::mem::take(unknown).into_iter().chain(later.into_iter().flatten()).collect();
-        for text in progress.last_error.iter_mut().chain([&mut request.requested_by]) {
+        for text in
+            progress.last_error.iter_mut().chain(&mut request.timed_out).chain([&mut request.requested_by])
+        {
             *text = one_line(text, 256).into_owned();
         }
         let default_deadline = request.since + Hook::default().abandon_after;

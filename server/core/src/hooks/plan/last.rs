@@ -12,7 +12,8 @@ use crate::text::Duration;
 const TIME_TO_EVICT: Duration = Duration::from_secs(30);
 
 pub(super) fn turn(pod: &Pod, request: &Request, pass: &mut Pass<'_, '_>) -> Turn {
-    let (cx, mut until) = (pass.cx, request.deadline.unwrap_or(pass.cx.now));
+    let (cx, most) = (pass.cx, pass.cx.config.pre_delete.max_timeout);
+    let mut until = request.deadline.unwrap_or(cx.now).min(request.since + most.max(pass.hook.timeout));
     let node = pass.known(cx.node_of(pod)).flatten();
     let here = pass.known(cx.facts.watched(drainers::pods_on(pod.node_name())));
     let Some((node, others)) = node.zip(here).map(|(node, here)| (node, drainers::remaining(here, node, cx)))
@@ -23,8 +24,7 @@ pub(super) fn turn(pod: &Pod, request: &Request, pass: &mut Pass<'_, '_>) -> Tur
     let is_held_up = others.iter().any(|other| drainers::holds_up_drain(other, node, cx));
     if is_held_up && until <= cx.now + TIME_TO_EVICT {
         // In the end the request is abandoned, and a drainer that is still there makes it again.
-        let longest = request.since + cx.config.pre_delete.max_timeout;
-        until = until.max(longest.min(cx.now + TIME_TO_EVICT + TIME_TO_EVICT));
+        until = until.max((request.since + most).min(cx.now + TIME_TO_EVICT + TIME_TO_EVICT));
     }
     let latest = drainers::latest_start(node, request.since, cx).filter(|latest| *latest <= until);
     let until = latest.unwrap_or(until);

@@ -26,6 +26,8 @@ pub struct Memory {
     pub calls: BTreeMap<CallId, Result<(), String>>,
     /// The cache has been seen to show every hook that an earlier leader began, and no write has been lost since.
     pub is_cache_current: bool,
+    /// An uninstall waits for the hooks that run.
+    pub starts_no_hooks: bool,
     pub(super) failing_since: Option<Timestamp>,
     /// When each call of `http.cancel` began, by the pod's UID.
     pub(super) cancels: BTreeMap<String, Timestamp>,

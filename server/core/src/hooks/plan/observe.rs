@@ -19,7 +19,11 @@ const SURPLUS: &str = "its ReplicaSet has been scaled down";
 /// All that does not depend on the turns of other pods.
 pub(super) fn own(pod: &Pod, phase: &Phase, pass: &mut Pass<'_, '_>) -> Observation {
     let Pass { workload, hook, pods, cx, .. } = *pass;
-    let mut seen = Observation { min_ready: workload.min_ready, ..Observation::default() };
+    let mut seen = Observation {
+        min_ready: workload.min_ready,
+        max_timeout: cx.config.pre_delete.max_timeout,
+        ..Observation::default()
+    };
     let Some(request) = phase.request() else { return seen };
     let (at_deadline, node) = (request.is_due(cx.now).then_some(hook.on_timeout), pod.node_name());
     pass.recheck_by(steps::end_of_grace(pod));

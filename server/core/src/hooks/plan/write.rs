@@ -39,7 +39,9 @@ impl Writer<'_> {
 
     pub(super) fn write(self, pod: &Pod, Next { phase, event, removal }: Next, plan: &mut Plan) {
         let Self { hook, workload, cx, .. } = self;
-        let edit = marks::edit(pod, &phase, self.hooked(pod, &phase), hook.zip(workload.map(|it| it.meta)));
+        let mut edit =
+            marks::edit(pod, &phase, self.hooked(pod, &phase), hook.zip(workload.map(|it| it.meta)));
+        edit.labels.extend(marks::failure_policy(pod, hook));
         let opens_gate = edit.in_service == Some(true) && pod.in_service == Some(false);
         let is_failing = cx.facts.failed_write(pod, cx.now).is_some();
         // Any replica opens a new pod's gate.

@@ -91,7 +91,7 @@ impl<'a> Workload<'a> {
         }
     }
 
-    pub(super) fn of_object(object: &'a Object) -> Option<Self> {
+    pub(crate) fn of_object(object: &'a Object) -> Option<Self> {
         Some(match object {
             Object::DaemonSet(set) => set.as_ref().into(),
             Object::StatefulSet(set) => Self {
@@ -187,7 +187,7 @@ impl<'a> Workload<'a> {
         if let Kind::DaemonSet(Daemons(set)) = self.kind { Some(set) } else { None }
     }
 
-    pub(super) fn key(&self) -> Key {
+    pub(crate) fn key(&self) -> Key {
         self.meta.key(self.resource)
     }
 
@@ -195,7 +195,7 @@ impl<'a> Workload<'a> {
         self.resource.endpoint().kind
     }
 
-    pub(super) fn target(&self) -> Target {
+    pub(crate) fn target(&self) -> Target {
         Target::new(self.resource, self.meta)
     }
 
@@ -219,7 +219,7 @@ impl<'a> Workload<'a> {
         pods.into_iter().filter(|pod| self.owns(pod)).collect()
     }
 
-    pub(super) fn cached_pods(&self, cx: Context<'a>) -> Vec<&'a Pod> {
+    pub(crate) fn cached_pods(&self, cx: Context<'a>) -> Vec<&'a Pod> {
         self.own(cx.hooked_pods(Some(&self.meta.namespace)))
     }
 

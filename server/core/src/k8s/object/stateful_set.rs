@@ -77,8 +77,13 @@ impl StatefulSet {
 
     /// How many pods come before `pod`, or `None` if the set has no place for it.
     pub fn position(&self, pod: &Pod) -> Option<u64> {
-        let position = Self::ordinal(pod)?.checked_sub(self.spec.ordinals.start)?;
-        (position < self.replicas()).then_some(position)
+        Self::ordinal(pod)
+            .filter(|ordinal| self.keeps(*ordinal))
+            .map(|ordinal| ordinal - self.spec.ordinals.start)
+    }
+
+    pub(crate) fn keeps(&self, ordinal: u64) -> bool {
+        ordinal.checked_sub(self.spec.ordinals.start).is_some_and(|position| position < self.replicas())
     }
 
     pub(crate) fn ordinal(pod: &Pod) -> Option<u64> {

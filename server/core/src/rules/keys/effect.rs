@@ -30,7 +30,17 @@ pub(super) fn check(
         )),
         (PROTECT_UNTIL, _) if meta.label(PROTECT) != Some("false") => end_of_protection(meta, object, cx),
         (PRE_DELETE, _) if object.resource == Resource::Namespace => {
-            turned_off("preDelete", config.pre_delete.mode).or_else(|| unknown_profile(value, cx))
+            let found =
+                turned_off("preDelete", config.pre_delete.mode).or_else(|| unknown_profile(value, cx));
+            let is_left_out = !config.pre_delete.namespace_selector.matches(&meta.labels);
+            found.or_else(|| {
+                is_left_out.then(|| {
+                    no_effect(
+                        "on a namespace that preDelete.namespaceSelector leaves out",
+                        "Label it to match",
+                    )
+                })
+            })
         }
         (PRE_DELETE | OVERRIDES, _) if !has_hooks(object.resource) => Some(no_effect(
             format!(
@@ -133,7 +143,7 @@ fn is_audited_by_protect(object: Keyed<'_>) -> bool {
 
 fn unknown_profile(name: &str, cx: Context<'_>) -> Option<Finding> {
     let profiles = &cx.config.pre_delete.profiles;
-    (!profiles.contains_key(name)).then(|| {
+    (cx.config.pre_delete.is_known() && !profiles.contains_key(name)).then(|| {
         let known: Vec<_> = profiles.keys().map(String::as_str).chain([DISABLED]).collect();
         Finding::warning(Code::UnknownProfile, format!("there is no preDelete profile {}", Quoted(name)))
             .remedy(format!("Name one of: {}", known.join(", ")))

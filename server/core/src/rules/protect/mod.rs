@@ -40,9 +40,7 @@ pub fn protection(pod: &Pod, cx: Context<'_>) -> Result<Protection, Unknown> {
 
 /// Whether `protect.namespaceSelector` selects this namespace.
 pub(super) fn is_allowed_in(namespace: &str, cx: Context<'_>) -> Result<bool, Unknown> {
-    let selector = &cx.config.protect.namespace_selector;
-    Ok(selector.is_empty()
-        || cx.namespace(namespace)?.is_some_and(|found| selector.matches(&found.meta.labels)))
+    cx.selects_namespace(&cx.config.protect.namespace_selector, namespace)
 }
 
 pub(super) fn asked_end(meta: &Meta) -> Option<Timestamp> {

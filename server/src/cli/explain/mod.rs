@@ -1,5 +1,7 @@
 //! `holdfast explain`.
 
+mod workload;
+
 use anyhow::{Context, anyhow, bail};
 use holdfast_core::engine::Removal;
 use holdfast_core::hooks::{DrainHook, Stage};
@@ -12,28 +14,38 @@ use super::output::{self, Cell, OutputArgs, Reported, Table};
 use super::session::SessionArgs;
 use super::target::{self, parse_namespace, singular};
 
+const KINDS: [Resource; 6] = [
+    Resource::Node,
+    Resource::Pod,
+    Resource::DaemonSet,
+    Resource::Deployment,
+    Resource::StatefulSet,
+    Resource::KruiseDaemonSet,
+];
 const EXAMPLES: &str = "\
 Examples:
   holdfast explain node/worker-1
+  holdfast explain deployment/web -n shop
   holdfast explain pod/db-0 -n shop";
 
-/// Show what draining a node or deleting a pod would meet, and how to get past it
+/// Show what draining a node or deleting a pod would meet, or what a workload waits for
 ///
 /// For a node, this previews `kubectl drain --ignore-daemonsets` by you: Holdfast's guards,
-/// PodDisruptionBudgets, the pods that kubectl itself stops at, and the hooks that would run, in order. Nothing is written. Exits 0 if nothing is
-/// in the way, and 1 if any pod would be held or refused.
+/// PodDisruptionBudgets, the pods that kubectl itself stops at, and the hooks that would run, in order. For a
+/// workload, it shows its hook, its holds and what each waits for. Nothing is written. Exits 0 if nothing is in
+/// the way, and 1 if any pod is or would be held or refused.
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 // One path at a time, or the flag would swallow a KIND/NAME that comes after it.
 #[command(mut_arg("snapshot", |snapshot| snapshot.num_args(1)))]
 pub(crate) struct Args {
-    /// node/NAME or pod/NAME, or the kind with the name after it
+    /// A node, pod, daemonset, deployment, statefulset or daemonset.apps.kruise.io, and its name
     #[arg(value_name = "KIND/NAME")]
     kind: String,
     #[arg(hide = true)]
     name: Option<String>,
 
-    /// The pod's namespace [default: the context's]
+    /// Its namespace [default: the context's]
     #[arg(short, long, value_parser = parse_namespace)]
     namespace: Option<String>,
 
@@ -68,7 +80,7 @@ struct Item {
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
-    let (resource, name) = target::parse(&args.kind, args.name.as_deref(), &[Resource::Node, Resource::Pod])?;
+    let (resource, name) = target::parse(&args.kind, args.name.as_deref(), &KINDS)?;
     let session = args.session.open().await?;
     let key = Key::new(resource, args.namespace.as_deref().unwrap_or(session.default_namespace()), name);
     let subject = format!("{} {key}", singular(resource));
@@ -86,7 +98,8 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
             (if args.eviction { "Evicting" } else { "Deleting" }, vec![fate])
         }
         Some(Object::Malformed(object)) => bail!("{subject} is malformed: {}", object.cause),
-        _ => bail!("{subject} does not exist"),
+        Some(object) => return workload::run(session, object, &subject, &args.output).await,
+        None => bail!("{subject} does not exist"),
     };
     fates.sort_by(|a, b| b.outcome.cmp(&a.outcome).then_with(|| a.pod.cmp(&b.pod)));
     let verdict = fates.iter().map(|fate| fate.outcome).fold(Outcome::Admitted, Outcome::max);

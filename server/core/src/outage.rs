@@ -1,0 +1,139 @@
+//! The hooked pods that went while Holdfast was down, as far as Kubernetes' own Events still show them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use jiff::Timestamp;
+
+use crate::config::{Hook, Reason};
+use crate::engine::{Code, Context, Finding};
+use crate::hooks::{RULE, Workload};
+use crate::k8s::object::{Key, Name, Object, Resource, Target};
+
+/// What one Event says of a pod.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Trace {
+    time: Timestamp,
+    sign: Sign,
+    pod: String,
+}
+
+/// In the order that they take within one second.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Sign {
+    HookEnded,
+    Removed,
+    /// A pod of this name is new, or back in service.
+    NeedsHook,
+}
+
+impl Trace {
+    /// `None` for an Event that says nothing of use. `about` is the name of its object.
+    pub fn of_event(reason: &str, about: &str, note: &str, time: Timestamp) -> Option<Self> {
+        // "Deleted pod: web-1", or "delete Pod web-1 in StatefulSet web successful".
+        let mut words = note.split(' ').skip(1);
+        let named = words.next().filter(|kind| ["pod:", "Pod"].contains(kind)).and(words.next());
+        let (sign, pod) = match reason {
+            "HookFinished" | "HookTimedOut" | "PodDeleted" => (Sign::HookEnded, about),
+            "SuccessfulDelete" => (Sign::Removed, named?),
+            "Killing" if note.starts_with("Stopping container") => (Sign::Removed, about),
+            "SuccessfulCreate" => (Sign::NeedsHook, named?),
+            "HoldCancelled" | "HoldAbandoned" => (Sign::NeedsHook, about),
+            _ => return None,
+        };
+        // Kubernetes' own Events have whole seconds.
+        Some(Self { time: Timestamp::from_second(time.as_second()).ok()?, sign, pod: pod.into() })
+    }
+}
+
+/// Whether the workload has a hook, so that the Events of its namespace are worth reading.
+pub fn is_hooked(object: &Object, cx: Context<'_>) -> bool {
+    Workload::of_object(object).is_some_and(|it| it.hook(cx).is_ok_and(|found| found.hook.is_some()))
+}
+
+/// The names of the pods that were removed during `outage` with no hook ended.
+pub fn removed_pods(mut traces: Vec<Trace>, outage: &Range<Timestamp>) -> BTreeSet<String> {
+    traces.sort();
+    let (mut has_run_hook, mut removed) = (BTreeMap::new(), BTreeSet::new());
+    for Trace { time, sign, pod } in traces {
+        let is_in_outage = outage.start.as_second() <= time.as_second() && time < outage.end;
+        match sign {
+            Sign::Removed if is_in_outage && has_run_hook.get(&pod) != Some(&true) => _ = removed.insert(pod),
+            Sign::Removed => {}
+            _ => _ = has_run_hook.insert(pod, sign == Sign::HookEnded),
+        }
+    }
+    removed
+}
+
+/// What to record on a workload, if any of the `removed` pods of its namespace were its own.
+pub fn skipped(
+    object: &Object,
+    removed: &BTreeSet<String>,
+    outage: &Range<Timestamp>,
+    cx: Context<'_>,
+) -> Option<(Target, Finding)> {
+    let workload = Workload::of_object(object)?;
+    let (key, hook) = (workload.key(), workload.hook(cx).ok()?.hook?);
+    let lost = removed.iter().filter(|pod| may_have_been_due(pod, object, &key, &hook));
+    let lost = Vec::from_iter(lost.map(|pod| Name(pod).to_string()));
+    let (count, names, Range { start, end }) = (lost.len(), lost[..lost.len().min(5)].join(", "), outage);
+    let message = format!(
+        "{count} pod(s) went with no preDelete hook seen through, as Holdfast was down from {start:.0} to {end:.0}: {names}"
+    );
+    (count > 0).then(|| {
+        (workload.target(), Finding { rule: RULE.name, ..Finding::warning(Code::HookSkipped, message) })
+    })
+}
+
+/// A controller names its pods after their workload. Only a StatefulSet's name tells why the pod went.
+fn may_have_been_due(pod: &str, object: &Object, workload: &Key, hook: &Hook) -> bool {
+    let Some(suffix) = pod.strip_prefix(&*workload.name).and_then(|rest| rest.strip_prefix('-')) else {
+        return false;
+    };
+    let runs_for_any = |reasons: &[Reason]| reasons.iter().any(|reason| hook.runs_for(*reason));
+    match (object, suffix.split_once('-')) {
+        (Object::StatefulSet(set), _) => suffix.parse().is_ok_and(|ordinal| match set.keeps(ordinal) {
+            true => runs_for_any(&[Reason::Rollout, Reason::Eviction, Reason::Delete]),
+            false => hook.runs_for(Reason::ScaleDown),
+        }),
+        (_, Some((_hash, random))) => {
+            workload.resource == Resource::Deployment && random.len() == 5 && !random.contains('-')
+        }
+        (_, None) => workload.resource != Resource::Deployment && suffix.len() == 5,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_removal_in_the_outage_of_a_pod_whose_hook_had_not_ended_counts() {
+        let at = |second| Timestamp::from_second(second).unwrap();
+        let deleted = |second| ("SuccessfulDelete", "delete Pod a-0 in StatefulSet a successful", second);
+        let made = |second| ("SuccessfulCreate", "create Pod a-0 in StatefulSet a successful", second);
+        let claim = ("SuccessfulCreate", "create Claim a-0 Pod a-1 in StatefulSet a success", 6);
+        for (events, is_lost) in [
+            (vec![deleted(15)], true),
+            (vec![("SuccessfulDelete", "Deleted pod: a-0", 15)], true),
+            (vec![("Killing", "Stopping container app", 15)], true),
+            (vec![("Killing", "Container app failed liveness probe, will be restarted", 15)], false),
+            (vec![deleted(9)], false),
+            (vec![deleted(20)], false),
+            (vec![("HookFinished", "", 9), deleted(15)], false),
+            (vec![("HookFinished", "", 5), claim, deleted(15)], false),
+            (vec![("HookFinished", "", 5), deleted(5), made(5), deleted(15)], true),
+            (vec![("HookFinished", "", 5), ("HoldAbandoned", "", 8), deleted(15)], true),
+        ] {
+            let traces = events
+                .iter()
+                .filter_map(|(reason, note, time)| Trace::of_event(reason, "a-0", note, at(*time)));
+            assert_eq!(
+                removed_pods(traces.collect(), &(at(10)..at(20))).contains("a-0"),
+                is_lost,
+                "{events:?}"
+            );
+        }
+    }
+}

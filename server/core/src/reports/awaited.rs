@@ -1,0 +1,43 @@
+//! What a hold waits for, by name.
+
+use crate::drainers;
+use crate::engine::Context;
+use crate::facts::Query;
+use crate::hooks::hold::{self, WaitingFor};
+use crate::hooks::{Workload, dependents, handlers};
+use crate::k8s::object::{DisruptionBudget, Name, Pod, Resource};
+
+/// `None` where there is nothing to name, or it cannot be read. The workload's own pods are those in the cache.
+pub(super) fn names(pod: &Pod, step: WaitingFor, cx: Context<'_>) -> Option<String> {
+    let hooked = || Workload::hooked(pod, cx);
+    let siblings = |is_awaited: fn(&Pod) -> bool| {
+        let mut pods = hooked()?.0.cached_pods(cx);
+        pods.retain(|other| other.meta.uid != pod.meta.uid && is_awaited(other));
+        Some(Pod::names(&pods))
+    };
+    let names = match step {
+        WaitingFor::Turn => siblings(|other| hold::has_begun(other) || !other.is_ready)?,
+        WaitingFor::Replacement => siblings(|other| other.is_active() && !other.is_ready)?,
+        WaitingFor::OtherPods => {
+            let here = cx.facts.list(drainers::pods_on(pod.node_name())).ok()?;
+            Pod::names(&drainers::remaining(here, cx.node_of(pod).ok()??, cx))
+        }
+        WaitingFor::Dependents => {
+            let query = dependents(pod, &hooked()?.1)?;
+            // A tenant may list only its own namespace.
+            let own = |_| cx.facts.list(query.clone().in_namespace(&pod.meta.namespace));
+            let mut pods: Vec<&Pod> = cx.facts.list(query.clone()).or_else(own).ok()?;
+            pods.retain(|other| other.key() != pod.key() && !other.is_finished());
+            Pod::names(&pods)
+        }
+        WaitingFor::Handlers => Vec::from_iter(handlers(pod, &hooked()?.1)).join(", "),
+        WaitingFor::DisruptionBudget => {
+            let query = Query::all(Resource::PodDisruptionBudget).in_namespace(&pod.meta.namespace);
+            let budgets =
+                cx.facts.list::<DisruptionBudget>(query).ok()?.into_iter().filter(|it| it.covers(pod));
+            Vec::from_iter(budgets.map(|budget| Name(&budget.meta.name).to_string())).join(", ")
+        }
+        _ => return None,
+    };
+    Some(names).filter(|names| !names.is_empty())
+}

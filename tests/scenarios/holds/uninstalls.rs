@@ -1,0 +1,45 @@
+//! `cleanup` in the middle of a hook.
+
+use holdfast_tests::Tool;
+
+use super::*;
+
+/// A StatefulSet on its way from 3 members to 1, whose last is busy with its hook.
+fn shrinking(s: &Scenario) -> (Vec<Object>, [Endpoint; 2]) {
+    let http = json!({"port": "http", "path": "/drain", "cancel": {"path": "/resume"}});
+    let ring = on_free_port(s, hooked(s, STATEFUL_SET, json!({"http": http})));
+    let members = start_replicas(s, &ring, 3);
+    let endpoints = [1, 2].map(|index| Endpoint::answering(&members[index], 503));
+    scale(s, &ring, 1);
+    endpoints[1].wait_for_more_requests(1);
+    (members, endpoints)
+}
+
+#[test]
+fn it_waits_for_the_hook_that_runs_and_starts_no_other() {
+    let s = Scenario::private().all_kinds().replicas(1).start();
+    let (members, [next, busy]) = shrinking(&s);
+
+    let mut cleanup = s.command(Tool::Holdfast).words("cleanup --call-pods").start();
+    busy.wait_for_more_requests(6);
+    assert!(cleanup.is_running());
+    s.assert_alive(&members[2]);
+    busy.answer(200);
+
+    cleanup.finish().succeeds().not_saying("cut short");
+    s.wait_until_gone(&members[2]);
+    s.wait_until_gone(&members[1]);
+    assert!(next.requests().is_empty() && !busy.requests().contains(&"GET /resume".into()));
+}
+
+#[test]
+fn it_names_the_hook_that_it_cuts_short_and_does_not_tell_that_pod_that_it_stays() {
+    let s = Scenario::private().all_kinds().replicas(1).start();
+    let (members, [_, busy]) = shrinking(&s);
+
+    let cleaned = s.cli("cleanup --call-pods --wait 2s");
+
+    cleaned.succeeds().saying(&format!("the hook of pod {}/ring-2 is cut short", s.namespace()));
+    s.wait_until_gone(&members[2]);
+    assert!(!busy.requests().contains(&"GET /resume".into()));
+}
