@@ -299,6 +299,10 @@ podDisruptionBudget:
   # @schema {"type": ["integer", "string"], "minimum": 1, "pattern": "^[1-9][0-9]*%$"}
   maxUnavailable: 1
 
+exec:
+  # Let Holdfast run hooks' commands in every namespace. Otherwise it can only where the ClusterRole `NAME-exec` is bound.
+  allNamespaces: false
+
 cleanup:
   # Run `holdfast cleanup` before an uninstall. Without it, labels, injected fields and holds stay on workloads.
   enabled: true

@@ -56,6 +56,8 @@ pub(crate) enum Event {
     AskOnce(Verb, u8),
     KeepAsking(Verb, u8),
     Drain(u8),
+    /// Of a node that is still cordoned, and has a marker.
+    DrainAgain(u8),
     Uncordon(u8),
     /// The node stops matching the DaemonSet.
     Unlabel(u8),
@@ -67,10 +69,20 @@ pub(crate) enum Event {
     /// The label that overrides the hook.
     Skip(u8),
     OptOut,
+    /// The [`Neighbour`] loses its protection, and a drain evicts it.
+    NeighbourLeaves,
     /// The workload is deleted with `--cascade=orphan`.
     Orphan,
     /// It is made again, with so many replicas.
     Remake(u8),
+}
+
+/// A pod of another workload, on the first node.
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+pub(crate) enum Neighbour {
+    Protected,
+    /// The drain leaves it out.
+    LeftOut,
 }
 
 #[derive(Clone, Debug, Hash)]
@@ -81,7 +93,7 @@ pub struct Case {
     /// The run begins in a rollout to [`BROKEN`] that has halted.
     pub(crate) is_halted: bool,
     pub(crate) min_ready: Time,
-    /// The hook's fields, besides its HTTP step and its deadlines.
+    /// The hook's fields, besides its deadlines, and its HTTP step unless it has `exec`.
     pub(crate) hook: &'static str,
     /// A pod fails its own probe from the call of its hook until that of `http.cancel`.
     pub(crate) fails_probe: bool,
@@ -89,6 +101,7 @@ pub struct Case {
     pub(crate) has_budget: bool,
     /// A policy refuses Holdfast's deletions.
     pub(crate) only_controllers_delete: bool,
+    pub(crate) neighbour: Option<Neighbour>,
     pub(crate) events: &'static [Event],
 }
 
@@ -104,6 +117,7 @@ impl Case {
             fails_probe: false,
             has_budget: false,
             only_controllers_delete: false,
+            neighbour: None,
             events,
         }
     }

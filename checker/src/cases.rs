@@ -2,7 +2,7 @@
 
 use crate::case::Event::*;
 use crate::case::Verb::{Delete, Evict};
-use crate::case::{BROKEN, Case, Kind};
+use crate::case::{BROKEN, Case, Kind, Neighbour};
 
 const DAEMON_SET: Kind = Kind::DaemonSet { surges: false };
 const SURGING_DAEMON_SET: Kind = Kind::DaemonSet { surges: true };
@@ -13,6 +13,8 @@ const SURGING_DEPLOYMENT: Kind = Kind::Deployment { surges: true };
 
 const NO_GATE: &str = "markPodNotReady: false";
 const ON_DRAIN: &str = "onDrain: first";
+const LAST: &str = "onDrain: last";
+const EXEC: &str = "exec: {command: [/, $(HOLDFAST_REASON)], cancel: {command: [/cancel]}}";
 const SCALE_DOWNS: &str = "reasons: [scaleDown]";
 
 pub fn cases() -> Vec<Case> {
@@ -35,6 +37,23 @@ pub fn cases() -> Vec<Case> {
         Case {
             hook: ON_DRAIN,
             ..case("daemonset-drain-and-delete", DAEMON_SET, &[AskOnce(Delete, 0), Drain(0), Uncordon(0)])
+        },
+        Case {
+            hook: LAST,
+            pods: 1,
+            neighbour: Some(Neighbour::Protected),
+            ..case("daemonset-last", DAEMON_SET, &[Drain(0), NeighbourLeaves, Uncordon(0)])
+        },
+        Case {
+            hook: LAST,
+            pods: 1,
+            neighbour: Some(Neighbour::LeftOut),
+            ..case("daemonset-order-lost", DAEMON_SET, &[Drain(0), KeepAsking(Evict, 0), DrainAgain(0)])
+        },
+        Case {
+            hook: EXEC,
+            pods: 1,
+            ..case("daemonset-exec", DAEMON_SET, &[AskOnce(Delete, 0), OptOut, Cancel(0)])
         },
         Case { only_controllers_delete: true, pods: 2, ..case("daemonset-policy", DAEMON_SET, &[Roll(1)]) },
         Case { pods: 2, ..case("daemonset-surge", SURGING_DAEMON_SET, &[Roll(1), Roll(BROKEN)]) },
@@ -59,6 +78,11 @@ pub fn cases() -> Vec<Case> {
             has_budget: true,
             ..case("statefulset-remove-after-hook", ORDERED_SET, &[AskOnce(Delete, 0), Lose(2)])
         },
+        Case {
+            hook: "failurePolicy: Fail",
+            pods: 2,
+            ..case("statefulset-fail", ORDERED_SET, &[Scale(1), OptOut])
+        },
         case("statefulset-lost-pod", ORDERED_SET, &[AskOnce(Evict, 0), Lose(2)]),
         Case {
             hook: SCALE_DOWNS,
@@ -78,6 +102,11 @@ pub fn cases() -> Vec<Case> {
         },
         halted("halted-statefulset-parallel", PARALLEL_SET, &[AskOnce(Delete, 0), OptOut]),
         case("deployment-scale", DEPLOYMENT, &[Scale(2), Scale(3), OptOut]),
+        Case {
+            hook: "idle: {http: {port: 80, path: /idle}}",
+            pods: 2,
+            ..case("deployment-idle", DEPLOYMENT, &[Scale(1), Scale(2)])
+        },
         case("deployment-override", DEPLOYMENT, &[Scale(2), Skip(0), Cancel(0)]),
         Case { pods: 2, ..case("deployment-evict-once", DEPLOYMENT, &[AskOnce(Evict, 0), Scale(1), OptOut]) },
         Case { pods: 1, ..case("deployment-evict-in-rollout", DEPLOYMENT, &[AskOnce(Evict, 0), Roll(1)]) },

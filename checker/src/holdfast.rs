@@ -53,6 +53,7 @@ impl Objects {
                 let marker =
                     |made| memo(("marker", place, made), || Entry::of(&manifests::marker(place, made)));
                 all.extend(node.marker.map(marker));
+                all.extend(node.neighbour.map(|it| memo(it, || Entry::of(&manifests::neighbour(it)))));
             }
             for (version, set) in
                 (0..).zip(replica_sets).filter_map(|(version, set)| Some((version, (*set)?)))

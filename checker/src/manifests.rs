@@ -1,10 +1,10 @@
 //! The store's objects as the API server would send them.
 
-use holdfast_core::k8s::names::{IN_SERVICE, MARKER, PRE_DELETE, kubernetes};
+use holdfast_core::k8s::names::{IN_SERVICE, MARKER, PRE_DELETE, PROTECT, kubernetes};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use crate::case::{Case, Kind, TIMEOUT, Time};
+use crate::case::{Case, Kind, Neighbour, TIMEOUT, Time};
 use crate::memo::fingerprint;
 use crate::store::{Condition, Node, Owner, Pod, ReplicaSet, Template, Workload};
 
@@ -78,11 +78,13 @@ pub(crate) fn workload(case: &Case, workload: &Workload, counted: usize, nodes: 
 }
 
 pub(crate) fn config(case: &Case) -> String {
-    let http = "{port: 80, cancel: {path: /cancel}}";
+    let http = if case.hook.contains("exec") { "null" } else { "{port: 80, cancel: {path: /cancel}}" };
     let gate = if case.hook.contains("markPodNotReady") { "" } else { "markPodNotReady: true," };
     let hook =
         format!("{{timeout: {TIMEOUT}s, abandonAfter: {TIMEOUT}s, http: {http}, {gate} {}}}", case.hook);
-    format!("preDelete: {{kinds: [DaemonSet, Deployment, StatefulSet], profiles: {{default: {hook}}}}}")
+    format!(
+        "preDelete: {{kinds: [DaemonSet, Deployment, StatefulSet], maxTimeout: 2m, profiles: {{default: {hook}}}}}"
+    )
 }
 
 pub(crate) fn revision(case: &Case, uid: u8, Template { version, generation }: Template) -> Value {
@@ -141,6 +143,11 @@ pub(crate) fn marker(place: u8, created: Time) -> Value {
         &format!("marker-{place}"),
         json!({"metadata": metadata, "spec": {"nodeName": format!("n{place}")}}),
     )
+}
+
+pub(crate) fn neighbour(neighbour: Neighbour) -> Value {
+    let labels = json!({PROTECT: (neighbour == Neighbour::Protected).to_string()});
+    object("v1", "Pod", "neighbour", json!({"metadata": {"labels": labels}, "spec": {"nodeName": "n0"}}))
 }
 
 pub(crate) fn name(case: &Case, pod: &Pod) -> String {

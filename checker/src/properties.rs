@@ -24,6 +24,8 @@ pub(crate) enum Property {
     LostPodIsReplaced,
     /// No pod that has left its ReplicaSet outlives its hold, and under `Recreate` two versions never run at once.
     NoStrayPod,
+    /// A drain's `last` hook is called after the node's other pods have gone, or an Event says that it was not.
+    LastIsLast,
 }
 
 /// Where a property cannot hold. `docs/pre-delete.md` has a line for each.
@@ -95,6 +97,7 @@ struct Life {
     /// An Event says that its hook has run out of time, or cannot run.
     is_reported: bool,
     is_overridden: bool,
+    is_reported_early: bool,
     /// A rollout has told it to prepare, or marked it. With a `preStop` hook it would be terminating.
     is_taken: bool,
     /// A rollout could have taken it, at some time since it last took another pod.
@@ -240,6 +243,10 @@ impl Truth {
             None => !case.hook.contains("reasons"),
         };
         self.require(Property::ReasonIsTrue, pod, is_true);
+        if reason == Some(Reason::Drain) && store.nodes[usize::from(pod.id.place)].neighbour.is_some() {
+            let is_reported = self.life(pod.id).is_reported_early;
+            self.require(Property::LastIsLast, pod, is_reported);
+        }
         if reason == Some(Reason::Rollout) {
             self.note_taken(case, store, pod, false);
         }
@@ -253,6 +260,7 @@ impl Truth {
     }
 
     pub(crate) fn note_event(&mut self, id: PodId, code: Code) {
+        self.life(id).is_reported_early |= code == Code::DrainOrderLost;
         if matches!(code, Code::HookTimedOut | Code::HoldNotRecorded) {
             self.life(id).is_reported = true;
         }
@@ -338,7 +346,7 @@ impl Truth {
                 .labels
                 .keys()
                 .chain(pod.annotations.keys())
-                .any(|key| ![HOOKED, REPLICAS].contains(&&**key))
+                .any(|key| ![HOOKED, REPLICAS, "holdfast.dev/failure-policy"].contains(&&**key))
                 && !is_wanted_gone;
             let is_missed = store.workload.is_opted_in
                 && store.workload.uid.is_some()

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use holdfast_core::engine::Write;
-use holdfast_core::hooks;
+use holdfast_core::hooks::{self, Call};
 use holdfast_core::k8s::names::kruise;
 use holdfast_core::k8s::object::Key;
 
@@ -139,7 +139,7 @@ impl World {
     }
 
     fn is_cancel(&self, call: usize) -> bool {
-        self.leader.calls[call].0.http.path == "/cancel"
+        told(&self.leader.calls[call].0).0 == "/cancel"
     }
 
     fn next_deadline(&self, case: &Case) -> Option<Time> {
@@ -205,7 +205,12 @@ impl World {
             Step::Answer(call) => {
                 let pod = self.find(&self.leader.calls[call].0.id.uid)?;
                 let (id, unit) = (pod.id, hooks::unit_of(&holdfast::view(case, pod)));
-                self.truth.note_answer(id, self.is_cancel(call));
+                match told(&self.leader.calls[call].0).0 {
+                    // Only the last pod is idle. The others are silent.
+                    "/idle" if id.place != case.pods - 1 => return None,
+                    "/idle" => {}
+                    path => self.truth.note_answer(id, path == "/cancel"),
+                }
                 self.leader.calls[call].1 = true;
                 self.leader.woken.insert(unit);
             }
@@ -255,8 +260,8 @@ impl World {
             {
                 self.leader.calls.retain(|(running, _)| running.id != call.id);
                 self.leader.calls.push((call.clone(), false));
-                if call.http.path != "/cancel" {
-                    self.truth.note_call(case, &self.store, &pod, call.http.headers.get("Holdfast-Reason"));
+                if let ("/", reason) = told(call) {
+                    self.truth.note_call(case, &self.store, &pod, reason);
                 }
             }
         }
@@ -407,6 +412,9 @@ impl World {
                 let marker = self.store.nodes[usize::from(place)].marker.map(|_| Caller::OfMarker(place));
                 self.callers.extend(evicted.into_iter().chain(marker).map(|caller| (caller, until)));
             }
+            Event::DrainAgain(place) if node(place).marker.is_some() && self.callers.is_empty() => {
+                self.callers.push((Caller::OfMarker(place), until))
+            }
             Event::Uncordon(place) if node(place).is_cordoned => {
                 self.callers.retain(|(caller, _)| !matches!(caller, Caller::OfMarker(at) | Caller::Of(PodId { place: at, .. }, _) if *at == place));
                 self.change(|store| store.nodes[usize::from(place)].is_cordoned = false);
@@ -430,6 +438,7 @@ impl World {
                 self.truth.note_override(pod.id);
                 self.apply(case, &hooks::skip(&holdfast::view(case, pod))?, None);
             }
+            Event::NeighbourLeaves => self.change(|store| store.nodes[0].neighbour = None),
             Event::OptOut => self.change(|store| store.workload.is_opted_in = false),
             Event::Orphan => self.change(|store| {
                 store.workload.uid = None;
@@ -482,5 +491,13 @@ impl World {
         for (fault, _) in self.faults.clone().into_iter().filter(|(_, until)| *until <= time) {
             self.recover(case, fault);
         }
+    }
+}
+
+/// The path or the program of a call, and the reason that it gives.
+fn told(call: &Call) -> (&str, Option<&str>) {
+    match &call.command {
+        Some(it) => (&it.arguments[0], it.arguments.get(1).map(String::as_str).filter(|it| !it.is_empty())),
+        None => (&call.http.path, call.http.headers.get("Holdfast-Reason")),
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 
 use holdfast_core::k8s::names::{HOOKED, kruise};
 
-use crate::case::{BROKEN, Case, Kind, Time};
+use crate::case::{BROKEN, Case, Kind, Neighbour, Time};
 use crate::memo::Shared;
 
 /// When the first pods were made.
@@ -55,6 +55,7 @@ pub(crate) struct Node {
     pub(crate) is_cordoned: bool,
     /// When its marker pod was made.
     pub(crate) marker: Option<Time>,
+    pub(crate) neighbour: Option<Neighbour>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -176,7 +177,14 @@ impl Store {
                 observed: (1, template),
             },
             replica_sets: [None; 3],
-            nodes: vec![Node { matches: true, is_cordoned: false, marker: None }; replicas.into()],
+            nodes: (0..replicas)
+                .map(|place| Node {
+                    matches: true,
+                    is_cordoned: false,
+                    marker: None,
+                    neighbour: case.neighbour.filter(|_| place == 0),
+                })
+                .collect(),
             pods: Vec::new(),
         };
         let surges =

@@ -1,4 +1,5 @@
 # A worker that finishes its job before it is stopped, on a rollout, a scale-down, an eviction or a delete.
+# A scale-down takes the workers that have no job.
 # Holdfast's preDelete.kinds has to have Deployment.
 apiVersion: apps/v1
 kind: Deployment
@@ -12,6 +13,7 @@ metadata:
       delay: 0s
       timeout: 30m
       http: {port: admin, path: /cgi-bin/drain, method: POST, cancel: {path: /cgi-bin/resume, method: POST}}
+      idle: {http: {port: admin, path: /cgi-bin/idle}}
 spec:
   replicas: 3
   selector:
@@ -42,7 +44,9 @@ spec:
               rm -f /tmp/draining
               printf 'HTTP/1.0 200 OK\r\n\r\n'
               END
-              chmod +x drain resume
+              # Only tells, and changes nothing.
+              grep -v draining drain > idle
+              chmod +x drain resume idle
               httpd -p 8080 -h /tmp/www
               trap exit TERM
               while sleep 1; do

@@ -4,6 +4,7 @@
 #![cfg(test)]
 
 mod availability;
+mod commands;
 mod drains;
 mod helm;
 mod ingress;

@@ -5,6 +5,7 @@
 
 mod bursts;
 mod drains;
+mod idle;
 mod rollouts;
 mod scale_downs;
 mod waiting;

@@ -119,7 +119,7 @@ fn a_protected_pod_that_goes_with_its_node_is_reported_unless_the_node_was_relea
         json!({"metadata": {"annotations": {RELEASE_AT: "now"}}, "spec": {"unschedulable": true}}),
     );
 
-    nodes.iter().for_each(|node| _ = s.delete(node));
+    nodes.iter().for_each(|node| s.delete(node));
 
     s.wait_for_event(&bare, "ProtectedPodLost");
     assert!(s.wait_for_event(&set, "ProtectedPodLost").text("/message").contains(nodes[1].name()));

@@ -71,7 +71,30 @@ renewed. So a leaf's first two thirds have to fit into the CA's last third.
 {{- if gt (float64 $hook.maxConcurrent) 4294967295.0 -}}
   {{- fail (printf "%s.maxConcurrent: must be 4294967295 or less" $path) -}}
 {{- end -}}
-{{- with $hook.http -}}
+{{- include "holdfast.validate.call" (list $path $hook) -}}
+{{- if and $hook.http $hook.exec }}{{ fail (printf "%s.exec: a hook has either http or exec" $path) }}{{ end -}}
+{{- if kindIs "map" $hook.idle -}}
+  {{- $idle := $hook.idle -}}
+  {{- if or (eq (empty $idle.http) (empty $idle.exec)) ($idle.http | default $idle.exec).cancel -}}
+    {{- fail (printf "%s.idle: needs either http or exec, with no cancel" $path) -}}
+  {{- else if and (kindIs "slice" $hook.reasons) (not (has "scaleDown" $hook.reasons)) -}}
+    {{- fail (printf "%s.idle: needs scaleDown among the reasons" $path) -}}
+  {{- end -}}
+  {{- include "holdfast.validate.call" (list (print $path ".idle") $idle) -}}
+{{- end -}}
+{{- with $hook.order -}}
+  {{- if ne (len .) (len (join " " . | replace "exec" "http" | splitList " " | uniq)) }}{{ fail (printf "%s.order: names a step twice" $path) }}{{ end -}}
+{{- end -}}
+{{- include "holdfast.validate.selector" (list (print $path ".dependents") $hook.dependents) -}}
+{{- include "holdfast.validate.labels" (list (print $path ".labelsHandler") $hook.labelsHandler) -}}
+{{- range $hook.finalizersHandler -}}
+  {{- include "holdfast.validate.labelKey" (list (print $path ".finalizersHandler") .) -}}
+{{- end -}}
+{{- end }}
+
+{{- define "holdfast.validate.call" -}}
+{{- $path := first . -}}
+{{- with (last .).http -}}
   {{- $port := toString .port -}}
   {{- if regexMatch "[a-z]" $port -}}
     {{- include "holdfast.validate.labelValue" (list (print $path ".http.port") $port) -}}
@@ -88,13 +111,10 @@ renewed. So a leaf's first two thirds have to fit into the CA's last third.
     {{- end -}}
   {{- end -}}
 {{- end -}}
-{{- with $hook.order -}}
-  {{- if ne (len .) (len (uniq .)) }}{{ fail (printf "%s.order: names a step twice" $path) }}{{ end -}}
-{{- end -}}
-{{- include "holdfast.validate.selector" (list (print $path ".dependents") $hook.dependents) -}}
-{{- include "holdfast.validate.labels" (list (print $path ".labelsHandler") $hook.labelsHandler) -}}
-{{- range $hook.finalizersHandler -}}
-  {{- include "holdfast.validate.labelKey" (list (print $path ".finalizersHandler") .) -}}
+{{- with (last .).exec -}}
+  {{- range $field, $exec := dict "exec" . "exec.cancel" .cancel -}}
+    {{- if and $exec (eq (toString (first $exec.command)) "") }}{{ fail (printf "%s.%s.command: must name a program" $path $field) }}{{ end -}}
+  {{- end -}}
 {{- end -}}
 {{- end }}
 

@@ -6,7 +6,7 @@ use backon::Retryable;
 use futures::{StreamExt, stream};
 use holdfast_core::config::Config;
 use holdfast_core::engine::{Context, Identity};
-use holdfast_core::facts::{Facts, Query, WatchKind};
+use holdfast_core::facts::{Query, WatchKind};
 use holdfast_core::hooks::{Call, delete_surplus, erase, is_still_to_go, unit_of};
 use holdfast_core::k8s::names::HOOKED;
 use holdfast_core::k8s::object::{Key, Object, Pod, Resource};
@@ -22,7 +22,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::api::{Api, ApiResource, DeleteParams, DynamicObject, Patch, PatchParams};
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::hook_client::{HookRequest, ask};
+use crate::hook_client::ask;
 use crate::retry::{Backoff, PAUSES};
 use crate::{Cluster, Outcome, client};
 
@@ -60,7 +60,7 @@ pub async fn run(cluster: &Cluster, namespace: &str, name: &str) -> Result<Clean
     run_with(cluster, namespace, name, async |_| {}).await
 }
 
-/// The same, with `cancel` given the `http.cancel` of each pod that has been told to prepare, and stays.
+/// The same, with `cancel` given the `cancel` of each pod that has been told to prepare, and stays.
 pub async fn run_with(
     cluster: &Cluster,
     namespace: &str,
@@ -83,11 +83,12 @@ pub async fn run_with(
         {
             return;
         }
-        let Some(call) = Call::of_cancel(pod, Timestamp::now()) else { return };
-        let goes = |facts: Facts<'_>| {
-            is_still_to_go(pod, Context { config, identity, facts, now: Timestamp::now() })
-        };
-        if !cluster.settle(Instant::now() + CALL_TIMEOUT, goes).await {
+
+        let due = cluster.settle(Instant::now() + CALL_TIMEOUT, |facts| {
+            let cx = Context { config, identity, facts, now: Timestamp::now() };
+            Call::of_any_cancel(pod, cx.now, cx).filter(|_| !is_still_to_go(pod, cx))
+        });
+        if let Some(call) = due.await {
             cancel(call).await;
         }
     };
@@ -116,11 +117,20 @@ pub async fn run_with(
     Ok(cleaned)
 }
 
-/// Makes a call, a few times if need be. An error says how the last attempt ended.
+/// Makes an HTTP call, a few times if need be. An error says how the last attempt ended.
 pub async fn call(call: &Call) -> Result<(), String> {
-    let request = HookRequest::from(call);
-    let attempts = (|| ask(&request)).retry(PAUSES.with_max_times(2));
-    timeout(CALL_TIMEOUT, attempts).await.map_err(|_| "no answer")?.map_err(|error| error.to_string())
+    a_few_times(|| async { ask(&call.into()).await.map_err(|error| error.to_string()) }).await
+}
+
+/// The same for a call that may be a command.
+pub async fn call_in(cluster: &Cluster, call: &Call) -> Result<(), String> {
+    a_few_times(|| cluster.attempt(call)).await
+}
+
+async fn a_few_times<F: Future<Output = Result<(), String>>>(
+    attempt: impl FnMut() -> F,
+) -> Result<(), String> {
+    timeout(CALL_TIMEOUT, attempt.retry(PAUSES.with_max_times(2))).await.map_err(|_| "no answer")?
 }
 
 /// Untyped, since nothing here reads more than one field. A cluster-scoped kind takes an empty namespace.

@@ -16,6 +16,7 @@ mod cluster;
 mod compat;
 pub mod controllers;
 pub mod events;
+mod exec;
 mod gauges;
 mod hook_client;
 pub mod leader;

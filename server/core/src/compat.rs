@@ -131,6 +131,7 @@ pub(crate) mod in_rules {
                         waiting_for,
                         last_error,
                         timed_out,
+                        is_command: false,
                     }
                 }
             }

@@ -24,6 +24,7 @@ pub mod hooks;
 pub mod input;
 pub mod k8s;
 pub mod outage;
+pub mod reach;
 pub mod reports;
 pub mod rules;
 pub mod text;

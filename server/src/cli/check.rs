@@ -11,7 +11,7 @@ use anyhow::{Context, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use glob::{Pattern, PatternError};
 use holdfast_core::engine::{Code, Decision, Severity, Subject};
-use holdfast_core::facts::{WatchKind, complete_manifest, read_manifest};
+use holdfast_core::facts::{complete_manifest, read_manifest};
 use holdfast_core::input::Document;
 use holdfast_core::k8s::object::{Key, Object, Resource};
 

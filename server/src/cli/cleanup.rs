@@ -12,7 +12,7 @@ use crate::flags::{ClusterArgs, InstallationArgs};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// Call http.cancel on the pods that were preparing, and stay. This needs a route to pod IPs, as the chart's Job has
+    /// Call the cancel of the pods that were preparing, and stay. For http this needs a route to pod IPs, as the chart's Job has
     #[arg(long)]
     call_pods: bool,
 
@@ -33,12 +33,16 @@ pub(crate) async fn run(Args { call_pods, wait, installation, cluster }: Args) -
         output::warn(format_args!("the hook of pod {pod} is cut short"));
     }
     let cancel = async |call: Call| {
-        let called =
-            if call_pods { cleanup::call(&call).await } else { Err("--call-pods is not set".into()) };
+        let called = if call_pods {
+            cleanup::call_in(&cluster, &call).await
+        } else {
+            Err("--call-pods is not set".into())
+        };
         if let Err(why) = called {
             output::warn(format_args!(
-                "pod {} was told to prepare, and has not got http.cancel: {why}",
-                call.id.pod
+                "pod {} was told to prepare, and has not got {}.cancel: {why}",
+                call.id.pod,
+                if call.command.is_some() { "exec" } else { "http" }
             ));
         }
     };

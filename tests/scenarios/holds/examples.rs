@@ -4,11 +4,13 @@ use super::history::{assert_hooked_then_removed, fewest_served};
 use super::*;
 
 /// Applies an example, kept to the scenario's nodes and on a free port, and returns its workload.
-fn apply(s: &Scenario, manifests: &str) -> Object {
+pub(super) fn apply(s: &Scenario, manifests: &str) -> Object {
     let objects = serde_saphyr::from_multiple(manifests).expect("YAML").into_iter().map(Object);
     let (sets, others): (Vec<_>, Vec<_>) = objects.partition(|object| object.kind().api_version == "apps/v1");
     let here = json!({"spec": {"template": {"spec": {"nodeSelector": s.node_selector()}}}});
-    let set = on_free_port(s, sets[0].clone().with(here));
+    let set = sets[0].clone().with(here);
+    let has_port = set.0.pointer("/spec/template/spec/containers/0/ports").is_some();
+    let set = if has_port { on_free_port(s, set) } else { set };
     for object in others.iter().chain([&set]) {
         s.kubectl_on("apply", object).succeeds().not_saying("Warning");
     }
@@ -89,7 +91,7 @@ fn the_queue_worker_finishes_its_job_and_takes_work_again_if_it_stays() {
         let requests = endpoint.requests();
         require(requests.last().unwrap() == "POST /cgi-bin/resume", format_args!("{requests:?}"))
     });
-    assert_eq!(endpoint.requests()[0], "POST /cgi-bin/drain");
+    assert_eq!(endpoint.requests()[..2], ["GET /cgi-bin/idle", "POST /cgi-bin/drain"]);
     wait_until_in_service(&s, &leaving);
 }
 

@@ -31,7 +31,7 @@ fn it_waits_past_its_timeout_for_a_protected_pod_and_then_for_that_pod_to_stop()
     s.label(&db, PROTECT, Some("true"));
     eventually("it is protected", || require(s.dry_run().try_evict(&db).code == 429, "not yet"));
 
-    let mut drain = s.drain(&node);
+    let drain = s.drain(&node);
     outlasts_its_timeout(&s, &shipper);
     let name = format!("{}/db", s.namespace());
     drain.wait_for_output(&format!("onDrain: last waits for {name}"));

@@ -1,4 +1,4 @@
-//! HTTP hooks under way. Each is a task of its own, so a slow or silent pod delays no other.
+//! Calls under way. Each is a task of its own, so a slow or silent pod delays no other.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,22 +6,25 @@ use std::time::Duration;
 
 use holdfast_core::hooks::{Call, CallId};
 use holdfast_core::k8s::object::Key;
+use holdfast_core::text;
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use tokio::sync::broadcast;
+use tokio::sync::{Semaphore, broadcast};
 use tokio::task::AbortHandle;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tracing::{Instrument, info};
 
 use super::replica::Replica;
-use crate::hook_client::{HookRequest, ask};
 
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(1);
+/// Of the calls that go to every pod of a workload.
+const SINGLE_ATTEMPTS_AT_ONCE: usize = 128;
 
 #[derive(Clone)]
 pub(super) struct Calls {
     replica: Replica,
     running: Arc<Mutex<BTreeMap<CallId, Running>>>,
+    single_attempts: Arc<Semaphore>,
     /// Names the workloads that have to be planned again.
     pub(super) wake: broadcast::Sender<Key>,
 }
@@ -36,7 +39,8 @@ struct Running {
 
 impl Calls {
     pub(super) fn new(replica: Replica) -> Self {
-        Self { replica, running: Arc::default(), wake: broadcast::Sender::new(1024) }
+        let single_attempts = Arc::new(Semaphore::new(SINGLE_ATTEMPTS_AT_ONCE));
+        Self { replica, running: Arc::default(), single_attempts, wake: broadcast::Sender::new(1024) }
     }
 
     pub(super) fn outcomes(&self, unit: &Key) -> BTreeMap<CallId, Result<(), String>> {
@@ -62,28 +66,45 @@ impl Calls {
                 sleep(ASK_AGAIN_AFTER).await;
             }
         };
+        let ask = async {
+            match call.only_attempt_until() {
+                Some(end) => self.ask_once(&call, end).await,
+                None => self.ask_until_answered(&call).await,
+            }
+            // The answer is kept until the hold shows it.
+            std::future::pending().await
+        };
         tokio::select! {
             () = over => {}
-            () = self.ask_until_answered(&call) => {}
+            () = ask => {}
         }
         self.running.lock().remove(&call.id);
     }
 
-    /// Never returns, so that the answer is kept until the hold shows it.
+    async fn ask_once(&self, call: &Call, end: Timestamp) {
+        let attempt = async {
+            let _place = self.single_attempts.acquire().await;
+            self.replica.cluster.attempt(call).await
+        };
+        if let Ok(outcome) = timeout(text::Duration::between(Timestamp::now(), end).into(), attempt).await {
+            self.note(&call.id, outcome);
+        }
+    }
+
     async fn ask_until_answered(&self, call @ Call { id, .. }: &Call) {
-        let (request, mut last) = (HookRequest::from(call), None);
+        let mut last = None;
         while last != Some(Ok(())) {
             if self.replica.is_leading() && self.is_awaited(call) {
-                let outcome = ask(&request).await;
-                if last.replace(outcome) != Some(outcome) {
-                    _ = outcome
-                        .inspect_err(|error| info!(pod = %id.pod, %error, "an HTTP hook is not done yet"));
-                    self.note(id, outcome.map_err(|error| error.to_string()));
+                let outcome = self.replica.cluster.attempt(call).await;
+                if last.replace(outcome.clone()).as_ref() != Some(&outcome) {
+                    self.note(
+                        id,
+                        outcome.inspect_err(|error| info!(pod = %id.pod, error, "a hook is not done yet")),
+                    );
                 }
             }
             sleep(ASK_AGAIN_AFTER).await;
         }
-        std::future::pending().await
     }
 
     fn note(&self, id: &CallId, outcome: Result<(), String>) {

@@ -7,6 +7,7 @@ mod holds;
 mod lists;
 mod outage;
 mod protected;
+mod reach;
 mod replica;
 mod skipped;
 mod sweeps;
@@ -75,6 +76,7 @@ impl Controllers {
                 tokio::join!(
                     holds::run(&leader, &self.calls),
                     protected::run(&leader),
+                    reach::run(&leader),
                     sweeps::vanished_nodes(&leader),
                     sweeps::doomed_pods(&leader),
                     sweeps::orphans(&leader)

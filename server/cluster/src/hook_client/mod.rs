@@ -21,6 +21,7 @@ use hyper_util::client::legacy::{self, Client};
 use hyper_util::rt::TokioExecutor;
 use kube::client::{Body, ConfigExt};
 
+use crate::Cluster;
 use crate::client::USER_AGENT;
 
 /// Covers the TLS handshake too.
@@ -62,6 +63,16 @@ pub(crate) enum HookError {
     HeadTooLarge,
     #[error("HTTP {}", .0.as_u16())]
     Status(StatusCode),
+}
+
+impl Cluster {
+    /// One attempt at a call of either kind. An error says how it ended.
+    pub(crate) async fn attempt(&self, call: &Call) -> Result<(), String> {
+        match &call.command {
+            Some(command) => self.api.exec(&call.id.pod, command).await.map_err(|error| error.to_string()),
+            None => ask(&call.into()).await.map_err(|error| error.to_string()),
+        }
+    }
 }
 
 /// Succeeds on 200 or 204. A hook may take minutes to answer, so the deadline is the caller's:

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 use strum::{Display, EnumString};
 
-use super::HttpHook;
+use super::{ExecHook, HttpHook, Idle};
 use crate::k8s::labels::{self, Labels};
 use crate::k8s::selector::Selector;
 use crate::text::Duration;
@@ -22,6 +22,9 @@ pub struct Hook {
     /// Step 3: ask the pod until it answers 200 or 204.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub http: Option<HttpHook>,
+    /// Step 3, in the place of `http`: run a command in the pod until it exits 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exec: Option<ExecHook>,
     /// Step 4: wait until no pod that this selects still runs on the node.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dependents: Option<Selector>,
@@ -44,12 +47,15 @@ pub struct Hook {
     /// Run only for these of `rollout`, `scaleDown`, `nodeChange`, `eviction` and `delete`. By default for all.
     #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "reasons")]
     pub reasons: Option<Vec<Reason>>,
-    /// The steps that this names (`delay`, `http`, `dependents`, `handlers`) swap places to run in this order.
+    /// The steps that this names (`delay`, `http` or `exec`, `dependents`, `handlers`) swap places to run in this order.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub order: Vec<Step>,
     /// Deployments only: on an eviction or a delete, have the replacement available before the other steps start.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub replace_first: bool,
+    /// Deployments only: on a scale-down, ask each Ready pod this once, and take the idle ones first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idle: Option<Idle>,
     /// DaemonSets only: whether a node's drain runs the hook `first`, `last` or not at all (`skip`, the default).
     #[serde(skip_serializing_if = "OnDrain::is_skip", deserialize_with = "on_drain")]
     pub on_drain: OnDrain,
@@ -84,6 +90,7 @@ impl Default for Hook {
             mark_pod_not_ready: false,
             delay: Duration::ZERO,
             http: None,
+            exec: None,
             dependents: None,
             labels_handler: Labels::default(),
             finalizers_handler: Vec::new(),
@@ -94,6 +101,7 @@ impl Default for Hook {
             reasons: None,
             order: Vec::new(),
             replace_first: false,
+            idle: None,
             on_drain: OnDrain::Skip,
             remove_after_hook: false,
             failure_policy: FailurePolicy::Ignore,
@@ -110,6 +118,13 @@ impl Hook {
             }
         }
         self.http.as_ref().map_or(Ok(()), HttpHook::check)?;
+        self.exec.as_ref().map_or(Ok(()), ExecHook::check)?;
+        self.idle.as_ref().map_or(Ok(()), Idle::check)?;
+        if self.http.is_some() && self.exec.is_some() {
+            return Err(("exec".into(), "a hook has either http or exec, so set the other to null".into()));
+        } else if self.idle.is_some() && !self.runs_for(Reason::ScaleDown) {
+            return Err(("idle".into(), "needs scaleDown among the reasons".into()));
+        }
         if self.reasons.iter().flatten().any(|reason| *reason == Reason::Drain) {
             return Err(("reasons".into(), "onDrain decides whether the hook runs for a drain".into()));
         }
@@ -128,6 +143,17 @@ impl Hook {
             labels::check_key(finalizer).map_err(|error| ("finalizersHandler".into(), error.to_string()))?;
         }
         Ok(())
+    }
+
+    /// Each with its field.
+    pub(crate) fn requests(&self) -> impl Iterator<Item = (&'static str, &HttpHook)> {
+        let idle = self.idle.iter().filter_map(|idle| Some(("idle.http", idle.http.as_ref()?)));
+        self.http.iter().map(|http| ("http", http)).chain(idle)
+    }
+
+    pub(crate) fn commands(&self) -> impl Iterator<Item = (&'static str, &ExecHook)> {
+        let idle = self.idle.iter().filter_map(|idle| Some(("idle.exec", idle.exec.as_ref()?)));
+        self.exec.iter().map(|exec| ("exec", exec)).chain(idle)
     }
 
     pub(crate) fn runs_for(&self, reason: Reason) -> bool {
@@ -197,8 +223,11 @@ impl OnDrain {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema, Display)]
 #[serde(rename_all = "camelCase")]
 #[strum(serialize_all = "camelCase")]
+#[schemars(extend("enum" = ["delay", "http", "exec", "dependents", "handlers"]))]
 pub enum Step {
     Delay,
+    // The call to the pod, of either kind.
+    #[serde(alias = "exec")]
     Http,
     Dependents,
     Handlers,

@@ -1,7 +1,9 @@
 //! The config file. Its doc comments are the chart's schema and values reference.
 
+mod exec;
 mod hook;
 mod http;
+mod idle;
 mod mode;
 mod values;
 
@@ -10,8 +12,11 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::exec::expand;
+pub use self::exec::{ExecCancel, ExecHook};
 pub use self::hook::{FailurePolicy, Hook, OnDrain, OnTimeout, Reason, Step};
 pub use self::http::{HttpCancel, HttpHook, Method, Scheme};
+pub use self::idle::Idle;
 pub use self::mode::Mode;
 use crate::input;
 use crate::k8s::caller::CONTROLLER_MANAGER;

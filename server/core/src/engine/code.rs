@@ -101,6 +101,12 @@ pub enum Code {
     /// A hook names a port that the pod does not declare, so its HTTP step is skipped.
     #[strum(message = "Add the port to a container's `ports`, or correct `http.port`.")]
     UndeclaredPort,
+    /// A hook's command is for a container that the pod lacks.
+    #[strum(message = "Name one of the pod's containers, or leave `container` out.")]
+    UnknownContainer,
+    /// Event on the workload: its hook's port takes no connection, or Holdfast has no right to run its command.
+    #[strum(message = "Open the port to Holdfast, or run the `kubectl` line that the Event quotes.")]
+    HookUnreachable,
     /// A hook's `delay` uses up its `timeout`, so it always ends at its deadline.
     #[strum(message = "Shorten `delay` or raise `timeout`.")]
     DelayExceedsTimeout,
@@ -161,7 +167,7 @@ pub enum Code {
     /// Event: the hold is withdrawn and the pod is back in service.
     #[strum(message = "None needed.")]
     HoldCancelled,
-    /// Event: the pod is back in service, but did not answer `http.cancel`.
+    /// Event: the pod is back in service, but its `cancel` did not succeed.
     #[strum(message = "Check that the pod takes work again, and delete it if it does not.")]
     CancelFailed,
     /// Event: the turn or the caller did not come within `abandonAfter`, and the pod is back in service.

@@ -33,7 +33,9 @@ pub(super) fn workload<'a>(workload: &Workload<'a>, cx: Context<'a>, out: &mut D
 pub(super) fn pod(pod: &Pod, cx: Context<'_>, out: &mut Decision) {
     match Hold::read(pod, cx.now) {
         Err(error) => out.report(hold::unreadable(pod, &error)),
-        Ok(Some(hold)) if hold.is_overdue(cx.now) => out.report(hold::overdue(pod, hold.waiting_for)),
+        Ok(Some(hold)) if hold.is_overdue(cx.now) => {
+            out.report(hold::overdue(pod, &hold.waiting_for.words(hold.is_command)))
+        }
         Ok(_) => {}
     }
 }

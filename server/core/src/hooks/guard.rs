@@ -167,7 +167,7 @@ fn held(Removal { pod, is_eviction, .. }: Removal<'_>, phase: &Phase, hook: Opti
     let deadline = until.map(|deadline| format!(", with the deadline {deadline:.0}")).unwrap_or_default();
     let progress = match (phase, hook) {
         (Phase::Requested(_, step, _) | Phase::Preparing(_, step, _), _) => {
-            format!("it waits for {}{deadline}", step.after(phase.progress().last_error.as_deref()))
+            format!("it waits for {}{deadline}", phase.progress().awaited(*step))
         }
         (Phase::InService | Phase::Restoring(_), Some(hook)) => format!("that takes up to {}", hook.timeout),
         _ => "a hook has taken a pod out of service, and Holdfast has yet to find room for this one".into(),

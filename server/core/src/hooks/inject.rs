@@ -37,7 +37,7 @@ pub(super) fn workload(new: &Workload<'_>, old: Option<&Workload<'_>>, cx: Conte
         let is_introduced = match fault.code {
             Code::KeyHasNoEffect => false,
             Code::UnknownProfile => has_new_profile,
-            Code::FieldNotForKind => has_new_profile || has_new_overrides,
+            Code::FieldNotForKind | Code::UnknownContainer => has_new_profile || has_new_overrides,
             _ => has_new_overrides,
         };
         if is_introduced {

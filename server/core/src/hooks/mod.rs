@@ -23,7 +23,7 @@ mod verdict;
 mod waiter;
 mod workload;
 
-pub use self::call::{Call, CallId};
+pub use self::call::{Call, CallId, Command};
 pub(crate) use self::drain::drain_hook;
 pub use self::drain::{DrainHook, Stage};
 pub use self::marks::{

@@ -2,8 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
-use super::limits;
 use super::workload::{Workload, last_effective};
+use super::{limits, validation};
 use crate::config::{DEFAULT_PROFILE, Hook, HookScope, Mode, PreDelete, Reason};
 use crate::engine::{Code, Context, Finding};
 use crate::facts::Unknown;
@@ -47,7 +47,7 @@ impl<'a> Workload<'a> {
     }
 
     /// What it asks for. `stored` is what the cluster has, whose effective hook is the one to fall back on.
-    pub(super) fn resolve(&self, stored: Option<&Meta>, cx: Context<'_>) -> Result<HookResolution, Unknown> {
+    pub(crate) fn resolve(&self, stored: Option<&Meta>, cx: Context<'_>) -> Result<HookResolution, Unknown> {
         let (config, meta) = (&cx.config.pre_delete, self.meta);
         let label = match meta.label(PRE_DELETE) {
             _ if !config.covers(self.resource) => Some(DISABLED),
@@ -96,10 +96,12 @@ fn fitted(mut hook: Hook, profile: &str, workload: &Workload<'_>) -> HookResolut
     let own = workload.daemon_set().map_or(Reason::ScaleDown, |_| Reason::NodeChange);
     let possible = [own, Reason::Rollout, Reason::Eviction, Reason::Delete, Reason::Drain];
     let cannot_replace = workload.resource != Resource::Deployment && std::mem::take(&mut hook.replace_first);
+    let cannot_choose = workload.resource != Resource::Deployment && hook.idle.take().is_some();
     let is_evicted_anyway = workload.daemon_set().is_none() && !std::mem::take(&mut hook.on_drain).is_skip();
     let never_runs = !possible.into_iter().any(|reason| hook.runs_for(reason));
     let misfits = [
         (cannot_replace, "replaceFirst", "only a Deployment's pod can be replaced before it goes"),
+        (cannot_choose, "idle", "only a Deployment can choose which pods go"),
         (is_evicted_anyway, "onDrain", "a drain evicts its pods, which runs their hooks"),
         (never_runs, "reasons", "it lists no reason that such a pod is removed for"),
     ];
@@ -110,6 +112,7 @@ fn fitted(mut hook: Hook, profile: &str, workload: &Workload<'_>) -> HookResolut
         let remedy = format!("Take it out of {OVERRIDES}, or {unset}");
         Finding::warning(Code::FieldNotForKind, message).at(at).remedy(remedy)
     });
+    let fault = fault.or_else(|| validation::unknown_container(&hook, workload.ports));
     HookResolution { hook: Some(hook), fault }
 }
 

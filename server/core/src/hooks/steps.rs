@@ -42,7 +42,9 @@ pub(crate) fn step_end(pod: &Pod, cx: Context<'_>) -> Option<Timestamp> {
 pub(super) fn first(hook: &Hook, closes_gate: bool) -> WaitingFor {
     let has_delay = !hook.delay.is_zero() || closes_gate;
     match hook.steps() {
-        [Step::Delay, Step::Http, ..] if !has_delay && hook.http.is_some() => WaitingFor::Http,
+        [Step::Delay, Step::Http, ..] if !has_delay && (hook.http.is_some() || hook.exec.is_some()) => {
+            WaitingFor::Http
+        }
         [first, ..] => first.into(),
     }
 }
@@ -57,7 +59,8 @@ pub(super) fn pending(pod: &Pod, phase: &Phase, hook: &Hook, called: bool, cx: C
         Step::Delay if *index > present && !hook.delay.is_zero() => true,
         Step::Delay if phase.closes_gate(hook) && pod.has_gate && pod.in_service != Some(false) => true,
         Step::Delay => Some(cx.now) < delay_end(pod, phase, hook),
-        Step::Http => !called && hook.http.as_ref().is_some_and(|it| pod.ports.find(&it.port).is_some()),
+        Step::Http if called || hook.exec.is_some() => !called,
+        Step::Http => hook.http.as_ref().is_some_and(|it| pod.ports.find(&it.port).is_some()),
         Step::Dependents => has_dependents(pod, hook, cx),
         Step::Handlers => handlers(pod, hook).next().is_some(),
     })?;

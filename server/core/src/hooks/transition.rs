@@ -110,7 +110,7 @@ pub(super) fn next(phase: Phase, input: Input<'_>, now: Timestamp) -> Next {
                 Demand::Untold if hook.reasons.is_some() => finish(it, true)
                     .warning(Code::HookTimedOut, "the hook is not run, as its reason could not be read"),
                 // "its turn"
-                _ => to(Preparing(it.lasting(Some(timeout), now), step, Progress::default()))
+                _ => to(Preparing(it.lasting(Some(timeout), now), step, Progress::at(step, hook)))
                     .with(Code::HookStarted, started),
             }
         }
@@ -118,15 +118,16 @@ pub(super) fn next(phase: Phase, input: Input<'_>, now: Timestamp) -> Next {
         (Preparing(it, last_step, before), _) if let Some((step, error)) = seen.step.clone() => {
             let is_news = step != last_step || (error.is_some() && before.last_error.is_none());
             let last_error = error.or(before.last_error.filter(|_| step == last_step));
-            let awaited = step.after(last_error.as_deref());
+            let delay_since = before.delay_since.or((is_news && step == WaitingFor::Delay).then_some(now));
+            let progress = Progress { last_error, delay_since, ..Progress::at(step, hook) };
+            let awaited = progress.awaited(step);
             // "hook ends"
             if is_due && hook.on_timeout == OnTimeout::Proceed {
                 let note = format!("the hook reached its deadline waiting for {awaited}");
                 let it = Request { timed_out: Some(awaited), ..it };
                 return finish(it, false).warning(Code::HookTimedOut, note + "; the removal goes ahead");
             }
-            let delay_since = before.delay_since.or((is_news && step == WaitingFor::Delay).then_some(now));
-            let next = to(Preparing(it, step, Progress { last_error, delay_since }));
+            let next = to(Preparing(it, step, progress));
             if is_news { next.with(Code::HookWaiting, format!("the hook waits for {awaited}")) } else { next }
         }
         // "hook ends"
@@ -179,7 +180,7 @@ fn refresh(mut phase: Phase, pod: &Pod, hook: &Hook, seen: &Observation, now: Ti
     phase
 }
 
-/// When it ends, if `http.cancel` is done and the pod stays as it is.
+/// When it ends, if its `cancel` is done and the pod stays as it is.
 pub(super) fn end_of(Restoring { since, deadline }: Restoring, pod: &Pod, seen: &Observation) -> Timestamp {
     let changed = pod.readiness_changed_at.max(pod.gate_changed_at);
     let seen_by = changed.map_or(since, |at| since.max(at + seen.min_ready)) + TIME_TO_BE_SEEN;

@@ -8,6 +8,7 @@ use crate::engine::{Code, Context, Finding};
 use crate::facts::{Query, Unknown};
 use crate::k8s::names::MARKER;
 use crate::k8s::object::{Claim, DaemonSet, Key, Name, Pod, Ports, Resource};
+use crate::text::Quoted;
 
 /// Those of a stored workload.
 pub(super) fn problems(workload: &Workload<'_>, found: &HookResolution) -> impl Iterator<Item = Finding> {
@@ -17,7 +18,9 @@ pub(super) fn problems(workload: &Workload<'_>, found: &HookResolution) -> impl 
 
 pub(super) fn stored_fault(fault: Finding, workload: &Workload<'_>, has_hook: bool) -> Finding {
     let outcome = match has_hook {
-        _ if matches!(fault.code, Code::FieldNotForKind | Code::KeyHasNoEffect) => return fault,
+        _ if matches!(fault.code, Code::FieldNotForKind | Code::UnknownContainer | Code::KeyHasNoEffect) => {
+            return fault;
+        }
         true if fault.message.contains(MAX_TIMEOUT) => "it is cut to that".into(),
         true => "the last effective hook stays".into(),
         false => format!("the {} has no hook", workload.kind()),
@@ -60,10 +63,21 @@ pub(super) fn gate_missing(workload: &Workload<'_>, hook: &Hook, pods: usize) ->
 }
 
 pub(super) fn undeclared_port(hook: &Hook, ports: &Ports) -> Option<Finding> {
-    let port = &hook.http.as_ref().filter(|http| ports.find(&http.port).is_none())?.port;
-    let message = format!("no container declares the hook's TCP port {port}, so its HTTP step is skipped");
-    let remedy = "Add it to a container's ports, or correct http.port";
+    let (field, http) = hook.requests().find(|(_, http)| ports.find(&http.port).is_none())?;
+    let outcome = if field == "http" { "its HTTP step is skipped" } else { "no pod counts as idle" };
+    let message = format!("no container declares the hook's TCP port {}, so {outcome}", http.port);
+    let remedy = format!("Add it to a container's ports, or correct {field}.port");
     Some(Finding::warning(Code::UndeclaredPort, message).remedy(remedy))
+}
+
+pub(super) fn unknown_container(hook: &Hook, ports: &Ports) -> Option<Finding> {
+    let mut named = hook.commands().filter_map(|(field, exec)| Some((field, exec.container.as_ref()?)));
+    let (field, name) = named.find(|(_, name)| !ports.has_container(name))?;
+    let message = format!("{field}.container: the pod has no container {}", Quoted(name));
+    Some(
+        Finding::warning(Code::UnknownContainer, message)
+            .remedy("Name one of its containers, or leave that out"),
+    )
 }
 
 /// A drain leaves DaemonSets' pods and its own marker on the node until the hook has ended.

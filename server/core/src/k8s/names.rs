@@ -36,7 +36,7 @@ pub const HOLD: &str = "holdfast.dev/hold";
 pub const RESTORING: &str = "holdfast.dev/restoring";
 /// Annotation on a Deployment's pod with the Deployment's `spec.replicas` when the pod was made.
 pub const REPLICAS: &str = "holdfast.dev/replicas";
-/// Annotation on a pod whose HTTP step has begun, with the call to make if the pod stays after all.
+/// Annotation on a pod whose `http` or `exec` step has begun, with the call to make if the pod stays after all.
 pub const CANCEL: &str = "holdfast.dev/cancel";
 /// Annotation with the author's deletion cost, or empty for none, on a pod whose cost an earlier release lowered.
 pub const AUTHORS_COST: &str = "holdfast.dev/deletion-cost";
@@ -68,7 +68,8 @@ pub const RELEASE_AT: &str = "holdfast.dev/release-at";
 pub const HELD_SINCE: &str = "holdfast.dev/held-since";
 
 /// The annotations of other projects that a rule reads.
-pub(crate) const OTHERS_ANNOTATIONS: [&str; 7] = [
+pub(crate) const OTHERS_ANNOTATIONS: [&str; 8] = [
+    kubernetes::DEFAULT_CONTAINER,
     kubernetes::MIRROR,
     kubernetes::TEMPLATE_GENERATION,
     kubernetes::DELETION_COST,
@@ -81,6 +82,7 @@ pub(crate) const OTHERS_ANNOTATIONS: [&str; 7] = [
 /// Kubernetes' own keys.
 pub mod kubernetes {
     pub const MIRROR: &str = "kubernetes.io/config.mirror";
+    pub(crate) const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
     pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
     pub const REVISION_HASH: &str = "controller-revision-hash";
     pub const POD_TEMPLATE_HASH: &str = "pod-template-hash";

@@ -106,9 +106,8 @@ fn held(pod: &Pod, blank: Entry, cx: Context<'_>) -> Option<Entry> {
             since: Some(hold.since),
             waiting_for: match (hold.via, hold.waiting_for) {
                 (Via::Drain, WaitingFor::Caller) => "its node to go, or to be uncordoned".into(),
-                (_, step) => {
-                    awaited::names(pod, step, cx).map_or(step.to_string(), |it| format!("{step}: {it}"))
-                }
+                (_, step) => awaited::names(pod, step, cx)
+                    .map_or(step.words(hold.is_command), |it| format!("{step}: {it}")),
             },
             until: hold.deadline,
             ..blank

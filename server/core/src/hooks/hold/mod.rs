@@ -33,13 +33,15 @@ pub struct Hold {
     pub last_error: Option<String>,
     /// What its hook still waited for at the deadline, if that is how it ended.
     pub timed_out: Option<String>,
+    /// [`WaitingFor::Http`] stands for a command.
+    pub is_command: bool,
 }
 
 impl Hold {
     pub fn read(pod: &Pod, now: Timestamp) -> Result<Option<Self>, Unreadable> {
         let phase = Phase::read(pod, now)?;
         let Some((request, state, waiting_for)) = phase.held() else { return Ok(None) };
-        let last_error = phase.progress().last_error;
+        let Progress { last_error, is_command, .. } = phase.progress();
         let Request { requested_by, via, reason, since, deadline, timed_out, .. } = request.clone();
         Ok(Some(Self {
             state,
@@ -51,12 +53,14 @@ impl Hold {
             waiting_for,
             last_error,
             timed_out,
+            is_command,
         }))
     }
 
     /// What it waits for, with how that last failed.
     pub fn awaited(&self) -> String {
-        self.waiting_for.after(self.last_error.as_deref())
+        Progress { last_error: self.last_error.clone(), delay_since: None, is_command: self.is_command }
+            .awaited(self.waiting_for)
     }
 
     pub fn is_due(&self, now: Timestamp) -> bool {
@@ -74,7 +78,7 @@ pub(crate) fn unreadable(pod: &Pod, error: &Unreadable) -> Finding {
     Finding::warning(Code::HoldUnreadable, message).remedy("Ask for the removal again")
 }
 
-pub(crate) fn overdue(pod: &Pod, step: WaitingFor) -> Finding {
+pub(crate) fn overdue(pod: &Pod, step: &str) -> Finding {
     let message = format!("the hook of pod {} is past its deadline, and still waits for {step}", pod.key());
     let pod = format!("pod/{} -n {}", Name(&pod.meta.name), Name(&pod.meta.namespace));
     Finding::warning(Code::HookOverdue, message)

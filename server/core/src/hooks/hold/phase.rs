@@ -75,6 +75,21 @@ pub(crate) struct Progress {
     pub(crate) last_error: Option<String>,
     /// When a delay began that is not the first step.
     pub(crate) delay_since: Option<Timestamp>,
+    /// The call that it waits for is a command. It is stored as `waitingFor: exec`.
+    #[serde(skip)]
+    pub(crate) is_command: bool,
+}
+
+impl Progress {
+    pub(crate) fn at(step: WaitingFor, hook: &Hook) -> Self {
+        Self { is_command: step == WaitingFor::Http && hook.exec.is_some(), ..Self::default() }
+    }
+
+    /// The step in words, with how it last failed.
+    pub(crate) fn awaited(&self, step: WaitingFor) -> String {
+        let error = self.last_error.as_ref().map(|error| format!(" (last error: {error})"));
+        step.words(self.is_command) + &error.unwrap_or_default()
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]

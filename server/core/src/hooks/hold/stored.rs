@@ -12,6 +12,7 @@ use crate::k8s::object::{Pod, Resource};
 use crate::text::{one_line, time};
 
 const VERSION: u64 = 1;
+const EXEC: &str = "exec";
 /// Far more than Holdfast writes.
 const MOST_BYTES: usize = 8 << 10;
 
@@ -59,7 +60,8 @@ impl Phase {
             _ => return Err(damaged(format!("it needs both {STATE} and {HOLD}"))),
         };
         let state = state.map_err(|_| damaged(format!("{STATE} is not a state")))?;
-        let Stored { waiting_for, place, restarts, mut request, progress, finish, .. } = stored;
+        let Stored { waiting_for, place, restarts, mut request, mut progress, finish, .. } = stored;
+        progress.is_command = waiting_for == EXEC;
         let (steps, may_be_endless): (_, &[_]) = match state {
             State::DeleteRequested => {
                 (WaitingFor::Turn..=WaitingFor::DryRun, &[Via::Controller, Via::Kruise])
@@ -88,7 +90,7 @@ impl Phase {
         let (request, _, waiting_for) = self.held()?;
         let stored = serde_json::to_value(Stored {
             version: VERSION,
-            waiting_for: <&str>::from(waiting_for).into(),
+            waiting_for: if self.progress().is_command { EXEC } else { waiting_for.into() }.into(),
             place: if let Membership::Surplus(place) = request.membership { Some(place) } else { None },
             restarts: if let Self::Drained(.., restarts) = self { Some(*restarts) } else { None },
             request: request.clone(),

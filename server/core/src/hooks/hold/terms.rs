@@ -63,6 +63,8 @@ pub enum WaitingFor {
     DisruptionBudget,
     DryRun,
     Delay,
+    /// The call to the pod, which may also be a command.
+    #[strum(to_string = "http", serialize = "exec")]
     Http,
     Dependents,
     Handlers,
@@ -70,9 +72,8 @@ pub enum WaitingFor {
 }
 
 impl WaitingFor {
-    /// In words, with how it last failed.
-    pub(crate) fn after(self, error: Option<&str>) -> String {
-        format!("{self}{}", error.map(|error| format!(" (last error: {error})")).unwrap_or_default())
+    pub(crate) fn words(self, is_command: bool) -> String {
+        if is_command { "the hook's command to succeed".into() } else { self.to_string() }
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use compact_str::CompactString;
 use jiff::Timestamp;
 
+use super::idle::Round;
 use crate::config::Hook;
 use crate::engine::Effect;
 use crate::hooks::call::CallId;
@@ -28,6 +29,7 @@ pub struct Memory {
     pub is_cache_current: bool,
     /// An uninstall waits for the hooks that run.
     pub starts_no_hooks: bool,
+    pub(super) idle: Option<Round>,
     pub(super) failing_since: Option<Timestamp>,
     /// When each call of `http.cancel` began, by the pod's UID.
     pub(super) cancels: BTreeMap<String, Timestamp>,
@@ -67,6 +69,10 @@ impl Memory {
     /// The pods for which the caller is to read whether an autoscaler has said that it adds a node.
     pub fn unread_promises(&mut self) -> impl Iterator<Item = (&Key, &mut Option<bool>)> {
         self.promised_nodes.iter_mut().filter(|(_, is_promised)| is_promised.is_none())
+    }
+
+    pub(super) fn is_asking_for_idle_pods(&self) -> bool {
+        self.idle.as_ref().is_some_and(|round| round.idle.is_none())
     }
 
     pub(super) fn has_failed_for(&self, time: Duration, now: Timestamp) -> bool {

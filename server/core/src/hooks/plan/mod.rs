@@ -3,6 +3,7 @@
 mod cancel;
 mod checks;
 mod demand;
+mod idle;
 mod last;
 mod markers;
 mod memory;
@@ -17,6 +18,7 @@ pub use self::memory::Memory;
 use self::pass::Pass;
 pub use self::pass::Plan;
 use self::write::Writer;
+use super::call::needs_cancel_command;
 use super::hold::{self, Phase, RULE_NAME, Request, Via, WaitingFor, is_held};
 use super::observation::Demand;
 use super::transition::{Input, next};
@@ -85,7 +87,9 @@ fn plan_unit<'a>(unit: &Key, pods: &[&'a Pod], cx: Context<'a>, plan: &mut Plan)
     let (workload, hook) = (&workload, resolution.hook.as_ref());
 
     plan.notices.extend(validation::problems(workload, &resolution).map(|it| (workload.target(), it)));
-    let mut edits = workload.removals(hook);
+    // After an opt-out, only the workload's annotation still has the command that takes a hook back.
+    let keeps_marks = hook.is_none() && pods.iter().copied().any(needs_cancel_command);
+    let mut edits = if keeps_marks { Vec::new() } else { workload.removals(hook) };
     edits.extend(hook.into_iter().flat_map(|hook| workload.additions(hook)));
     plan.effects.extend((!edits.is_empty()).then(|| Effect::new(workload.target(), Write::Patch(edits))));
 
@@ -97,6 +101,9 @@ fn plan_unit<'a>(unit: &Key, pods: &[&'a Pod], cx: Context<'a>, plan: &mut Plan)
         return Ok(());
     };
     let (pods, live, starting) = (&workload.own(pods.iter().copied()), &Default::default(), Vec::new());
+    plan.memory.idle = idle::round(workload, hook, pods, cx, plan);
+    let informed = plan.memory.idle.as_ref().and_then(|round| workload.with_idle_pods(round.idle.clone()?));
+    let workload = informed.as_ref().unwrap_or(workload);
     let pass = &mut Pass { workload, hook, pods, cx, plan, live, starting, dry_runs: 0, is_unchecked: false };
     advance(writer, pass);
     adopt(pass);

@@ -4,7 +4,7 @@ use super::demand;
 use super::pass::Pass;
 use crate::config::{OnTimeout, Reason, Step};
 use crate::hooks::call::{Call, CallId};
-use crate::hooks::hold::{self, Membership, Phase, Via};
+use crate::hooks::hold::{self, Membership, Phase, Progress, Via};
 use crate::hooks::observation::{Demand, Drain, Observation, Removal, Turn};
 use crate::hooks::{drain, marks, steps, validation};
 use crate::k8s::names::HOOKED;
@@ -45,7 +45,8 @@ pub(super) fn own(pod: &Pod, phase: &Phase, pass: &mut Pass<'_, '_>) -> Observat
                 pass.plan.calls.extend(call.filter(|_| step == Step::Http));
                 pass.recheck_by(steps::delay_end(pod, &phase, hook).filter(|_| step == Step::Delay));
                 let is_overdue = at_deadline == Some(OnTimeout::Hold);
-                pass.notice(pod, is_overdue.then(|| hold::overdue(pod, shown.into())));
+                let awaited = || Progress::at(shown.into(), hook).awaited(shown.into());
+                pass.notice(pod, is_overdue.then(|| hold::overdue(pod, &awaited())));
             }
         }
         Phase::Finished(..) => {

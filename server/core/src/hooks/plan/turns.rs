@@ -56,6 +56,7 @@ impl<'p> Pass<'_, 'p> {
                     self.starting.extend(seen.controller_may_take.then_some(pod));
                 }
                 Phase::Requested(it, WaitingFor::OtherPods, _) => seen.turn = last::turn(pod, it, self),
+                _ if self.plan.memory.is_asking_for_idle_pods() => {}
                 _ if self.plan.memory.starts_no_hooks => self.recheck_by(Some(cx.now + SOON)),
                 _ if self.dry_runs == MOST_DRY_RUNS => self.recheck_by(Some(cx.now + SOON)),
                 Phase::Requested(it, ..) if !seen.cannot_answer && seen.demand != Demand::Unknown => {

@@ -1,7 +1,7 @@
 //! One ReplicaSet's pods, in the order in which a surplus takes them.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
@@ -33,6 +33,8 @@ enum Order {
     Unready(Reverse<bool>),
     /// Where a pod has come back, the one that was made meanwhile is to go.
     Newest(Reverse<Option<Timestamp>>, bool),
+    /// Of those too, the controller's choice goes first.
+    Idle(Reverse<bool>),
     /// The controller's choice, and then those whose request may hide that. Blocked pods go last.
     Asked(bool, WaitingFor, Timestamp),
     Other,
@@ -40,7 +42,7 @@ enum Order {
 
 impl Census {
     /// Of the active pods that the ReplicaSet has, or that have left it.
-    pub(super) fn new(pods: Vec<&Pod>, cx: Context<'_>) -> Self {
+    pub(super) fn new(pods: Vec<&Pod>, idle: &BTreeSet<String>, cx: Context<'_>) -> Self {
         let size = |pod: &Pod| Reverse(pod.meta.annotation(REPLICAS).and_then(|size| size.parse().ok()));
         let newest = pods.iter().map(|it| (it.meta.creation_timestamp, size(it))).max().unwrap_or_default();
         let mut pods: Vec<_> = pods.into_iter().map(|pod| (pod, Phase::of(pod, cx.now))).collect();
@@ -52,6 +54,7 @@ impl Census {
             Some(_) if cx.facts.failed_write(pod, cx.now).is_some() => Order::MayHaveBegun,
             _ if !pod.is_ready && !hold::is_affected(pod) => Order::Unready(Reverse(hold::is_held(pod))),
             _ if has_restoring => Order::Newest(Reverse(pod.meta.creation_timestamp), hold::is_affected(pod)),
+            _ if idle.contains(&pod.meta.uid) => Order::Idle(Reverse(hold::is_held(pod))),
             Some((it, _, waits_for)) => Order::Asked(it.via != Via::Controller, waits_for, it.since),
             None => Order::Other,
         });

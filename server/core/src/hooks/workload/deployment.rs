@@ -4,7 +4,7 @@
 //! leader picks each ReplicaSet's surplus, takes it out of the ReplicaSet, and deletes each pod after its hook.
 
 use std::cell::OnceCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::census::Census;
 use super::controller::{Budget, Controller};
@@ -15,8 +15,12 @@ use crate::facts::{Lookup, Query, Unknown};
 use crate::hooks::hold::{self, Membership, Phase, Via};
 use crate::k8s::object::{Deployment, Key, Pod, ReplicaSet, Resource};
 
-/// With a census of the cached pods of each ReplicaSet.
-pub(crate) struct Replicas<'a>(pub(crate) &'a Deployment, pub(super) OnceCell<BTreeMap<Key, Census>>);
+/// With a census of the cached pods of each ReplicaSet, and the UIDs of the pods that have said that they are idle.
+pub(crate) struct Replicas<'a>(
+    pub(crate) &'a Deployment,
+    pub(super) OnceCell<BTreeMap<Key, Census>>,
+    pub(super) BTreeSet<String>,
+);
 
 impl<'a> Controller<'a> for Replicas<'a> {
     fn removal_reason(&self, pod: &Pod, cx: Context<'_>) -> Result<Option<Reason>, Unknown> {
@@ -30,7 +34,8 @@ impl<'a> Controller<'a> for Replicas<'a> {
         // Pods that Holdfast has yet to mark are in no cache.
         let is_short = cx.facts.is_live() && cached.ranks.len() < set.status.replicas;
         let all = Query::selected(Resource::Pod, &pod.meta.namespace, &self.0.spec.selector);
-        let listed = is_short.then(|| cx.facts.list(all).map(|pods| censuses(pods, cx))).transpose()?;
+        let listed =
+            is_short.then(|| cx.facts.list(all).map(|pods| censuses(pods, &self.2, cx))).transpose()?;
         let census = listed.as_ref().and_then(|all| all.get(&home(pod)?.0)).unwrap_or(cached);
         // A request beyond the surplus only waits. To cancel it would wake the controller, which would ask again.
         let waits = census.surplus(set) > 0 && !hold::has_begun(pod);
@@ -53,8 +58,10 @@ impl<'a> Controller<'a> for Replicas<'a> {
     }
 
     /// The controller would pick the pod that has come back, as the one that has been Ready for the least time.
+    /// And it knows nothing of which pods are idle.
     fn is_unasked_surplus(&self, pod: &Pod, _: &[&Pod], cx: Context<'_>) -> bool {
-        self.census(pod, cx).is_some_and(|census| census.has_restoring) && self.place(pod, cx).is_some()
+        let is_better = |census: &Census| census.has_restoring || self.2.contains(&pod.meta.uid);
+        self.census(pod, cx).is_some_and(is_better) && self.place(pod, cx).is_some()
     }
 
     fn budget<'s>(&'s self, pods: &'s [&'a Pod], cx: Context<'a>) -> Budget<'s> {
@@ -105,13 +112,13 @@ impl Replicas<'_> {
     }
 
     fn census(&self, pod: &Pod, cx: Context<'_>) -> Option<&Census> {
-        self.1.get_or_init(|| censuses(self.pods(cx).collect(), cx)).get(&home(pod)?.0)
+        self.1.get_or_init(|| censuses(self.pods(cx).collect(), &self.2, cx)).get(&home(pod)?.0)
     }
 }
 
-fn censuses(pods: Vec<&Pod>, cx: Context<'_>) -> BTreeMap<Key, Census> {
+fn censuses(pods: Vec<&Pod>, idle: &BTreeSet<String>, cx: Context<'_>) -> BTreeMap<Key, Census> {
     let mut sets = BTreeMap::<_, Vec<_>>::new();
     let homes = pods.into_iter().filter(|pod| pod.is_active()).filter_map(|pod| Some((home(pod)?.0, pod)));
     homes.for_each(|(set, pod)| sets.entry(set).or_default().push(pod));
-    sets.into_iter().map(|(set, pods)| (set, Census::new(pods, cx))).collect()
+    sets.into_iter().map(|(set, pods)| (set, Census::new(pods, idle, cx))).collect()
 }

@@ -115,7 +115,7 @@ impl<'a> Workload<'a> {
                 is_observed: true,
                 concurrency: deployment.max_unavailable().max(1),
                 min_ready: deployment.spec.min_ready(),
-                kind: Kind::Deployment(Replicas(deployment, OnceCell::new())),
+                kind: Kind::Deployment(Replicas(deployment, OnceCell::new(), BTreeSet::new())),
             },
             _ => return None,
         })
@@ -183,6 +183,11 @@ impl<'a> Workload<'a> {
         if let Kind::Deployment(replicas) = &self.kind { Some(replicas) } else { None }
     }
 
+    /// The same Deployment, whose surplus takes the pods with these UIDs first.
+    pub(super) fn with_idle_pods(&self, idle: BTreeSet<String>) -> Option<Self> {
+        Some(Self { kind: Kind::Deployment(Replicas(self.replicas()?.0, OnceCell::new(), idle)), ..*self })
+    }
+
     pub(super) fn daemon_set(&self) -> Option<&'a DaemonSet> {
         if let Kind::DaemonSet(Daemons(set)) = self.kind { Some(set) } else { None }
     }
@@ -223,7 +228,7 @@ impl<'a> Workload<'a> {
         self.own(cx.hooked_pods(Some(&self.meta.namespace)))
     }
 
-    pub(super) fn live_pods(&self, cx: Context<'a>) -> Result<Vec<&'a Pod>, Unknown> {
+    pub(crate) fn live_pods(&self, cx: Context<'a>) -> Result<Vec<&'a Pod>, Unknown> {
         Ok(self.own(cx.facts.list(Query::selected(Resource::Pod, &self.meta.namespace, self.selector))?))
     }
 

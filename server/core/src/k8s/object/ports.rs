@@ -44,9 +44,9 @@ impl fmt::Display for PortRef {
     }
 }
 
-/// The TCP ports that a pod's containers declare.
+/// The TCP ports that a pod's containers declare, and the containers' names.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Ports(Box<[(CompactString, u16)]>);
+pub struct Ports(Box<[(CompactString, u16)]>, Box<[CompactString]>);
 
 impl Ports {
     pub fn find(&self, wanted: &PortRef) -> Option<u16> {
@@ -56,16 +56,26 @@ impl Ports {
         self.0.iter().find(|(name, number)| is_wanted(name, *number)).map(|(_, number)| *number)
     }
 
+    pub(crate) fn has_container(&self, name: &str) -> bool {
+        self.1.iter().any(|container| container == name)
+    }
+
+    pub(crate) fn first_container(&self) -> Option<&str> {
+        self.1.first().map(CompactString::as_str)
+    }
+
     pub(super) fn of(containers: Vec<Container>, sidecars: Vec<Container>) -> Self {
+        let names = containers.iter().chain(&sidecars).map(|container| container.name.clone()).collect();
         let ports = containers.into_iter().chain(sidecars).flat_map(|container| container.ports);
         let tcp = ports.filter(|port| port.protocol.is_empty() || port.protocol == "TCP");
-        Self(tcp.filter_map(|port| Some((port.name, port.container_port.try_into().ok()?))).collect())
+        Self(tcp.filter_map(|port| Some((port.name, port.container_port.try_into().ok()?))).collect(), names)
     }
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Container {
+    name: CompactString,
     ports: Vec<Port>,
 }
 
