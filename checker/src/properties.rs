@@ -28,7 +28,7 @@ pub(crate) enum Property {
     LastIsLast,
 }
 
-/// Where a property cannot hold. `docs/pre-delete.md` has a line for each.
+/// Where a property cannot hold. `docs/faults.md` has a line for each.
 mod except {
     use super::*;
 

@@ -18,6 +18,9 @@ const VALUES: &str = "charts/holdfast/values.yaml";
 const REQUIRED_SECTIONS: [&str; 8] =
     ["exclude", "exempt", "nodeLabels", "orphans", "preDelete", "prepull", "protect", "workflows"];
 
+/// Values in a section that a release had. `helm upgrade --reuse-values` leaves them out.
+const NEWER_VALUES: [&str; 1] = ["cleanup.wait"];
+
 /// Keys in those sections that release 0.1.0 lacks. The templates know their defaults.
 const NEWER_KEYS: [&str; 4] = ["autoscalerTimeout", "drainSkips", "kinds", "tellAutoscalers"];
 
@@ -95,8 +98,10 @@ fn the_schema_is_up_to_date() {
             }
             &mut parent["properties"][key]
         });
+        let is_newer = NEWER_VALUES.contains(&&*setting.path.join("."));
         // Helm drops a key that is set to null, and the templates can do without only maps and lists.
-        let required = key == "config" || !(setting.default.is_object() || setting.default.is_array());
+        let is_scalar = !(setting.default.is_object() || setting.default.is_array());
+        let required = key == "config" || (is_scalar && !is_newer);
         add(parent, key, setting.schema, required);
     }
     schema.sort_all_objects();

@@ -170,7 +170,7 @@ impl Setup {
 
     /// The chart's values. A `null` brings back the chart's own default.
     pub fn values(mut self, values: Value) -> Self {
-        self.release.values = values;
+        json_patch::merge(&mut self.release.values, &values);
         self
     }
 

@@ -80,7 +80,7 @@ spec:
           args:
             - cleanup
             - --call-pods
-            - --wait={{ dig "wait" "2m" .Values.cleanup }}
+            - --wait={{ .Values.cleanup.wait | default "2m" }}
             - --namespace={{ .Release.Namespace }}
             - --name={{ $name }}
           {{- with .Values.extraEnv }}

@@ -26,8 +26,8 @@ fn an_object_can_be_named_in_each_of_kubectls_ways() {
 #[test]
 fn a_bad_target_gets_one_line() {
     for (target, cause) in [
-        ("worker-1", r#"expected node/NAME or pod/NAME, found "worker-1""#),
-        ("deployment/web", r#"found the kind "deployment""#),
+        ("worker-1", r#"or statefulset/NAME, found "worker-1""#),
+        ("service/web", r#"found the kind "service""#),
         ("pod/a pod/b", r#""pod/b" follows it"#),
         ("pod/a?watch=1", "is not the name of a pod"),
         ("pod/db-0", "pod default/db-0 does not exist"),

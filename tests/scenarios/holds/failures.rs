@@ -30,8 +30,8 @@ fn a_failing_http_step_says_why_in_status_in_delete_and_in_the_timeouts_event() 
         deletion.finish().succeeds().saying(error);
         assert!(s.wait_for_event(pod, "HookTimedOut").text("/message").contains(error));
         let writes = s.writes_by_holdfast();
-        let saying =
-            writes.iter().filter(|write| write.code == 200 && write.body.to_string().contains(error));
+        let field = format!(r#"lastError\":\"{error}"#);
+        let saying = writes.iter().filter(|write| write.code == 200 && write.body.to_string().contains(&field));
         assert_eq!(saying.count(), 1, "it is written when it changes, and not at each attempt");
     }
 }

@@ -61,3 +61,21 @@ fn hooks_and_drain_hooks_work_only_in_the_namespaces_that_are_selected_for_them(
     drain.finish().succeeds();
     wait_until_in_service(&s, &pod);
 }
+
+#[test]
+fn the_values_for_production_hold_nothing_under_warn_and_then_keep_a_member_that_has_data() {
+    let values: Value = serde_saphyr::from_str(include_str!("../../../examples/values/production.yaml")).unwrap();
+    let s = Scenario::private().replicas(1).values(values).start();
+    let ring = manual(&s, STATEFUL_SET, json!({})).labelled(OPT_IN, "data");
+    let members = start_replicas(&s, &ring, 3);
+    scale(&s, &ring, 2);
+    s.wait_until_gone(&members[2]);
+    s.wait_for_event(&ring, "PodHeld");
+    s.cli("audit -A").succeeds();
+
+    s.holdfast().reconfigure(json!({"config": {"mode": "enforce"}}));
+    wait_until_hooked(&s, &members[..2]);
+    s.holdfast().kill();
+
+    s.try_delete(&members[1]).refused(500);
+}

@@ -75,7 +75,7 @@ fn each_workload_that_lost_a_hook_in_an_outage_is_told_once_holdfast_is_back() {
         of_ring.contains("as Holdfast was down from") && of_ring.ends_with(": ring-1, ring-2"),
         "{of_ring}"
     );
-    assert!(of_web.starts_with("1 pod(s)"), "{of_web}");
+    assert!(of_web.contains("] 1 pod(s)"), "{of_web}");
     assert!(s.events_for(&agent, "HookSkipped").is_empty());
 }
 

@@ -142,6 +142,7 @@ fn an_uninstall_calls_cancel_or_names_the_pod() {
 
     let cleaned = s.cli("cleanup --wait 0s --call-pods");
 
-    cleaned.succeeds().saying(pods[1].name()).saying("HTTP 500").not_saying(pods[0].name());
+    let is_due = |pod: &Object| format!("{} was told to prepare", pod.name());
+    cleaned.succeeds().saying(&is_due(&pods[1])).saying("HTTP 500").not_saying(&is_due(&pods[0]));
     assert_eq!(endpoints[0].requests(), ["GET /drain", "GET /resume"]);
 }

@@ -106,7 +106,7 @@ fn a_wrong_value_is_told_the_right_ones_and_a_finding_can_be_ignored() {
         ("maxConcurrent: 25%", "maxConcurrent: must be a whole number of pods, 1 or more"),
         (
             "reasons: [upgrade]",
-            "reasons: must be a list of rollout, scaleDown, nodeChange, eviction or delete",
+            "reasons[0]: must be a list of rollout, scaleDown, nodeChange, eviction or delete",
         ),
     ] {
         let set = hooked(&s, DAEMON_SET, json!({})).annotated(OVERRIDES, overrides);

@@ -66,7 +66,7 @@ fn no_token_key_or_spec_is_logged(s: &Scenario, node: &Object) {
     set.0["spec"]["template"]["spec"]["containers"][0]["env"] =
         json!([{"name": "PASSWORD", "value": password}]);
     s.try_delete(&s.wait_for_pods(&s.create(&set), 1)[0]).refused(429);
-    replica.wait_for_log("an HTTP hook is not done yet");
+    replica.wait_for_log("a hook is not done yet");
 
     // An error about a Secret that cannot be read is the likeliest to quote it.
     let secret = s.get(&Object::new(SECRET, "holdfast-ca").in_namespace(s.holdfast().namespace()));

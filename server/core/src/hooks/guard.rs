@@ -110,7 +110,8 @@ fn needs_hold(removal: Removal<'_>, workload: &Workload<'_>, hook: &Hook, cx: Co
         _ => Ok(runs_for(it.controller().fate(pod, cx)?.or(via.reason()))),
     };
     let live = || Workload::get(&workload.key(), cx.live())?.map_or(Ok(false), |it| is_due(&it, cx.live()));
-    let needs_leader = hold::has_begun(pod) || workload.controller().needs_leader(pod, via, cx);
+    let is_awaited = hold::has_begun(pod) || (hold::is_held(pod) && hook.reasons.is_none());
+    let needs_leader = is_awaited || workload.controller().needs_leader(pod, via, cx);
     needs_leader || is_due(workload, cx).unwrap_or(true) || live().unwrap_or(false)
 }
 

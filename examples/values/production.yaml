@@ -1,0 +1,16 @@
+# A starting point for a cluster with tenants. docs/production.md explains each choice.
+config:
+  # Begin with `warn`. Once `holdfast audit -A` and the Events hold no surprise, set `enforce`.
+  mode: warn
+  preDelete:
+    kinds: [DaemonSet, Deployment, StatefulSet]
+    maxTimeout: 30m
+    # A hook with onDrain holds up every drain of its nodes, so only namespaces with this label may have one.
+    drainNamespaceSelector:
+      matchLabels: {drain-hooks: allowed}
+    profiles:
+      # For a member that has to hand its data over. It stays past its deadline, and while Holdfast is down.
+      data: {reasons: [scaleDown], timeout: 1h, onTimeout: hold, failurePolicy: Fail}
+  protect:
+    maxBlock: 1h
+    tellAutoscalers: true
