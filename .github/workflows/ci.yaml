@@ -53,6 +53,32 @@ jobs:
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: cargo test --workspace --locked
 
+  newest:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 40
+    strategy:
+      fail-fast: false
+      matrix:
+        minors-back: [0, 1, 2]
+    env:
+      BACK: ${{ matrix.minors-back }}
+      KUBEBUILDER_ASSETS: ${{ github.workspace }}/kubernetes
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - uses: Swatinem/rust-cache@v2
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - name: Download the control plane
+        run: |
+          minor=$(curl -fsSL https://dl.k8s.io/release/stable.txt | cut -d. -f2)
+          version=$(curl -fsSL "https://dl.k8s.io/release/stable-1.$((minor - BACK)).txt")
+          for program in kube-apiserver kube-controller-manager kube-scheduler kubectl; do
+            curl -fsSL --create-dirs -o "$KUBEBUILDER_ASSETS/$program" "https://dl.k8s.io/release/$version/bin/linux/amd64/$program"
+          done
+          chmod +x "$KUBEBUILDER_ASSETS"/*
+          echo "HOLDFAST_TEST_KUBERNETES=${version#v}" >> "$GITHUB_ENV"
+      - run: cargo test --workspace --locked --test scenarios
+
   kubelet:
     runs-on: ubuntu-24.04
     timeout-minutes: 40
@@ -61,6 +87,8 @@ jobs:
       options: --privileged
     steps:
       - uses: actions/checkout@v4
+      # The image has this toolchain under its full version, which is another name to rustup.
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
       - run: apt-get update && apt-get install -y --no-install-recommends python3-pip
       - run: tests/kubelet/run
 

@@ -143,7 +143,8 @@ fn a_pods_own_annotations_name_no_command() {
     let annotations = json!({"holdfast.dev/cancel": forged, "holdfast.dev/pre-delete-overrides": forged, "holdfast.dev/pre-delete-effective": forged});
     eventually("it may patch", || {
         patcher.try_patch(&agent, json!({"metadata": {"annotations": annotations}})).having(200)
-    }).admitted();
+    })
+    .admitted();
 
     s.wait_until(&agent, "has no cancel", |pod| pod.annotation("holdfast.dev/cancel").is_none());
     s.try_delete(&agent).refused(429);

@@ -57,11 +57,14 @@ impl Tool {
     }
 }
 
-pub(crate) fn kubernetes_version() -> &'static str {
+pub(crate) fn kubernetes_version() -> String {
     match env::var("HOLDFAST_TEST_KUBERNETES").as_deref() {
-        Ok("1.34" | "") | Err(_) => "1.34.3",
-        Ok("1.30") => "1.30.3",
-        Ok(other) => panic!("HOLDFAST_TEST_KUBERNETES is {other:?}; it must be 1.30 or 1.34"),
+        Ok("1.34" | "") | Err(_) => "1.34.3".into(),
+        Ok("1.30") => "1.30.3".into(),
+        Ok(other) if env::var_os("KUBEBUILDER_ASSETS").is_some() => other.into(),
+        Ok(other) => {
+            panic!("Kubernetes {other:?} cannot be installed: name its folder in KUBEBUILDER_ASSETS")
+        }
     }
 }
 

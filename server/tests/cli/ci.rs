@@ -49,6 +49,12 @@ fn sarif_has_each_finding_with_its_rule_and_place() {
     let rules: Vec<_> =
         run["tool"]["driver"]["rules"].as_array().unwrap().iter().map(|rule| text(&rule["id"])).collect();
     assert_eq!(rules, ["InvalidManifest", "RepeatedKey", "InvalidImage"]);
+    // What code scanning requires besides.
+    let texts = ["shortDescription", "fullDescription", "help"]
+        .map(|it| format!("/runs/0/tool/driver/rules/0/{it}/text"));
+    assert!(
+        log["$schema"].is_string() && texts.iter().all(|it| log.pointer(it).is_some_and(Value::is_string))
+    );
 
     assert_eq!(
         holdfast_on("check --offline -f - -o sarif", GOOD).exits(0).json()["runs"][0]["results"],

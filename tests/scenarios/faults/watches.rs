@@ -20,12 +20,29 @@ fn the_cache_catches_up_whatever_becomes_of_a_watch() {
     wait_for_cached_nodes(replica, NODES);
 
     a_relist_that_breaks_loses_nothing_and_backs_off(&s, replica);
+    a_page_that_is_turned_away_is_asked_for_again_when_the_server_says(replica);
     an_object_that_cannot_be_read_is_not_missing_and_harms_no_other(&s, replica);
     let quiet = || replica.metric("holdfast_cache_last_contact_timestamp_seconds", &[("feed", "daemonSets")]);
     let before = quiet();
     a_stalled_watch_is_noticed_and_restarted(&s, replica);
     eventually("a watch that is only quiet stays fresh", || require(quiet() > before, "no contact"));
     assert_eq!(replica.metric("holdfast_watch_failures_total", &[("feed", "daemonSets")]), None);
+}
+
+fn a_page_that_is_turned_away_is_asked_for_again_when_the_server_says(replica: &Replica) {
+    let (proxy, pages) = (replica.proxy(), Calls::to("/nodes").containing("limit="));
+    let later_pages = pages.clone().containing("continue=");
+    let (first_pages, before) =
+        (|| proxy.count(&pages) - proxy.count(&later_pages), proxy.count(&later_pages));
+    let lists = first_pages();
+
+    let _busy = proxy.inject(later_pages.clone().first(1), Fault::Status(429));
+    proxy.inject(Calls::to("/nodes").watches().first(1), Fault::Expire).wait_for_hits(1);
+
+    eventually("it has asked again", || require(proxy.count(&later_pages) >= before + 2, "not yet"));
+    let tries = proxy.times(&later_pages).split_off(before);
+    assert!(tries[1] - tries[0] >= Duration::from_secs(2), "{tries:?}");
+    assert_eq!(first_pages(), lists + 1);
 }
 
 fn a_relist_that_breaks_loses_nothing_and_backs_off(s: &Scenario, replica: &Replica) {

@@ -31,7 +31,8 @@ fn a_failing_http_step_says_why_in_status_in_delete_and_in_the_timeouts_event() 
         assert!(s.wait_for_event(pod, "HookTimedOut").text("/message").contains(error));
         let writes = s.writes_by_holdfast();
         let field = format!(r#"lastError\":\"{error}"#);
-        let saying = writes.iter().filter(|write| write.code == 200 && write.body.to_string().contains(&field));
+        let saying =
+            writes.iter().filter(|write| write.code == 200 && write.body.to_string().contains(&field));
         assert_eq!(saying.count(), 1, "it is written when it changes, and not at each attempt");
     }
 }

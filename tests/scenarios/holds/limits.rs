@@ -64,7 +64,8 @@ fn hooks_and_drain_hooks_work_only_in_the_namespaces_that_are_selected_for_them(
 
 #[test]
 fn the_values_for_production_hold_nothing_under_warn_and_then_keep_a_member_that_has_data() {
-    let values: Value = serde_saphyr::from_str(include_str!("../../../examples/values/production.yaml")).unwrap();
+    let values: Value =
+        serde_saphyr::from_str(include_str!("../../../examples/values/production.yaml")).unwrap();
     let s = Scenario::private().replicas(1).values(values).start();
     let ring = manual(&s, STATEFUL_SET, json!({})).labelled(OPT_IN, "data");
     let members = start_replicas(&s, &ring, 3);

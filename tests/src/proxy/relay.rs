@@ -35,6 +35,7 @@ pub(super) async fn relay(
         exchange.strike(|fault| if let Fault::Status(code) = fault { Some(*code) } else { None })
     {
         let answer = Response::builder().status(code).header("content-type", "application/json");
+        let answer = if code == 429 { answer.header("retry-after", 2) } else { answer };
         return Ok(answer.body(body(stream::iter([Ok(status(code).to_string().into_bytes())])))?);
     }
 

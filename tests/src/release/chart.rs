@@ -12,7 +12,7 @@ use crate::{Command, Object, Sandbox, Tool, User};
 pub(super) fn template<'a>(sandbox: &'a Sandbox, helm: Tool, values: &Value) -> Command<'a> {
     Command::new(sandbox, helm)
         .args(["template", NAME, "charts/holdfast", "--namespace", NAMESPACE])
-        .args(["--kube-version", kubernetes_version(), "--values", "-"])
+        .args(["--kube-version", &kubernetes_version(), "--values", "-"])
         .stdin(values.to_string())
 }
 

@@ -11,9 +11,12 @@ use http::Request;
 use http_body_util::{BodyExt, Either, StreamBody};
 use hyper::body::{Bytes, Frame};
 use kube::client::Body;
+use kube::client::retry::RetryPolicy;
 use kube::runtime::watcher::{self, Event};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+use tower::BoxError;
+use tower::retry::Retry;
 
 use super::list::{PAGE_SIZE, selectors};
 use super::{ApiClient, Error, Raw, raw_api, verb};
@@ -24,6 +27,7 @@ const WATCH_SECONDS: u32 = 30;
 const STALLED_IF_LATE_BY: Duration = Duration::from_secs(5);
 const HEALTHY_AFTER: Duration = Duration::from_secs(WATCH_SECONDS as u64 / 2);
 const PAUSE_AFTER_EARLY_END: Duration = Duration::from_millis(500);
+const RETRIES_IF_BUSY: u32 = 3;
 /// How often an absent CRD is looked for.
 const ABSENT_POLL: Duration = Duration::from_secs(10);
 
@@ -65,7 +69,7 @@ impl ApiClient {
     pub(crate) fn watcher_for(&self, query: Query, seconds: u32) -> Watcher {
         let up_to_date = Arc::new(Notify::new());
         Watcher {
-            client: supervised(self.kube(), seconds, Arc::clone(&up_to_date)),
+            client: supervised(patient(self.kube()), seconds, Arc::clone(&up_to_date)),
             query,
             seconds,
             version: 0,
@@ -153,6 +157,16 @@ fn start(
     let (label_selector, field_selector) = selectors(query);
     let config = watcher::Config::default().timeout(seconds).page_size(PAGE_SIZE);
     watcher::watcher(api, watcher::Config { label_selector, field_selector, ..config }).boxed()
+}
+
+/// A busy API server turns away single pages. Asking for that page again, when it says to, saves the pages before.
+fn patient(client: kube::Client) -> kube::Client {
+    let policy = RetryPolicy::new(PAUSE_AFTER_EARLY_END, STALLED_IF_LATE_BY, RETRIES_IF_BUSY, true);
+    let send = tower::service_fn(move |request: Request<Body>| {
+        let client = client.clone();
+        async move { client.send(request).await.map_err(BoxError::from) }
+    });
+    kube::Client::new(Retry::new(policy.unwrap_or_default(), send), "")
 }
 
 /// However a watch ends, kube's watcher starts the next at once and says nothing. How fresh a cache is has to

@@ -112,7 +112,7 @@ impl Document {
         }
     }
 
-    fn inherit(&mut self, key: &str, value: Option<&str>) {
+    pub(super) fn inherit(&mut self, key: &str, value: Option<&str>) {
         if let Some(value) = value.filter(|value| value.len() <= MAX_INHERITED && self.value[key].is_null()) {
             self.value[key] = value.into();
         }

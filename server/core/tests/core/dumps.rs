@@ -30,6 +30,23 @@ fn a_dump_is_read_as_any_file_is() {
 }
 
 #[test]
+fn so_is_a_list_of_one_kind_and_one_with_no_metadata() {
+    let (whole, mut bare) = (pod("a", json!({})), pod("a", json!({})));
+    bare.as_object_mut().unwrap().retain(|key, _| !["kind", "apiVersion"].contains(&&**key));
+    let of_pods = merged(list(json!([bare])), json!({"kind": "PodList"}));
+    let plain = json!({"apiVersion": "v1", "kind": "List", "items": [whole]});
+    let pods = |snapshot: &Snapshot| Vec::from_iter(snapshot.list(&Query::all(Resource::Pod)).cloned());
+    let mut expected = Snapshot::default();
+    expected.add_file(whole.to_string().as_bytes()).unwrap();
+    for text in [of_pods, plain].iter().flat_map(|it| [it.to_string(), serde_saphyr::to_string(it).unwrap()])
+    {
+        let mut snapshot = Snapshot::default();
+        assert!(snapshot.add_dump(text.as_bytes()), "{text}");
+        assert_eq!(pods(&snapshot), pods(&expected), "{text}");
+    }
+}
+
+#[test]
 fn what_is_written_by_hand_broken_or_followed_by_more_is_not_a_dump() {
     let good = pod("a", json!({}));
     let with = |rest| list(json!([good, merged(good.clone(), rest)])).to_string();

@@ -79,7 +79,8 @@ pub(super) fn github(report: &Report) -> String {
 pub(super) fn sarif(report: &Report) -> Value {
     let codes: BTreeSet<_> = annotations(report).map(|annotation| annotation.code).collect();
     let rules = codes.into_iter().map(|code| {
-        json!({"id": code, "shortDescription": {"text": code.get_documentation()}, "help": {"text": code.get_message()}})
+        let meaning = json!({"text": code.get_documentation()});
+        json!({"id": code, "shortDescription": meaning, "fullDescription": meaning, "help": {"text": code.get_message()}})
     });
     let results = annotations(report).map(|Annotation { file, line, level, code, text }| {
         let level = if level == Level::Refusal { "error".into() } else { level.to_string() };
@@ -92,7 +93,8 @@ pub(super) fn sarif(report: &Report) -> Value {
     });
     let driver =
         json!({"name": "holdfast", "version": env!("CARGO_PKG_VERSION"), "rules": rules.collect::<Value>()});
-    json!({"version": "2.1.0", "runs": [{"tool": {"driver": driver}, "results": results.collect::<Value>()}]})
+    let run = json!({"tool": {"driver": driver}, "results": results.collect::<Value>()});
+    json!({"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]})
 }
 
 struct TestCase<'a> {
