@@ -216,6 +216,22 @@ tests:
         eval_time: 30m
         exp_samples: []
 
+  - name: a new replica has reported a skipped hook before its first scrape
+    interval: 1m
+    input_series:
+      - series: 'up{job="holdfast", namespace="holdfast"}'
+        values: 1x20
+      - series: 'holdfast_findings_total{job="holdfast", namespace="holdfast", code="HookSkipped"}'
+        values: 1x20
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 2m
+        exp_samples:
+          - {labels: '{alertname="HoldfastHookSkipped"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples: []
+
   - name: one node after another is blocked for three minutes
     interval: 1m
     input_series:

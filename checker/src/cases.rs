@@ -15,6 +15,7 @@ const NO_GATE: &str = "markPodNotReady: false";
 const ON_DRAIN: &str = "onDrain: first";
 const LAST: &str = "onDrain: last";
 const EXEC: &str = "exec: {command: [/, $(HOLDFAST_REASON)], cancel: {command: [/cancel]}}";
+const IDLE: &str = "idle: {http: {port: 80, path: /idle}}";
 const SCALE_DOWNS: &str = "reasons: [scaleDown]";
 
 pub fn cases() -> Vec<Case> {
@@ -102,10 +103,12 @@ pub fn cases() -> Vec<Case> {
         },
         halted("halted-statefulset-parallel", PARALLEL_SET, &[AskOnce(Delete, 0), OptOut]),
         case("deployment-scale", DEPLOYMENT, &[Scale(2), Scale(3), OptOut]),
+        Case { hook: IDLE, pods: 2, ..case("deployment-idle", DEPLOYMENT, &[Scale(1), Scale(2)]) },
         Case {
-            hook: "idle: {http: {port: 80, path: /idle}}",
+            hook: IDLE,
             pods: 2,
-            ..case("deployment-idle", DEPLOYMENT, &[Scale(1), Scale(2)])
+            only_controllers_delete: true,
+            ..case("deployment-idle-policy", DEPLOYMENT, &[Scale(1)])
         },
         case("deployment-override", DEPLOYMENT, &[Scale(2), Skip(0), Cancel(0)]),
         Case { pods: 2, ..case("deployment-evict-once", DEPLOYMENT, &[AskOnce(Evict, 0), Scale(1), OptOut]) },

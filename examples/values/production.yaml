@@ -9,8 +9,8 @@ config:
     drainNamespaceSelector:
       matchLabels: {drain-hooks: allowed}
     profiles:
-      # For a member that has to hand its data over. It stays past its deadline, and while Holdfast is down.
-      data: {reasons: [scaleDown], timeout: 1h, onTimeout: hold, failurePolicy: Fail}
+      # For a member that has to hand its data over. It stays while Holdfast is down.
+      data: {reasons: [scaleDown], timeout: 1h, failurePolicy: Fail}
   protect:
     maxBlock: 1h
     tellAutoscalers: true

@@ -27,6 +27,10 @@ rules:
   - apiGroups: [apps, apps.kruise.io]
     resources: [daemonsets]
     verbs: [get, list, patch]
+  # Naming the hooks that it cuts short.
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
   # Telling whether a rollout still wants a pod gone.
   - apiGroups: [apps]
     resources: [controllerrevisions]

@@ -58,9 +58,11 @@ spec:
           annotations:
             summary: A pod is held past its deadline. `holdfast status -A` says which, and what it waits for.
             runbook_url: {{ print $runbook "#holdfastholdoverdue" | quote }}
+        {{- /* A new replica reports an outage's losses before it is first scraped. */}}
+        {{- $skipped := printf `holdfast_findings_total{%s, code="HookSkipped"}` $job }}
         - alert: HoldfastHookSkipped
           expr: >-
-            sum by (namespace, job) (increase(holdfast_findings_total{ {{- $job }}, code="HookSkipped"}[10m])) > 0
+            sum by (namespace, job) (({{ $skipped }} unless {{ $skipped }} offset 10m) or increase({{ $skipped }}[10m])) > 0
           labels: {severity: warning}
           annotations:
             summary: A pod was removed before its preDelete hook had run. An Event on its workload says why.

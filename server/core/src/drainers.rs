@@ -23,7 +23,7 @@ pub(crate) fn remaining<'a>(mut pods: Vec<&'a Pod>, node: &Node, cx: Context<'_>
     pods.retain(|pod| {
         let is_skipped = pod.is_finished() || pod.is_mirror() || pod.daemon_set().is_some();
         // Holdfast has to outlast the hook, so its own pods are not waited for.
-        let is_own = cx.identity.namespace.as_deref() == Some(&pod.meta.namespace);
+        let is_own = cx.is_marker(pod) || cx.is_replica(pod);
         let is_left_out = cx.config.pre_delete.drain_skips.iter().any(|it| it.matches(&pod.meta.labels));
         // Karpenter takes critical pods only after the marker, and those that tolerate its taint never.
         let is_later = node.has_taint(KARPENTER_TAINT) && (pod.is_critical || pod.tolerates_karpenters_taint);

@@ -78,35 +78,64 @@ pub fn skipped(
     let lost = removed.iter().filter(|pod| may_have_been_due(pod, object, &key, &hook));
     let lost = Vec::from_iter(lost.map(|pod| Name(pod).to_string()));
     let (count, names, Range { start, end }) = (lost.len(), lost[..lost.len().min(5)].join(", "), outage);
+    let is_unsure = hook.reasons.is_some() && workload.key().resource != Resource::StatefulSet;
+    let unless = if is_unsure { ", if their reason called for one" } else { "" };
     let message = format!(
-        "{count} pod(s) went with no preDelete hook seen through, as Holdfast was down from {start:.0} to {end:.0}: {names}"
+        "{count} pod(s) went with no preDelete hook seen through{unless}, as Holdfast was down from {start:.0} to {end:.0}: {names}"
     );
     (count > 0).then(|| {
         (workload.target(), Finding { rule: RULE.name, ..Finding::warning(Code::HookSkipped, message) })
     })
 }
 
-/// A controller names its pods after their workload. Only a StatefulSet's name tells why the pod went.
+/// Only a StatefulSet's pod tells by its name why it went.
 fn may_have_been_due(pod: &str, object: &Object, workload: &Key, hook: &Hook) -> bool {
-    let Some(suffix) = pod.strip_prefix(&*workload.name).and_then(|rest| rest.strip_prefix('-')) else {
-        return false;
-    };
-    let runs_for_any = |reasons: &[Reason]| reasons.iter().any(|reason| hook.runs_for(*reason));
-    match (object, suffix.split_once('-')) {
-        (Object::StatefulSet(set), _) => suffix.parse().is_ok_and(|ordinal| match set.keeps(ordinal) {
-            true => runs_for_any(&[Reason::Rollout, Reason::Eviction, Reason::Delete]),
-            false => hook.runs_for(Reason::ScaleDown),
-        }),
-        (_, Some((_hash, random))) => {
-            workload.resource == Resource::Deployment && random.len() == 5 && !random.contains('-')
+    use Reason::{Delete, Eviction, NodeChange, Rollout, ScaleDown};
+    let prefix = format!("{}-", workload.name);
+    let reasons: &[Reason] = match (object, pod.strip_prefix(&prefix).and_then(|rest| rest.parse().ok())) {
+        (Object::StatefulSet(set), Some(ordinal)) if set.keeps(ordinal) => &[Rollout, Eviction, Delete],
+        (Object::StatefulSet(_), Some(_)) => &[ScaleDown],
+        (Object::Deployment(_), _) if is_generated(pod, &prefix, true) => {
+            &[Rollout, ScaleDown, Eviction, Delete]
         }
-        (_, None) => workload.resource != Resource::Deployment && suffix.len() == 5,
-    }
+        (Object::DaemonSet(_), _) if is_generated(pod, &prefix, false) => {
+            &[Rollout, NodeChange, Eviction, Delete]
+        }
+        _ => &[],
+    };
+    reasons.iter().any(|reason| hook.runs_for(*reason))
+}
+
+/// The API server cuts a pod's prefix to 58 characters, and adds 5. Neither those nor a hash have vowels.
+fn is_generated(pod: &str, prefix: &str, has_hash: bool) -> bool {
+    let is_random = |text: &str| text.chars().all(|it| "bcdfghjklmnpqrstvwxz2456789".contains(it));
+    let Some((base, random)) = pod.split_at_checked(pod.len().saturating_sub(5)) else { return false };
+    let is_cut = base.len() == 58;
+    is_random(random)
+        && match base.strip_prefix(prefix) {
+            None => is_cut && prefix.starts_with(base),
+            Some("") => is_cut || !has_hash,
+            Some(rest) => {
+                has_hash && rest.strip_suffix('-').or(is_cut.then_some(rest)).is_some_and(is_random)
+            }
+        }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_pod_is_known_by_its_name_even_where_that_is_cut() {
+        let long = "a".repeat(52) + "-";
+        assert!(
+            is_generated("web-5b99c49988-x7k2p", "web-", true) && is_generated("web-x7k2p", "web-", false)
+        );
+        assert!(is_generated(&format!("{long}5b99cx7k2p"), &long, true));
+        assert!(is_generated(&format!("{long}bbbbbx7k2p"), &format!("{long}bbbbbbb-"), false));
+        assert!(!is_generated("web-agent-x7k2p", "web-", true) && !is_generated("web-x7k2p", "web-", true));
+        assert!(!is_generated("web-5b99c49988-x7k2p", "web-", false));
+    }
 
     #[test]
     fn only_a_removal_in_the_outage_of_a_pod_whose_hook_had_not_ended_counts() {

@@ -32,17 +32,16 @@ fn the_cache_catches_up_whatever_becomes_of_a_watch() {
 fn a_page_that_is_turned_away_is_asked_for_again_when_the_server_says(replica: &Replica) {
     let (proxy, pages) = (replica.proxy(), Calls::to("/nodes").containing("limit="));
     let later_pages = pages.clone().containing("continue=");
-    let (first_pages, before) =
-        (|| proxy.count(&pages) - proxy.count(&later_pages), proxy.count(&later_pages));
-    let lists = first_pages();
 
-    let _busy = proxy.inject(later_pages.clone().first(1), Fault::Status(429));
+    let busy = proxy.inject(later_pages.clone().first(1), Fault::Status(429));
     proxy.inject(Calls::to("/nodes").watches().first(1), Fault::Expire).wait_for_hits(1);
 
-    eventually("it has asked again", || require(proxy.count(&later_pages) >= before + 2, "not yet"));
-    let tries = proxy.times(&later_pages).split_off(before);
-    assert!(tries[1] - tries[0] >= Duration::from_secs(2), "{tries:?}");
-    assert_eq!(first_pages(), lists + 1);
+    busy.wait_for_hits(1);
+    let hit = *proxy.times(&later_pages).last().unwrap();
+    let next = |calls| proxy.times(calls).into_iter().find(|time| *time > hit).ok_or("none".to_owned());
+    let again = eventually("it has asked again", || next(&later_pages));
+    assert!(again - hit >= Duration::from_secs(2));
+    assert_eq!(next(&pages), Ok(again), "it has started over");
 }
 
 fn a_relist_that_breaks_loses_nothing_and_backs_off(s: &Scenario, replica: &Replica) {

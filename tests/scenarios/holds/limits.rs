@@ -21,6 +21,25 @@ fn lowering_max_timeout_ends_a_tenants_hold_on_a_drain_and_shortens_the_next() {
 }
 
 #[test]
+fn an_effective_hook_that_a_tenant_wrote_gets_nothing_that_only_a_profile_may_say() {
+    let s = Scenario::shared_with_all_kinds();
+    let written = json!({"onTimeout": "hold", "failurePolicy": "Fail", "timeout": "100h"});
+    let web = s
+        .workload(DEPLOYMENT, "web")
+        .annotated(OVERRIDES, "not: valid")
+        .annotated(EFFECTIVE, &written.to_string());
+    s.create(&web);
+
+    let hook: Value =
+        serde_json::from_str(s.label(&web, OPT_IN, "default").annotation(EFFECTIVE).unwrap()).unwrap();
+
+    assert_eq!(
+        json!([hook["onTimeout"], hook["failurePolicy"], hook["timeout"]]),
+        json!(["proceed", null, "1h"])
+    );
+}
+
+#[test]
 fn dependents_that_no_drain_removes_get_a_warning() {
     let s = Scenario::shared();
     let labels = json!({"spec": {"template": {"metadata": {"labels": {"role": s.namespace()}}}}});

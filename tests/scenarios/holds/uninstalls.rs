@@ -40,6 +40,26 @@ fn it_names_the_hook_that_it_cuts_short_and_does_not_tell_that_pod_that_it_stays
     let cleaned = s.cli("cleanup --call-pods --wait 2s");
 
     cleaned.succeeds().saying(&format!("the hook of pod {}/ring-2 is cut short", s.namespace()));
+    assert!(
+        s.wait_for_event(&Object::new(STATEFUL_SET, "ring"), "HookSkipped")
+            .text("/message")
+            .contains("ring-2")
+    );
     s.wait_until_gone(&members[2]);
     assert!(!busy.requests().contains(&"GET /resume".into()));
+}
+
+#[test]
+fn it_names_the_surplus_pods_that_had_yet_to_get_their_turn() {
+    let s = Scenario::private().all_kinds().replicas(1).start();
+    let web = manual(&s, DEPLOYMENT, json!({"maxConcurrent": 1}));
+    start_replicas(&s, &web, 4);
+    scale(&s, &web, 1);
+    s.wait_until(&web, "has given its surplus up", |web| web["status"]["replicas"] == 1);
+
+    let cleaned = s.cli("cleanup --wait 0s");
+
+    assert_eq!(cleaned.succeeds().stderr.matches("is cut short").count(), 3);
+    assert_eq!(s.events_for(&web, "HookSkipped").len(), 3);
+    s.wait_for_pods(&web, 1);
 }

@@ -77,6 +77,13 @@ impl<'a> Context<'a> {
         pod.meta.label(MARKER).is_some() && self.identity.namespace.as_deref() == Some(&pod.meta.namespace)
     }
 
+    /// One of Holdfast's own, as the chart labels them.
+    pub(crate) fn is_replica(self, pod: &Pod) -> bool {
+        let labels = ["app.kubernetes.io/name", "app.kubernetes.io/component"].map(|key| pod.meta.label(key));
+        labels == [Some("holdfast"), Some("webhook")]
+            && self.identity.namespace.as_deref() == Some(&pod.meta.namespace)
+    }
+
     /// Those in the cache, in one namespace or in all.
     pub(crate) fn hooked_pods(self, namespace: Option<&str>) -> impl Iterator<Item = &'a Pod> + use<'a> {
         self.facts.all_cached(WatchKind::HookedPods, namespace)

@@ -20,6 +20,13 @@ pub(super) fn check_overrides(hook: &Hook, profile: &Hook) -> Result<(), String>
     Ok(())
 }
 
+/// A hook that was read from the workload, whose author may have written it.
+pub(super) fn within(hook: Hook, profile: Option<&Hook>) -> Hook {
+    let Some(profile) = profile else { return hook };
+    let on_timeout = if profile.on_timeout == OnTimeout::Hold { hook.on_timeout } else { OnTimeout::Proceed };
+    Hook { on_timeout, failure_policy: profile.failure_policy, ..hook }
+}
+
 /// Cuts the deadlines that are not the profile's own to `most`, and says which it cut.
 pub(super) fn cut_deadlines(hook: &mut Hook, profile: Option<&Hook>, most: Duration) -> Option<String> {
     let deadlines = [

@@ -81,7 +81,9 @@ impl<'a> Workload<'a> {
         };
         let mut found = match hook {
             Ok(hook) => fitted(hook, name, self),
-            Err(fault) => HookResolution { hook: last(), fault: Some(fault) },
+            Err(fault) => {
+                HookResolution { hook: last().map(|it| limits::within(it, profile)), fault: Some(fault) }
+            }
         };
         if let Some(hook) = &mut found.hook {
             let cut = limits::cut_deadlines(hook, profile, config.max_timeout).map(invalid);

@@ -23,16 +23,14 @@ pub(super) fn turn(pod: &Pod, request: &Request, pass: &mut Pass<'_, '_>) -> Tur
     };
     let is_held_up = others.iter().any(|other| drainers::holds_up_drain(other, node, cx));
     if is_held_up && until <= cx.now + TIME_TO_EVICT {
-        // In the end the request is abandoned, and a drainer that is still there makes it again.
+        // Not for ever, since the drain may have left that pod out.
         until = until.max((request.since + most).min(cx.now + TIME_TO_EVICT + TIME_TO_EVICT));
     }
-    let latest = drainers::latest_start(node, request.since, cx).filter(|latest| *latest <= until);
-    let until = latest.unwrap_or(until);
+    let until = drainers::latest_start(node, request.since, cx).map_or(until, |latest| latest.min(until));
     pass.recheck_by(until.checked_sub(std::time::Duration::from(TIME_TO_EVICT)).ok().filter(|_| is_held_up));
     match () {
         _ if others.is_empty() => Turn::OthersHaveLeft,
         _ if cx.now < until => Turn::WaitUntil(until),
-        _ if is_held_up && latest.is_none() => Turn::NotYet,
         _ => Turn::OrderLost(Pod::names(&others)),
     }
 }

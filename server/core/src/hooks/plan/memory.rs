@@ -75,6 +75,14 @@ impl Memory {
         self.idle.as_ref().is_some_and(|round| round.idle.is_none())
     }
 
+    /// Leaves the choice of pods to their controller. False if it had that already.
+    pub(super) fn forget_idle_pods(&mut self) -> bool {
+        self.idle
+            .as_mut()
+            .and_then(|round| round.idle.as_mut())
+            .is_some_and(|it| !std::mem::take(it).is_empty())
+    }
+
     pub(super) fn has_failed_for(&self, time: Duration, now: Timestamp) -> bool {
         self.failing_since.is_some_and(|since| since + time < now)
     }

@@ -109,6 +109,11 @@ impl<'p> Pass<'_, 'p> {
         }
         let is_refused = self.is_unchecked || self.plan.memory.refusal(pod).is_some();
         let controller_deletes = via == Via::Controller && is_refused;
+        // A controller deletes only the pods that it picks itself.
+        if controller_deletes && self.plan.memory.forget_idle_pods() {
+            self.recheck_by(Some(cx.now + SOON));
+            return Turn::NotYet;
+        }
         let claims = replicas.filter(|_| via.is_one_callers()).map(|_| validation::claims(pod, cx));
         let membership = match (place, claims.and_then(|claims| self.known(claims))) {
             (Some(place), _) if !controller_deletes => Membership::Surplus(place),

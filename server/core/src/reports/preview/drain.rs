@@ -91,9 +91,8 @@ fn local_data(pod: &Pod) -> Option<Finding> {
 
 /// One of Holdfast's replicas, if it could not be replaced.
 fn homeless(pod: &Pod, cx: Context<'_>) -> Option<Finding> {
-    let is_replica = cx.identity.namespace.as_deref() == Some(&pod.meta.namespace)
-        && pod.meta.label("app.kubernetes.io/component") == Some("webhook");
-    let nodes = (is_replica && !pod.tolerates_a_cordon).then(|| cx.facts.list(Query::all(Resource::Node)))?;
+    let nodes =
+        (cx.is_replica(pod) && !pod.tolerates_a_cordon).then(|| cx.facts.list(Query::all(Resource::Node)))?;
     let is_other = |it: &&Node| it.meta.name != pod.node_name() && it.is_ready && !it.is_out_of_service();
     let message =
         format!("Holdfast's pod {} has no other node, so the drain would not end, or skip hooks", pod.key());
