@@ -6,7 +6,7 @@ use holdfast_core::config::Reason;
 use holdfast_core::engine::Code;
 use holdfast_core::k8s::names::{HOOKED, REPLICAS, STATE};
 
-use crate::case::{BROKEN, Case, Kind, Time, Verb};
+use crate::case::{BROKEN, Case, Kind, TIMEOUT, Time, Verb};
 use crate::store::{Owner, Pod, PodId, Store};
 use crate::world::Fault;
 
@@ -57,6 +57,11 @@ mod except {
     /// Kruise cannot be refused, and may mark a pod whose gate was closed before its rollout began.
     pub(super) fn kruise_marks_first(case: &Case, pod: &Pod) -> bool {
         case.kind == Kind::Kruise && !case.is_halted && pod.gate.is_some_and(|gate| gate.1 >= 0)
+    }
+
+    /// If the end of its hook cannot be recorded for 5 minutes, a pod that the hook keeps unready is left to its controller.
+    pub(super) fn long_fault(case: &Case, now: Time, faults_had: u8) -> bool {
+        case.fails_probe && faults_had > 0 && now >= TIMEOUT + 5 * 60
     }
 
     /// A drained pod waits for its node to go.
@@ -223,6 +228,11 @@ impl Truth {
 
     pub(crate) fn note_forgotten_write(&mut self, id: PodId) {
         self.life(id).awaits_forgotten_write = true;
+    }
+
+    /// Before a removal.
+    pub(crate) fn note_time(&mut self, case: &Case, id: PodId, now: Time, faults_had: u8) {
+        self.life(id).had_room |= except::long_fault(case, now, faults_had);
     }
 
     pub(crate) fn note_override(&mut self, id: PodId) {

@@ -292,6 +292,7 @@ impl World {
         let verb = if let Remover::Caller(verb) = remover { verb } else { Verb::Delete };
         let is_reported = !self.has(Fault::Outage) && self.replica(case, false).reports_skipped(&pod, verb);
         let faults = Vec::from_iter(self.faults.keys().copied());
+        self.truth.note_time(case, id, self.now, self.faults_had);
         self.truth.note_removal(case, &before, &pod, remover, is_reported, &faults);
     }
 }

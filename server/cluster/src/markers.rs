@@ -40,14 +40,14 @@ impl Cluster {
         let Template(namespace, name) = &self.marker;
         let (templates, pods) = (ApiResource::erase::<PodTemplate>(&()), ApiResource::erase::<Pod>(&()));
         let api = |kind| Api::<DynamicObject>::namespaced_with(self.api.kube(), namespace, kind);
-        let sets = Api::<DaemonSet>::namespaced(self.api.kube(), namespace);
-        let template_api = api(&templates);
-        let (template, set) = tokio::try_join!(template_api.get(name), sets.get_opt(name))?;
+        let sets = ApiResource::erase::<DaemonSet>(&());
+        let (of_templates, of_sets) = (api(&templates), api(&sets));
+        let (template, set) = tokio::try_join!(of_templates.get(name), of_sets.get_opt(name))?;
         let mut pod = DynamicObject::deserialize(&template.data["template"]).map_err(Error::unreadable)?;
         let controller =
             template.owner_ref(&templates).map(|it| OwnerReference { controller: Some(true), ..it });
         // Karpenter and the descheduler leave out a pod that any DaemonSet owns. The others go by its controller.
-        let owners = controller.into_iter().chain(set.and_then(|set| set.owner_ref(&())));
+        let owners = controller.into_iter().chain(set.and_then(|set| set.owner_ref(&sets)));
         pod.metadata.owner_references = Some(owners.collect());
         pod.data["spec"]["nodeName"] = node.into();
         Ok(api(&pods).create(&params, &pod).await.map(drop)?)

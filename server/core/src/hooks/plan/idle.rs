@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp, Unit};
 
 use super::pass::Plan;
 use crate::config::{Hook, Reason};
@@ -39,7 +39,9 @@ pub(super) fn round(
         // Where a pod is coming back, the one that was made meanwhile is to go.
         let is_settled = !members.iter().any(|pod| hold::is_affected(pod));
         let shrinks = workload.controller().removal_reason(surplus, cx) == Ok(Some(Reason::ScaleDown));
-        (has_choice && is_settled && shrinks).then_some(Round { generation, since: cx.now, idle: None })
+        // A call is known by its pod and its time. A hook's is whole milliseconds, so it cannot take this answer.
+        let since = cx.now.round(Unit::Millisecond).ok()? - SignedDuration::from_nanos(1);
+        (has_choice && is_settled && shrinks).then_some(Round { generation, since, idle: None })
     })?;
     if round.idle.is_none() {
         let asked = members.iter().filter(|pod| pod.is_ready);
