@@ -27,7 +27,7 @@ fn journalled(s: &Site, kind: Kind, hook: Value) -> Object {
         "volumes": [{"name": "journal", "hostPath": {"path": folder, "type": "DirectoryOrCreate"}}],
     });
     let metadata = json!({"annotations": {"kubectl.kubernetes.io/default-container": "app"}});
-    let hook = Object(json!({"delay": "0s", "markPodNotReady": false})).with(hook);
+    let hook = Object(json!({"delay": "0s"})).with(hook);
     hooked(kind, "agent", hook.0).with(json!({"spec": {"template": {"metadata": metadata, "spec": spec}}}))
 }
 

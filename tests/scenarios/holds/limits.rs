@@ -94,7 +94,7 @@ fn the_values_for_production_hold_nothing_under_warn_and_then_keep_a_member_that
     s.cli("audit -A").succeeds();
 
     s.holdfast().reconfigure(json!({"config": {"mode": "enforce"}}));
-    wait_until_hooked(&s, &members[..2]);
+    s.wait_until(&members[1], "fails closed", |pod| pod.label("holdfast.dev/failure-policy").is_some());
     s.holdfast().kill();
 
     s.try_delete(&members[1]).refused(500);

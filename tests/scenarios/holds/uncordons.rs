@@ -16,23 +16,21 @@ fn after_an_aborted_drain_a_deployment_is_whole_and_another_node_can_be_drained(
         set_cordoned(s, &first[0], true);
         let other_node = s.add_node("other", &[]);
         scale(s, &web, 2);
-        let pods = s.wait_for_pods(&web, 2);
-        wait_until_older_than_any_new_pod(&pods);
+        s.wait_for_pods(&web, 2);
         let drain = s.drain(&Object::new(NODE, node_of(&first[0])));
         way.wait_for_leaving(s, &first, 1);
 
         drop(drain);
         set_cordoned(s, &first[0], false);
 
-        match way {
-            Way::Terminating => way.see_off(s, &first),
-            Way::Hook => wait_until_settled(s, &web, &pods, 2),
-        }
+        // As when the cluster autoscaler gives up: a hook that started again at each try would never end.
+        way.assert_still_leaving(s, &first);
+        way.see_off(s, &first);
         let mut moving = s.wait_for_pods(&web, 2);
         moving.retain(|pod| node_of(pod) == other_node.name());
         let recorder = s.record_pods();
         let drain = s.drain(&other_node);
-        way.wait_for_leaving(s, &moving, 1);
+        way.wait_for_leaving(s, &moving, moving.len());
         way.see_off(s, &moving);
         drain.finish().succeeds();
         s.wait_for_pods(&web, 2);

@@ -175,8 +175,15 @@ async fn send(
             (false, _) => {
                 let body = body.collect_bytes().await?;
                 let status = serde_json::from_slice(&body).ok().filter(|it: &Status| !it.message.is_empty());
-                let status =
+                let mut status =
                     status.unwrap_or_else(|| Status::failure(String::from_utf8_lossy(&body).trim(), ""));
+                // API Priority and Fairness says it only in the header.
+                if let Some(seconds) =
+                    head.headers.get(header::RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse::<u32>().ok())
+                {
+                    let details = serde_json::from_value(serde_json::json!({"retryAfterSeconds": seconds}));
+                    status.details = status.details.or(details.ok());
+                }
                 return Err(kube::Error::Api(status.with_code(head.status.as_u16()).boxed()));
             }
         };

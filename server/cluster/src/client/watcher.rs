@@ -3,31 +3,30 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::Retryable;
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt};
 use holdfast_core::facts::Query;
 use holdfast_core::k8s::object::Object;
-use http::Request;
+use http::request::Parts;
+use http::{Request, Response};
 use http_body_util::{BodyExt, Either, StreamBody};
 use hyper::body::{Bytes, Frame};
 use kube::client::Body;
-use kube::client::retry::RetryPolicy;
 use kube::runtime::watcher::{self, Event};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
-use tower::BoxError;
-use tower::retry::Retry;
 
 use super::list::{PAGE_SIZE, selectors};
 use super::{ApiClient, Error, Raw, raw_api, verb};
-use crate::retry::Backoff;
+use crate::retry::{Backoff, PAUSES};
 
 /// The API server ends each watch after this long, which is how a quiet one is told from a dead one.
 const WATCH_SECONDS: u32 = 30;
 const STALLED_IF_LATE_BY: Duration = Duration::from_secs(5);
 const HEALTHY_AFTER: Duration = Duration::from_secs(WATCH_SECONDS as u64 / 2);
 const PAUSE_AFTER_EARLY_END: Duration = Duration::from_millis(500);
-const RETRIES_IF_BUSY: u32 = 3;
+const RETRIES_IF_BUSY: usize = 3;
 /// How often an absent CRD is looked for.
 const ABSENT_POLL: Duration = Duration::from_secs(10);
 
@@ -69,7 +68,7 @@ impl ApiClient {
     pub(crate) fn watcher_for(&self, query: Query, seconds: u32) -> Watcher {
         let up_to_date = Arc::new(Notify::new());
         Watcher {
-            client: supervised(patient(self.kube()), seconds, Arc::clone(&up_to_date)),
+            client: supervised(self.kube(), seconds, Arc::clone(&up_to_date)),
             query,
             seconds,
             version: 0,
@@ -160,13 +159,17 @@ fn start(
 }
 
 /// A busy API server turns away single pages. Asking for that page again, when it says to, saves the pages before.
-fn patient(client: kube::Client) -> kube::Client {
-    let policy = RetryPolicy::new(PAUSE_AFTER_EARLY_END, STALLED_IF_LATE_BY, RETRIES_IF_BUSY, true);
-    let send = tower::service_fn(move |request: Request<Body>| {
-        let client = client.clone();
-        async move { client.send(request).await.map_err(BoxError::from) }
-    });
-    kube::Client::new(Retry::new(policy.unwrap_or_default(), send), "")
+async fn get_patiently(client: &kube::Client, head: Parts) -> kube::Result<Response<Body>> {
+    let told_to_wait = |error: &kube::Error| match error {
+        kube::Error::Api(status) => Some(status.details.as_ref()?.retry_after_seconds).filter(|it| *it > 0),
+        _ => None,
+    };
+    (|| client.send(Request::from_parts(head.clone(), Body::empty())))
+        .retry(PAUSES.with_max_times(RETRIES_IF_BUSY))
+        .adjust(|error, pause| {
+            Some(pause?.max(Duration::from_secs(told_to_wait(error)?.min(WATCH_SECONDS).into())))
+        })
+        .await
 }
 
 /// However a watch ends, kube's watcher starts the next at once and says nothing. How fresh a cache is has to
@@ -176,9 +179,11 @@ fn supervised(client: kube::Client, seconds: u32, up_to_date: Arc<Notify>) -> ku
         let (client, up_to_date) = (client.clone(), Arc::clone(&up_to_date));
         async move {
             let is_watch = verb(&request) == "watch";
-            kube::Result::<_>::Ok(client.send(request).await?.map(|body| match is_watch {
-                true => Either::Left(StreamBody::new(frames(body, seconds, up_to_date).boxed())),
-                false => Either::Right(body),
+            kube::Result::<_>::Ok(get_patiently(&client, request.into_parts().0).await?.map(|body| {
+                match is_watch {
+                    true => Either::Left(StreamBody::new(frames(body, seconds, up_to_date).boxed())),
+                    false => Either::Right(body),
+                }
             }))
         }
     });

@@ -5,7 +5,7 @@ use super::pass::Pass;
 use crate::config::{OnTimeout, Reason};
 use crate::engine::{Context, Refusal, Removal, Subject, decide_by};
 use crate::facts::Unknown;
-use crate::hooks::hold::{Phase, Request, Via};
+use crate::hooks::hold::{Membership, Phase, Request, Via};
 use crate::hooks::observation::Demand;
 use crate::hooks::workload::{Workload, is_marked_by_kruise};
 use crate::k8s::caller::Caller;
@@ -17,7 +17,9 @@ use crate::text::one_line;
 pub(super) fn read(pod: &Pod, phase: &Phase, request: &Request, pass: &mut Pass<'_, '_>) -> Demand {
     let Pass { workload, hook, cx, .. } = *pass;
     let is_released = phase.begun().is_none() && cx.cached_node_of(pod).is_some_and(|it| cx.has_released(it));
-    let ends_at_uncordon = request.via == Via::Drain || request.ends_at_uncordon;
+    // A pod that has its replacement goes on, or no hook could outlast the cluster autoscaler's 2 minutes.
+    let is_member = request.membership == Membership::Member;
+    let ends_at_uncordon = request.via == Via::Drain || (request.ends_at_uncordon && is_member);
     let node = ends_at_uncordon.then(|| pass.known(cx.node_in_a_drain(pod.node_name()))?).flatten();
     let why_not: Option<String> = match request.via {
         Via::Kruise if !is_marked_by_kruise(pod) => Some("Kruise's mark is no longer on the pod".into()),
