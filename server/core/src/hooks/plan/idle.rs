@@ -1,9 +1,8 @@
 //! `idle`: asking a Deployment's pods, once in each scale-down, which of them should go first.
 
-use std::collections::BTreeSet;
+use jiff::{SignedDuration, Unit};
 
-use jiff::{SignedDuration, Timestamp, Unit};
-
+use super::memory::Round;
 use super::pass::Plan;
 use crate::config::{Hook, Reason};
 use crate::engine::Context;
@@ -11,15 +10,6 @@ use crate::hooks::call::{Call, IDLE_TIMEOUT};
 use crate::hooks::hold::{self, is_held};
 use crate::hooks::workload::Workload;
 use crate::k8s::object::Pod;
-
-/// What the pods have said in the scale-down to one generation of the Deployment.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct Round {
-    generation: i64,
-    since: Timestamp,
-    /// The UIDs of the idle pods. `None` while some may yet answer, and no pod is picked.
-    pub(super) idle: Option<BTreeSet<String>>,
-}
 
 pub(super) fn round(
     workload: &Workload<'_>,

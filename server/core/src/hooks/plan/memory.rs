@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use compact_str::CompactString;
 use jiff::Timestamp;
 
-use super::idle::Round;
 use crate::config::Hook;
 use crate::engine::Effect;
 use crate::hooks::call::CallId;
@@ -52,6 +51,15 @@ pub(super) struct DryRun {
     refusal: Option<(CompactString, String)>,
     /// When to repeat it. `None` once the next plan may.
     next: Option<Timestamp>,
+}
+
+/// What the pods have said in the scale-down to one generation of the Deployment.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Round {
+    pub(super) generation: i64,
+    pub(super) since: Timestamp,
+    /// The UIDs of the idle pods. `None` while some may yet answer, and no pod is picked.
+    pub(super) idle: Option<BTreeSet<String>>,
 }
 
 impl Memory {
