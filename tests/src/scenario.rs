@@ -170,13 +170,21 @@ impl Setup {
 
     /// The chart's values. A `null` brings back the chart's own default.
     pub fn values(mut self, values: Value) -> Self {
-        json_patch::merge(&mut self.release.values, &values);
+        self.release.values = values;
         self
     }
 
-    /// Deployments and StatefulSets can have hooks too.
-    pub fn all_kinds(self) -> Self {
-        self.values(json!({"config": {"preDelete": {"kinds": ["DaemonSet", "Deployment", "StatefulSet"]}}}))
+    /// Deployments and StatefulSets can have hooks too. It comes after any [`Self::values`].
+    pub fn all_kinds(mut self) -> Self {
+        self.release.values["config"]["preDelete"]["kinds"] =
+            json!(["DaemonSet", "Deployment", "StatefulSet"]);
+        self
+    }
+
+    /// The controllers keep to Kubernetes' default of 20 requests a second.
+    pub fn paced_controllers(mut self) -> Self {
+        self.cluster.paced_controllers = true;
+        self
     }
 
     /// In place of a random name.

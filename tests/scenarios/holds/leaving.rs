@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use holdfast_tests::{Calls, Fault};
+
 use super::beside::{Way, both_ways, wait_for_counts, wait_for_rollout, wait_for_serving};
 use super::disruption::budget;
 use super::history::{assert_removed_after_hooks, fewest_serving, hooks_started};
@@ -243,4 +245,28 @@ fn cleanup_in_mid_hook_leaves_each_deployment_just_its_replicas() {
             assert!(marks.flatten().all(|(key, _)| !key.starts_with("holdfast.dev/")), "{pod:?}");
         }
     }
+}
+
+/// The controller's deletions are paced, so those of its second try arrive after such hooks have ended.
+#[test]
+fn a_deployment_can_grow_right_after_a_scale_down_with_short_hooks_and_pods_that_are_slow_to_stop() {
+    let s = Scenario::private().all_kinds().replicas(1).paced_controllers().fault_proxies().start();
+    let slow = json!({"spec": {"template": {"metadata": {"finalizers": ["example.test/slow"]}}}});
+    let web = hooked(&s, DEPLOYMENT, json!({"markPodNotReady": false})).with(slow);
+    start_replicas(&s, &web, 100);
+    let dry_runs = s.holdfast().replica(0).proxy().inject(Calls::to("/pods").method("DELETE"), Fault::Hold);
+    scale(&s, &web, 1);
+    eventually("the controller has asked for all, and begins again", || {
+        let asked = s.writes().iter().filter(|write| write.verb == "delete" && write.code == 429).count();
+        require(asked > 99, asked)
+    });
+    dry_runs.lift();
+    eventually("the surplus is terminating", || {
+        let count = s.pods_of(&web).iter().filter(|pod| pod.is_terminating()).count();
+        require(count == 99, count)
+    });
+
+    scale(&s, &web, 2);
+
+    wait_for_rollout(&s, &web, 2);
 }

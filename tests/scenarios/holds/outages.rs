@@ -10,8 +10,8 @@ const POLICY: &str = "holdfast.dev/failure-policy";
 fn a_fail_profile_keeps_its_members_and_blocks_neither_clean_up_nor_other_profiles() {
     let profiles = json!({"data": {"onTimeout": "hold", "failurePolicy": "Fail"}});
     let s = Scenario::private()
-        .all_kinds()
         .values(json!({"config": {"preDelete": {"profiles": profiles}}}))
+        .all_kinds()
         .start();
     let (deleted, emptied) = (s.sibling(), s.sibling());
     let ring = |s| manual(s, STATEFUL_SET, json!({})).labelled(OPT_IN, "data");

@@ -129,7 +129,7 @@ fn a_wrong_value_is_told_the_right_ones_and_a_finding_can_be_ignored() {
 
 #[test]
 fn under_warn_a_scale_down_leaves_an_event_and_audit_has_no_complaint() {
-    let s = Scenario::private().all_kinds().replicas(1).values(json!({"config": {"mode": "warn"}})).start();
+    let s = Scenario::private().replicas(1).values(json!({"config": {"mode": "warn"}})).all_kinds().start();
     let web = hooked(&s, DEPLOYMENT, json!({}));
     start_replicas(&s, &web, 2);
 

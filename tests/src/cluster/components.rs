@@ -71,6 +71,13 @@ pub(super) fn controller_manager(sandbox: &Sandbox, kubeconfig: &str, options: &
     client(sandbox, Tool::ControllerManager, kubeconfig)
         .args([format!("--controllers={controllers}")])
         .args([format!("--use-service-account-credentials={}", !options.one_controller_user)])
+        .args(
+            options
+                .paced_controllers
+                .then_some(["--kube-api-qps=20", "--kube-api-burst=30"])
+                .into_iter()
+                .flatten(),
+        )
         // Simulated nodes send no heartbeats.
         .args((!options.real_node).then_some("--node-monitor-period=24h"))
         .words("--node-monitor-grace-period=240h --node-startup-grace-period=240h")

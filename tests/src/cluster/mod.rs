@@ -34,6 +34,7 @@ pub(crate) struct Options {
     pub(crate) one_controller_user: bool,
     pub(crate) client_certificate: bool,
     pub(crate) without_watch_cache: bool,
+    pub(crate) paced_controllers: bool,
     pub(crate) oidc: bool,
     /// For [`RealNode`]: every controller runs, and pods can reach the API server.
     pub(crate) real_node: bool,

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::hold::{Phase, Request, TIME_TO_RESTORE, Via};
+use super::hold::{Membership, Phase, Request, TIME_TO_RESTORE, Via};
 use crate::config::OnTimeout;
 use crate::text::Duration;
 
@@ -40,6 +40,12 @@ pub(super) fn admits(phase: &Phase, by: Asker, hooks: &dyn Fn() -> OnTimeout, no
     let is_restoring = phase.restoring().is_some_and(|restoring| now < restoring.deadline);
     let is_admitted = match phase {
         _ if by == Asker::Controller && is_restoring => return Verdict::RefuseAndRecord,
+        // A ReplicaSet that deleted a pod that has left it would wait 5 minutes to see one of its own go.
+        _ if by == Asker::Controller
+            && phase.request().is_some_and(|it| it.membership != Membership::Member) =>
+        {
+            false
+        }
         _ if by == Asker::Drain && phase.runs_again() => return Verdict::RefuseAndRecord,
         Phase::Requested(it, ..) if !needs_grant(it) && has_run_out(it, TIME_TO_DROP_A_REQUEST) => true,
         Phase::Requested(..) if phase.is_surplus() => false,

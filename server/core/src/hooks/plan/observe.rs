@@ -13,6 +13,8 @@ use crate::text::Duration;
 
 /// How long a caller has to come back, before Holdfast removes the pod for it.
 const TIME_TO_COME_BACK: Duration = Duration::from_secs(10);
+/// A ReplicaSet sends up to 500 deletions at once, at 20 a second.
+const TIME_TO_STOP_ASKING: Duration = Duration::from_secs(30);
 /// The one cause that needs no live read: a ReplicaSet cannot lose a pod that it no longer counts.
 const SURPLUS: &str = "its ReplicaSet has been scaled down";
 
@@ -78,7 +80,13 @@ pub(super) fn removal(pod: &Pod, phase: &Phase, seen: &Observation, pass: &mut P
         _ if phase.is_surplus() && is_skipped => Some(Removal::Delete(SURPLUS)),
         Demand::Withdrawn(_) | Demand::Unknown => None,
         _ if !is_over || request.controller_deletes => None,
-        _ if phase.is_surplus() => Some(Removal::Delete(SURPLUS)),
+        _ if phase.is_surplus() => {
+            let latest = request.since + TIME_TO_STOP_ASKING;
+            let waits =
+                cx.now < latest && workload.replicas().is_some_and(|it| it.may_still_ask_for(pod, cx));
+            pass.recheck_by(waits.then_some(latest));
+            (!waits).then_some(Removal::Delete(SURPLUS))
+        }
         _ if request.is_due(cx.now) && !seen.is_stuck => None,
         demand if request.via == Via::Controller => for_controller(pod, demand.reason(), pass),
         _ if has_caller_left && request.membership == Membership::Replaced => {

@@ -79,6 +79,13 @@ impl Replicas<'_> {
         self.census(pod, cx)?.place(pod, self.replica_set(pod, cx).ok()??)
     }
 
+    /// Whether the ReplicaSet has yet to count its pods without `pod`, and so may have a deletion of it on the way.
+    /// That would succeed on a terminating pod, and the ReplicaSet would then do nothing for 5 minutes.
+    pub(crate) fn may_still_ask_for(&self, pod: &Pod, cx: Context<'_>) -> bool {
+        let members = self.census(pod, cx).map_or(0, |census| census.ranks.len());
+        self.replica_set(pod, cx).ok().flatten().is_some_and(|set| set.status.replicas > members)
+    }
+
     /// The one that controls `pod` or that it has left, unless that is going.
     pub(super) fn replica_set<'c>(&self, pod: &Pod, cx: Context<'c>) -> Lookup<'c, ReplicaSet> {
         let Some((key, uid)) = home(pod) else { return Ok(None) };
