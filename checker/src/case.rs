@@ -93,6 +93,8 @@ pub struct Case {
     /// The run begins in a rollout to [`BROKEN`] that has halted.
     pub(crate) is_halted: bool,
     pub(crate) min_ready: Time,
+    /// Of a StatefulSet.
+    pub(crate) max_unavailable: u8,
     /// The hook's fields, besides its deadlines, and its HTTP step unless it has `exec`.
     pub(crate) hook: &'static str,
     /// A pod fails its own probe from the call of its hook until that of `http.cancel`.
@@ -113,6 +115,7 @@ impl Case {
             pods: 3,
             is_halted: false,
             min_ready: 0,
+            max_unavailable: 1,
             hook: "",
             fails_probe: false,
             has_budget: false,

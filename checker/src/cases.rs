@@ -101,6 +101,10 @@ pub fn cases() -> Vec<Case> {
             pods: 2,
             ..case("statefulset-parallel-min-ready", PARALLEL_SET, &[Lose(0), Roll(1)])
         },
+        Case {
+            max_unavailable: 2,
+            ..case("statefulset-max-unavailable", PARALLEL_SET, &[Roll(BROKEN), Lose(0), Roll(0)])
+        },
         halted("halted-statefulset-parallel", PARALLEL_SET, &[AskOnce(Delete, 0), OptOut]),
         case("deployment-scale", DEPLOYMENT, &[Scale(2), Scale(3), OptOut]),
         Case { hook: IDLE, pods: 2, ..case("deployment-idle", DEPLOYMENT, &[Scale(1), Scale(2)]) },

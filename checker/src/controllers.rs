@@ -39,7 +39,7 @@ pub(crate) fn requests(case: &Case, store: &Store, now: Time) -> Vec<Request> {
     let mut requests = match case.kind {
         Kind::DaemonSet { surges } => daemon_set(store, surges, &is_available),
         Kind::Kruise => kruise(store, &is_available),
-        Kind::StatefulSet { is_ordered } => stateful_set(store, is_ordered, &is_available),
+        Kind::StatefulSet { is_ordered } => stateful_set(case, store, is_ordered, &is_available),
         Kind::Deployment { .. } | Kind::RecreatedDeployment => {
             return deployment(case, store, &is_available)
                 .into_iter()
@@ -108,7 +108,12 @@ fn kruise(store: &Store, is_available: Availability<'_>) -> Vec<Request> {
 }
 
 /// It stops at its first refusal. In order, it also stops at the first pod that is not available.
-fn stateful_set(store: &Store, is_ordered: bool, is_available: Availability<'_>) -> Vec<Request> {
+fn stateful_set(
+    case: &Case,
+    store: &Store,
+    is_ordered: bool,
+    is_available: Availability<'_>,
+) -> Vec<Request> {
     let replicas = store.workload.replicas;
     for place in 0..replicas {
         match store.at(place).next() {
@@ -122,7 +127,11 @@ fn stateful_set(store: &Store, is_ordered: bool, is_available: Availability<'_>)
         let waits = is_ordered && !is_available(last) && first_unhealthy != Some(last);
         return Vec::from_iter((!waits).then(|| delete(last)));
     }
-    let next = store.pods.iter().rev().find(|pod| store.is_outdated(pod) || !is_available(pod));
+    let missing = store.pods.iter().filter(|pod| !is_available(pod)).count();
+    let next = store.pods.iter().rev().find(|pod| match case.max_unavailable {
+        1 => store.is_outdated(pod) || !is_available(pod),
+        most => store.is_outdated(pod) && missing < most.into(),
+    });
     // From Kubernetes 1.37 a parallel rollout asks for an unavailable pod first, whatever its ordinal.
     let unavailable =
         store.pods.iter().find(|pod| !is_ordered && store.is_outdated(pod) && !is_available(pod));

@@ -53,7 +53,10 @@ pub(crate) fn workload(case: &Case, workload: &Workload, counted: usize, nodes: 
         Kind::DaemonSet { surges } => json!({"updateStrategy": budget(surges)}),
         Kind::Kruise => json!({"updateStrategy": budget(false)}),
         Kind::StatefulSet { is_ordered } => {
-            json!({"podManagementPolicy": if is_ordered { "OrderedReady" } else { "Parallel" }})
+            json!({
+                "podManagementPolicy": if is_ordered { "OrderedReady" } else { "Parallel" },
+                "updateStrategy": {"rollingUpdate": {"maxUnavailable": case.max_unavailable}},
+            })
         }
         Kind::Deployment { surges } => json!({"strategy": budget(surges)}),
         Kind::RecreatedDeployment => json!({"strategy": {"type": "Recreate"}}),

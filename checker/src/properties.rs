@@ -105,8 +105,8 @@ struct Life {
     is_reported_early: bool,
     /// A rollout has told it to prepare, or marked it. With a `preStop` hook it would be terminating.
     is_taken: bool,
-    /// A rollout could have taken it, at some time since it last took another pod.
-    had_room: bool,
+    /// The most pods that a rollout could have taken at once with this one, less those that it has taken since.
+    room: u8,
     /// One bit for each reason that has been true of it.
     reasons: u8,
 }
@@ -177,17 +177,17 @@ impl Truth {
             );
         }
         for pod in store.pods.iter().filter(|pod| store.is_outdated(pod)) {
-            let has_room = self.has_room(case, store, pod);
-            self.life(pod.id).had_room |= has_room;
+            let (room, life) = (self.room(case, store, pod), self.life(pod.id));
+            life.room = life.room.max(room);
         }
     }
 
-    /// Whether a rollout could take `pod`, if no hook made a pod unready.
-    fn has_room(&self, case: &Case, store: &Store, pod: &Pod) -> bool {
+    /// How many pods a rollout could take, with `pod` among them, if no hook made a pod unready.
+    fn room(&self, case: &Case, store: &Store, pod: &Pod) -> u8 {
         let serves = |other: &Pod| self.pods[&other.id].has_been_available && !self.pods[&other.id].is_taken;
         let is_served = |place: u8| place == pod.id.place || store.at(place).any(serves);
         let replicas = store.workload.replicas;
-        match case.kind {
+        u8::from(match case.kind {
             Kind::DaemonSet { surges: true } => {
                 let is_broken_elder =
                     |other: &Pod| other.version() == BROKEN && store.is_outdated(other) && other.id < pod.id;
@@ -199,6 +199,10 @@ impl Truth {
             Kind::DaemonSet { .. } | Kind::Kruise => {
                 (0..).zip(&store.nodes).all(|(place, node)| !node.matches || is_served(place))
             }
+            Kind::StatefulSet { .. } if case.max_unavailable > 1 => {
+                let missing = (0..replicas).filter(|place| !is_served(*place)).count();
+                return case.max_unavailable.saturating_sub(missing as u8);
+            }
             Kind::StatefulSet { is_ordered } => {
                 (if is_ordered { 0 } else { pod.id.place }..replicas).all(is_served)
             }
@@ -207,7 +211,7 @@ impl Truth {
                 others + usize::from(!surges) >= replicas.into()
             }
             Kind::RecreatedDeployment => true,
-        }
+        })
     }
 
     fn note_taken(&mut self, case: &Case, store: &Store, pod: &Pod, is_excepted: bool) {
@@ -215,9 +219,11 @@ impl Truth {
         let is_excepted = is_excepted || except::forgotten_write(life) || except::not_labelled_yet(life);
         let goes_anyway = life.reasons & (bit(Reason::ScaleDown) | bit(Reason::NodeChange)) != 0;
         if life.has_been_available && !life.is_taken && !goes_anyway {
-            let has_room = life.had_room || self.has_room(case, store, pod);
+            let has_room = life.room > 0 || self.room(case, store, pod) > 0;
             self.require(Property::RolloutKeepsItsBudget, pod, has_room || is_excepted || life.is_overridden);
-            self.pods.values_mut().for_each(|life| life.had_room &= is_excepted);
+            self.pods
+                .values_mut()
+                .for_each(|life| life.room = life.room.saturating_sub((!is_excepted).into()));
             self.life(pod.id).is_taken = true;
         }
     }
@@ -232,7 +238,8 @@ impl Truth {
 
     /// Before a removal.
     pub(crate) fn note_time(&mut self, case: &Case, id: PodId, now: Time, faults_had: u8) {
-        self.life(id).had_room |= except::long_fault(case, now, faults_had);
+        let life = self.life(id);
+        life.room = life.room.max(except::long_fault(case, now, faults_had).into());
     }
 
     pub(crate) fn note_override(&mut self, id: PodId) {

@@ -187,6 +187,12 @@ impl Setup {
         self
     }
 
+    /// As in `--feature-gates`.
+    pub fn feature_gates(mut self, gates: &'static str) -> Self {
+        self.cluster.feature_gates = gates;
+        self
+    }
+
     /// In place of a random name.
     pub fn namespace(mut self, name: &'static str) -> Self {
         self.namespace = Some(name);

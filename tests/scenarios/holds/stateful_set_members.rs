@@ -156,3 +156,32 @@ fn a_parallel_rollout_that_asks_first_for_an_unavailable_low_ordinal_gets_it_aft
     assert_eq!(endpoint.calls(), ["/leave rollout"]);
     pods[1..].iter().for_each(|pod| _ = wait_until_in_service(&s, pod));
 }
+
+/// Kubernetes 1.34 has the field behind a feature gate, which also changes how a rollout of one pod at a time goes.
+#[test]
+fn a_rollout_takes_as_many_members_at_once_as_max_unavailable_lets_it() {
+    let s =
+        Scenario::private().all_kinds().replicas(1).feature_gates("MaxUnavailableStatefulSet=true").start();
+    for (policy, most, at_once) in [("Parallel", 3, 3), ("Parallel", 1, 1), ("OrderedReady", 2, 1)] {
+        let s = s.sibling();
+        let spec = json!({"podManagementPolicy": policy, "updateStrategy": {"rollingUpdate": {"maxUnavailable": most}}});
+        let ring = manual(&s, STATEFUL_SET, json!({})).with(json!({"spec": spec}));
+        let pods = start_replicas(&s, &ring, 5);
+        let recorder = s.record_pods();
+
+        set_image(&s, &ring, NEXT_IMAGE);
+
+        wait_for_hooks(&s, &ring, at_once);
+        // Where there is room, the others go on past a member that stays busy.
+        let mut order: Vec<_> = pods.iter().rev().collect();
+        order.rotate_left((at_once > 1).into());
+        for pod in order {
+            wait_for_step(&s, pod, "handlers");
+            finish(&s, pod);
+        }
+        s.wait_for_pods(&ring, 5);
+        let moments = recorder.moments();
+        assert_removed_after_hooks(&moments, &pods);
+        assert_eq!(super::history::fewest_serving(&moments, &ring), 5 - at_once, "{policy} {most}");
+    }
+}

@@ -43,6 +43,7 @@ pub(super) fn api_server(
         .args(["--audit-policy-file", &sandbox.write("audit-policy.json", audit::policy().to_string())])
         .args(client_certificate.map(|path| format!("--admission-control-config-file={path}")))
         .args(more_flags)
+        .args([feature_gates(options)])
         .args(options.without_watch_cache.then_some("--watch-cache-sizes=pods#0"))
         .words(&format!("--etcd-servers=http://{etcd} --secure-port={}", address.port()))
         .words(&format!("--bind-address={0} --advertise-address={0}", address.ip()))
@@ -69,7 +70,7 @@ pub(super) fn controller_manager(sandbox: &Sandbox, kubeconfig: &str, options: &
     let usual = if options.real_node { "*" } else { CONTROLLERS };
     let controllers = [&[usual], options.more_controllers.as_slice()].concat().join(",");
     client(sandbox, Tool::ControllerManager, kubeconfig)
-        .args([format!("--controllers={controllers}")])
+        .args([format!("--controllers={controllers}"), feature_gates(options)])
         .args([format!("--use-service-account-credentials={}", !options.one_controller_user)])
         .args(
             options
@@ -89,6 +90,11 @@ pub(super) fn controller_manager(sandbox: &Sandbox, kubeconfig: &str, options: &
 
 pub(super) fn scheduler(sandbox: &Sandbox, kubeconfig: &str) -> Process {
     client(sandbox, Tool::Scheduler, kubeconfig).serve("scheduler.log")
+}
+
+fn feature_gates(options: &Options) -> String {
+    let everywhere = std::env::var("HOLDFAST_TEST_FEATURE_GATES").unwrap_or_default();
+    format!("--feature-gates={everywhere},{}", options.feature_gates)
 }
 
 fn client<'a>(sandbox: &'a Sandbox, tool: Tool, kubeconfig: &str) -> Command<'a> {

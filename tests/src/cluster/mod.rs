@@ -35,6 +35,8 @@ pub(crate) struct Options {
     pub(crate) client_certificate: bool,
     pub(crate) without_watch_cache: bool,
     pub(crate) paced_controllers: bool,
+    /// For the API server and the controller manager.
+    pub(crate) feature_gates: &'static str,
     pub(crate) oidc: bool,
     /// For [`RealNode`]: every controller runs, and pods can reach the API server.
     pub(crate) real_node: bool,

@@ -28,10 +28,18 @@ impl<'a> Controller<'a> for Members<'a> {
         Ok(self.removal_reason(pod, cx)?.or((!self.0.is_observed()).then_some(Reason::Rollout)))
     }
 
-    /// In parallel it asks for one pod, then two, then four, and stops at the first refusal.
-    fn is_unasked_surplus(&self, pod: &Pod, pods: &[&Pod], _: Context<'_>) -> bool {
-        let is_asked_for = |it: &Pod| it.meta.label(STATE).is_some();
-        !self.0.is_ordered() && self.is_condemned(pod) && self.condemned(pods).any(is_asked_for)
+    /// In parallel it wants several pods gone at once, but stops at the first refusal.
+    fn is_unasked_surplus(&self, pod: &Pod, pods: &[&Pod], cx: Context<'_>) -> bool {
+        let (set, is_asked_for) = (self.0, |it: &Pod| it.meta.label(STATE).is_some());
+        match set.position(pod) {
+            _ if set.is_ordered() => false,
+            None => self.is_condemned(pod) && self.condemned(pods).any(is_asked_for),
+            Some(at) => {
+                (set.max_unavailable() > 1 && set.is_outdated(pod))
+                    && pods.iter().any(|it| is_asked_for(it) && set.is_outdated(it))
+                    && self.has_room_beside(at, pods, cx)
+            }
+        }
     }
 
     /// Only what the controller asks for next, whatever a review claims.
@@ -41,7 +49,8 @@ impl<'a> Controller<'a> for Members<'a> {
             Some(_) if self.condemned(pods).next().is_some() => false,
             // From Kubernetes 1.37 a parallel rollout asks first for an unavailable pod, whatever its ordinal.
             Some(_) if !set.is_ordered() && !self.is_serving(pod, cx) && !hold::is_affected(pod) => true,
-            Some(at) => set.recreates() || self.not_done_after(at, pods, cx) < set.max_unavailable(),
+            Some(at) if set.max_unavailable() > 1 => self.has_room_beside(at, pods, cx),
+            Some(at) => set.recreates() || self.not_done_after(at, pods, cx) == 0,
             // It takes the highest first, so a lower one must not have that one's turn.
             None => self.next_above(pod, pods).is_none_or(|next| {
                 let is_starting = starting.iter().any(|it| it.meta.uid == next.meta.uid);
@@ -73,10 +82,7 @@ impl<'a> Controller<'a> for Members<'a> {
         let query = Query::selected(Resource::Pod, &pod.meta.namespace, self.0.selector());
         let mut pods = cx.facts.list::<Pod>(query)?;
         pods.retain(|other| other.meta.is_controlled_by(&self.0.meta));
-        let is_before = |it: &&&Pod| self.0.position(it).is_some_and(|its| its < position);
-        let serving = pods.iter().filter(is_before).filter(|it| self.is_serving(it, cx)).count();
-        let missing = (position as usize).saturating_sub(serving) + self.not_done_after(position, &pods, cx);
-        Ok(self.condemned(&pods).next().is_none() && missing < self.0.max_unavailable())
+        Ok(self.has_room_beside(position, &pods, cx))
     }
 }
 
@@ -96,6 +102,15 @@ impl Members<'_> {
 
     fn is_serving(self, pod: &Pod, cx: Context<'_>) -> bool {
         pod.is_available(self.0.min_ready(), cx.now) && !hold::has_begun(pod)
+    }
+
+    /// Whether a rollout may take the pod at `position` too, with the later ones taken first.
+    fn has_room_beside(self, position: u64, pods: &[&Pod], cx: Context<'_>) -> bool {
+        let is_before = |it: &&&Pod| self.0.position(it).is_some_and(|its| its < position);
+        let serves = |it: &&&Pod| self.is_serving(it, cx) && !hold::is_cancel_due(it);
+        let serving = pods.iter().filter(is_before).filter(serves).count();
+        let missing = (position as usize).saturating_sub(serving) + self.not_done_after(position, pods, cx);
+        self.condemned(pods).next().is_none() && missing < self.0.max_unavailable()
     }
 
     /// How many of the places after `position` have no updated pod that serves.
