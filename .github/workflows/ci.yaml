@@ -52,6 +52,7 @@ jobs:
       # One scenario turns IPv6 off in a user namespace, which Ubuntu forbids by default.
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: cargo test --workspace --locked
+      - run: cargo test --workspace --locked --test load
 
   newest:
     runs-on: ubuntu-24.04

@@ -6,6 +6,7 @@
 mod bursts;
 mod drains;
 mod idle;
+mod requests;
 mod rollouts;
 mod scale_downs;
 mod waiting;

@@ -68,6 +68,11 @@ impl Recorder {
         })
     }
 
+    /// How many pods the watch has seen go so far. It makes no request.
+    pub fn deletions(&self) -> usize {
+        self.record.lock().moments.iter().filter(|moment| moment.deleted).count()
+    }
+
     /// The most pods that passed `test` at any one moment.
     #[track_caller]
     pub fn most_at_once(&self, test: impl Fn(&Object) -> bool) -> usize {

@@ -136,7 +136,7 @@ mutating:
 
 rbac:
   # Telling whether a pod is a Service's last ready endpoint.
-  - {apiGroups: [""], resources: [services], verbs: [list]}
+  - {apiGroups: [""], resources: [services], verbs: [list, watch]}
   {{- if .enforced }}
   # Deleting for a controller that will not ask again, once a hook is done.
   - {apiGroups: [""], resources: [pods], verbs: [delete]}

@@ -55,6 +55,8 @@ struct Queue {
     running: BTreeSet<Key>,
     /// Of the workloads that are not being planned.
     memories: BTreeMap<Key, Memory>,
+    /// The namespaces for which [`Memory::is_cache_current`] holds, which one workload checks for all.
+    current: BTreeSet<String>,
 }
 
 impl Queue {
@@ -83,7 +85,13 @@ impl Queue {
         Some(unit)
     }
 
-    fn finish(&mut self, Passed { unit, memory, recheck, has_failed, may_have_lost_a_write }: Passed) {
+    fn take_memory(&mut self, unit: &Key) -> Memory {
+        let mut memory = self.memories.remove(unit).unwrap_or_default();
+        memory.is_cache_current = self.current.contains(&*unit.namespace);
+        memory
+    }
+
+    fn finish(&mut self, Passed { unit, mut memory, recheck, has_failed, may_have_lost_a_write }: Passed) {
         self.running.remove(&unit);
         let retry = has_failed.then(|| Instant::now() + self.failing.entry(unit.clone()).or_default().fail());
         if retry.is_none() {
@@ -94,12 +102,13 @@ impl Queue {
         for time in retry.into_iter().chain(recheck) {
             self.schedule([unit.clone()], time);
         }
-        if memory != Memory::default() {
-            self.memories.insert(unit.clone(), memory);
+        if std::mem::take(&mut memory.is_cache_current) && !may_have_lost_a_write {
+            self.current.insert(unit.namespace.to_string());
+        } else {
+            self.current.remove(&*unit.namespace);
         }
-        if may_have_lost_a_write {
-            let beside = self.memories.iter_mut().filter(|(other, _)| other.namespace == unit.namespace);
-            beside.for_each(|(_, memory)| memory.is_cache_current = false);
+        if memory != Memory::default() {
+            self.memories.insert(unit, memory);
         }
     }
 
@@ -130,7 +139,7 @@ pub(super) async fn run(leader: &Arc<Leader>, calls: &Calls) {
     loop {
         while let Some(unit) = queue.start_next(Instant::now()) {
             let span = error_span!("reconcile", kind = unit.resource.endpoint().kind, workload = %unit);
-            let memory = queue.memories.remove(&unit).unwrap_or_default();
+            let memory = queue.take_memory(&unit);
             passes.spawn(
                 pass(Arc::clone(leader), Arc::clone(&lists), calls.clone(), unit, memory).instrument(span),
             );
@@ -144,7 +153,11 @@ pub(super) async fn run(leader: &Arc<Leader>, calls: &Calls) {
                 continue;
             }
             _ = dry_runs.tick() => BTreeSet::from_iter(queue.allow_dry_run()),
-            _ = resync.tick() => all(),
+            _ = resync.tick() => {
+                // Or it would keep every namespace that there ever was.
+                queue.current.clear();
+                all()
+            }
             () = sleep_until(next_due) => continue,
         };
         queue.schedule(woken, Instant::now());

@@ -48,8 +48,12 @@ impl Lists {
 
     /// What `query` lists, if a watch has it. Until it is forgotten, `unit` is woken when that changes.
     pub(super) fn read(&self, unit: &Key, query: &Query) -> Option<Vec<Arc<Object>>> {
-        // One watch serves all nodes, unless that would be of all pods, and one all budgets.
-        let mut wide = query.clone();
+        // One watch serves all nodes, unless that would be of all pods, one all budgets, and one a namespace's
+        // ReplicaSets.
+        let mut wide = match (query.resource, &query.namespace) {
+            (Resource::ReplicaSet, Some(namespace)) => Query::all(query.resource).in_namespace(namespace),
+            _ => query.clone(),
+        };
         wide.node.take_if(|_| !query.selector.is_empty());
         wide.namespace.take_if(|_| query.resource == Resource::PodDisruptionBudget);
 

@@ -14,7 +14,8 @@ use crate::k8s::object::{Name, Pod, Resource, Service};
 /// The finding, if a Service has no other ready endpoint for what `pod` serves. `gone` do not count.
 pub(super) fn last_endpoint(pod: &Pod, gone: &[&Pod], cx: Context<'_>) -> Result<Option<Finding>, Unknown> {
     let all = Query::all(Resource::Service).in_namespace(&pod.meta.namespace);
-    for service in cx.facts.list::<Service>(all)?.iter().filter(|it| it.routes_by_readiness(&pod.meta.labels))
+    for service in
+        cx.facts.watched::<Service>(all)?.iter().filter(|it| it.routes_by_readiness(&pod.meta.labels))
     {
         let is_gone = |it: &Pod| gone.iter().chain([&pod]).any(|own| own.meta.name == it.meta.name);
         let stays = |it: &Pod| service.can_take_over(it, pod) && !hold::has_begun(it) && !is_gone(it);
