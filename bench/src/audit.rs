@@ -29,6 +29,9 @@ pub(crate) fn run() -> anyhow::Result<()> {
     let dump = json!({"apiVersion": "v1", "items": Value::from(items), "kind": "List", "metadata": {}});
     let sandbox = Sandbox::default();
     let json = sandbox.write("dump.json", format!("{dump:#}"));
+    let pods = &dump["items"].as_array().map_or(&[][..], |all| &all[NODES + 1..]);
+    let pods = json!({"apiVersion": "v1", "items": pods, "kind": "PodList"});
+    let pods = sandbox.write("pods.json", format!("{pods:#}"));
     let yaml = sandbox.write("dump.yaml", serde_saphyr::to_string(&dump)?);
 
     let (mut table, mut targets) =
@@ -46,9 +49,16 @@ pub(crate) fn run() -> anyhow::Result<()> {
     let (python, _) = row("Python's `json.load`", Path::new("python3"), &load, &json)?;
     let (seconds, of_json) = row("`audit`, JSON", &Tool::Holdfast.path(), &["audit", "--snapshot"], &json)?;
     let (_, of_yaml) = row("`audit`, YAML", &Tool::Holdfast.path(), &["audit", "--snapshot"], &yaml)?;
+    let (_, of_pods) = row(
+        "`audit`, a `PodList` with no `metadata`",
+        &Tool::Holdfast.path(),
+        &["audit", "--snapshot"],
+        &pods,
+    )?;
     targets.check("Time for JSON, over `json.load`'s", seconds / python, "×", Limit::Under(1.0));
     targets.check("Memory for JSON, over the file's size", of_json, "×", Limit::Under(3.0));
     targets.check("Memory for YAML, over the file's size", of_yaml, "×", Limit::Under(3.0));
+    targets.check("Memory for a `PodList`, over the file's size", of_pods, "×", Limit::Under(3.0));
     println!("## `audit` on a dump of 15,000 pods\n\n{table}\n{targets}");
     Ok(())
 }
@@ -59,7 +69,7 @@ fn measure(command: &mut Command) -> anyhow::Result<(f64, f64)> {
     loop {
         peak = Process(child.id()).peak_mib().unwrap_or(peak);
         if let Some(status) = child.try_wait()? {
-            ensure!(status.success(), "{command:?} ended with {status}");
+            ensure!(matches!(status.code(), Some(0 | 1)), "{command:?} ended with {status}");
             return Ok((start.elapsed().as_secs_f64(), peak));
         }
         std::thread::sleep(Duration::from_millis(5));

@@ -44,10 +44,11 @@ impl Fixture {
 
 type Call = fn(&Fixture) -> Reply;
 
-const CALLS: [(&str, Call); 5] = [
+const CALLS: [(&str, Call); 6] = [
     ("Create a prepull job", |it| it.user.try_create(&it.job)),
     ("Create a hooked DaemonSet", |it| it.user.try_create(&it.daemon_set)),
     ("Label a node", |it| it.user.try_patch(&it.node, json!({"metadata": {"labels": {"rack": "a"}}}))),
+    ("Label a pod", |it| it.user.try_patch(&it.pod, json!({"metadata": {"labels": {"tier": "a"}}}))),
     ("Evict an unguarded pod", |it| it.user.try_evict(&it.pod)),
     ("Delete an unguarded pod", |it| it.user.try_delete(&it.pod)),
 ];
@@ -59,7 +60,13 @@ pub(super) fn measure(
 ) -> anyhow::Result<Table<7>> {
     let servers = Servers::new()?;
     let (floor, floored) = (servers.floor()?, Scenario::private().without_holdfast().start());
-    let fixtures = [bare, &floored, guarded].map(Fixture::new);
+    let with_keys = Scenario::private().without_holdfast().start();
+    let fixtures = [bare, &floored, guarded, &with_keys].map(Fixture::new);
+    let installed = guarded.list(VALIDATING_WEBHOOKS, "").remove(0);
+    let mut keys = installed.items("/webhooks").to_vec();
+    keys.retain(|entry| entry["name"].as_str().is_some_and(|name| name.starts_with("keys")));
+    anyhow::ensure!(!keys.is_empty(), "no entry for keys in {installed}");
+    with_keys.create(&Object::new(VALIDATING_WEBHOOKS, "keys").with(json!({"webhooks": keys})));
     let rule = json!({
         "operations": ["CREATE", "UPDATE"], "apiGroups": ["*"], "apiVersions": ["*"],
         "resources": ["imageprepulljobs", "daemonsets", "nodes", "pods/eviction"],
@@ -72,21 +79,21 @@ pub(super) fn measure(
     let mut table = Table::new([
         "Request",
         "p50 without, ms",
+        "p50 with `keys` alone, ms",
         "p50 with the floor, ms",
         "p50 with Holdfast, ms",
         "p99 without, ms",
-        "p99 with the floor, ms",
         "p99 with Holdfast, ms",
     ]);
     for (name, call) in CALLS {
         let round = |_| fixtures.each_ref().map(|fixture| seconds(|| _ = call(fixture).admitted()));
         let rounds: Vec<_> = (0..WARM_UP + SAMPLES).map(round).collect();
         let [p50, p99] = [0.5, 0.99].map(|share| {
-            [0, 1, 2].map(|side| quantile(rounds[WARM_UP..].iter().map(|round| round[side]), share) * 1e3)
+            [0, 1, 2, 3].map(|side| quantile(rounds[WARM_UP..].iter().map(|round| round[side]), share) * 1e3)
         });
-        let [[a, b, c], [d, e, f]] = [p50, p99].map(|times| times.map(|time| format!("{time:.2}")));
-        table.row([name.into(), a, b, c, d, e, f]);
-        if name.starts_with("Label") || name.starts_with("Evict") {
+        let [[a, b, c, keys], [d, _, e, _]] = [p50, p99].map(|times| times.map(|time| format!("{time:.2}")));
+        table.row([name.into(), a, keys, b, c, d, e]);
+        if name == "Label a node" || name.starts_with("Evict") {
             let ratio = (p50[2] - p50[0]) / (p50[1] - p50[0]);
             targets.check(
                 format!("{name}: latency added, over what the floor adds"),

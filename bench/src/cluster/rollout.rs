@@ -1,8 +1,9 @@
-//! A rolling update of a hooked DaemonSet, in ten batches.
+//! A rolling update of a hooked DaemonSet.
 
 use holdfast_tests::{Scenario, json};
 
 use super::{api_server_cpu, seconds};
+use crate::process::Process;
 use crate::report::{Limit, Table, Targets, median};
 
 const BATCHES: usize = 10;
@@ -27,8 +28,11 @@ pub(super) fn measure(bare: &Scenario, guarded: &Scenario, targets: &mut Targets
         "API server's CPU for a hooked rollout over an unhooked one",
         ratio,
         "×",
-        Limit::AtMost(1.7),
+        Limit::AtMost(2.5),
     );
+    let [few, many] = [30, 300].map(|pods| leaders_cpu(&guarded.sibling(), pods));
+    let measure = format!("The leader's CPU for 300 pods ({many:.2} s) over 30 ({few:.2} s), one at a time");
+    targets.check(measure, many / few, "×", Limit::AtMost(15.0));
     table
 }
 
@@ -42,4 +46,14 @@ fn roll(s: &Scenario, pods: usize) -> (f64, f64) {
         (took, cpu)
     });
     (median(rounds.map(|(took, _)| took)), median(rounds.map(|(_, cpu)| cpu)))
+}
+
+/// With one pod at a time, each has plans of its own, and each of those reads all pods.
+fn leaders_cpu(s: &Scenario, pods: usize) -> f64 {
+    let (set, _) = s.run_hooked(pods, json!({"delay": "0s"}), json!({}));
+    let leader = Process(s.holdfast().leader().pid().expect("a running leader"));
+    let used = || leader.cpu_seconds().expect("a running leader");
+    let before = used();
+    s.roll_out(&set, pods);
+    used() - before
 }

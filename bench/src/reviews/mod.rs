@@ -40,7 +40,6 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     let servers = Servers::new()?;
     let mut sitting = Sitting::new(&servers, args.rounds);
     sitting.against_the_floor(&cases, other.as_ref())?;
-    sitting.with_more_nodes()?;
     println!("## Cost per review\n\n{}\n{}", sitting.table, sitting.targets);
     Ok(())
 }
@@ -71,6 +70,8 @@ impl<'a> Sitting<'a> {
         let floor_server = self.servers.floor()?;
         let (holdfast_server, api) = self.servers.holdfast(Size::of_nodes(NODES))?;
         let snapshot_server = self.servers.holdfast_on_snapshot(NODES);
+        let (few, _) = self.servers.holdfast(Size::of_nodes(500))?;
+        let (many, _) = self.servers.holdfast(Size::of_nodes(5000))?;
         let mut floor = self.webhook("Floor", &floor_server)?;
         floor.admits_all = true;
         let holdfast = self.webhook("Holdfast", &holdfast_server)?;
@@ -84,11 +85,24 @@ impl<'a> Sitting<'a> {
                 webhooks[1].name = "Holdfast, with a live read".into();
                 webhooks.insert(1, self.webhook("Holdfast, on a snapshot", &snapshot_server)?);
             }
+            // In the same rounds, so that one review has one figure.
+            let is_scaled = case.name == requests::valid_job().name;
+            if is_scaled {
+                webhooks.push(self.webhook("Holdfast, 500 nodes", &few)?);
+                webhooks.push(self.webhook("Holdfast, 5,000 nodes", &many)?);
+            }
             let other = other.filter(|_| case.verdict != Verdict::Patched);
             webhooks.extend(other.cloned());
 
             let runs = self.in_turn(case, &webhooks)?;
             let (least, own) = (runs[0], runs[1]);
+            if is_scaled {
+                self.targets.check_flat(
+                    "Growth of CPU from 500 nodes to 5,000",
+                    runs[2].cpu_us,
+                    runs[3].cpu_us,
+                );
+            }
             let most = match case.verdict {
                 Verdict::Admitted => 1.3,
                 Verdict::Patched => 3.0,
@@ -108,16 +122,6 @@ impl<'a> Sitting<'a> {
                 check(&what, theirs.cpu_us / own.cpu_us, Limit::AtLeast(target));
             }
         }
-        Ok(())
-    }
-
-    fn with_more_nodes(&mut self) -> anyhow::Result<()> {
-        let (few, _) = self.servers.holdfast(Size::of_nodes(500))?;
-        let (many, _) = self.servers.holdfast(Size::of_nodes(5000))?;
-        let webhooks =
-            [self.webhook("Holdfast, 500 nodes", &few)?, self.webhook("Holdfast, 5,000 nodes", &many)?];
-        let runs = self.in_turn(&requests::valid_job(), &webhooks)?;
-        self.targets.check_flat("Growth of CPU from 500 nodes to 5,000", runs[0].cpu_us, runs[1].cpu_us);
         Ok(())
     }
 
