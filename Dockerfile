@@ -4,7 +4,8 @@
 #
 # `prebuilt` packs a static binary that you already have, and pulls nothing:
 #
-#   buildah build --target prebuilt --build-arg BINARY=dist/holdfast -t IMAGE .
+#   RUSTFLAGS='-C target-feature=+crt-static' cargo build --release --locked -p holdfast --target x86_64-unknown-linux-gnu
+#   buildah build --target prebuilt --build-arg BINARY=target/x86_64-unknown-linux-gnu/release/holdfast -t IMAGE .
 
 FROM scratch AS runtime
 LABEL org.opencontainers.image.title="Holdfast" org.opencontainers.image.licenses="Apache-2.0"

@@ -1,5 +1,19 @@
 //! The real image and chart on a real kubelet. `tests/kubelet/run` gives each module of tests a cluster, on
 //! which they run one at a time.
+//!
+//! | Module | What it shows |
+//! |---|---|
+//! | `availability` | No fail-closed call fails through a rolling restart, an upgrade, a leaf rotation and a CA rotation. Four callers that never retry try to delete a protected pod, and fresh handshakes check each certificate against the `caBundle`. With no replica, only guarded pods are blocked, the overrides work, and Holdfast comes back. |
+//! | `commands` | `exec` hooks: reasons, retries, `cancel`, a change of leader, endless output, forged annotations, and `idle`. |
+//! | `drains` | With the values for one node, `kubectl drain` stops the application, waits for a shipper's hook, and exits 0. |
+//! | `helm` | Install, two upgrades and a rollback on Helm 3 and 4; equal renders; bad values; `helm test`; `hostNetwork`. |
+//! | `ingress` | Through a real kube-proxy, a client in a network namespace of its own loses no request in a rollout of the ingress example, with or without Holdfast, nor while the last endpoint runs its hook. |
+//! | `packages` | From the files of `release/package` alone: the binary serves a review, and the chart and `install.yaml` each guard a cluster. |
+//! | `workloads` | A container leaves its Service and answers its hook before SIGTERM. A protected pod, and a pod's hook, survive a kubelet restart. The config reloads. An uninstall with pods on hold leaves nothing behind. |
+//!
+//! Each cluster lives in private network, mount and PID namespaces (`isolate`), and leaves no process, mount,
+//! cgroup or kernel setting behind. So pods' resource limits are not enforced. Only `ingress` has a kube-proxy:
+//! elsewhere the API server calls a Service's endpoints directly.
 
 #![cfg(test)]
 

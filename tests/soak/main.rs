@@ -1,4 +1,14 @@
-//! Rollouts and drains for a long time, while the API server restarts and leaders die. See `docs/testing.md`.
+//! Rollouts and drains for a long time, while the API server restarts and leaders die.
+//!
+//! Each round is a rollout of two hooked DaemonSets or the drain of a node, on five nodes. It fails unless all of
+//! this holds:
+//!
+//! | What | Check |
+//! |---|---|
+//! | Verdicts | Five requests with known answers are sent in a loop. None is misjudged, and one goes unanswered only during a disruption. |
+//! | Holds | No hooked pod goes before its hook has ended, and each round ends with no hold left and every pod Ready. |
+//! | Budgets | At no change of any pod are more of a DaemonSet's nodes out of service or preparing than `maxUnavailable`. |
+//! | Memory | One replica is never killed; where it leads, it is paused past its lease instead. Its peak in the second half of the rounds is within 20% and 1 MiB of its peak in the first. |
 
 mod verdicts;
 mod work;

@@ -1,4 +1,11 @@
-{{- /* Holdfast makes a pod from this on each node whose drain has to wait. docs/drains.md says why it has this shape. */}}
+{{- /*
+Holdfast makes a pod from this on each node whose drain has to wait.
+
+- The PodTemplate is its controller, and it has no volume: kubectl skips a DaemonSet's pod, and wants a flag for one with no controller.
+- It has `nodeName` alone, only NoExecute tolerations and no priority class: Karpenter evicts no pod that tolerates its taint, and
+  critical pods late.
+- It has the cluster autoscaler's annotations, since any other new pod aborts a scale-down.
+*/}}
 {{- if include "holdfast.makesMarkers" . }}
 {{- $metadata := (include "holdfast.podMetadata" (list . "marker") | fromYaml).metadata }}
 {{- $own := dict

@@ -1,4 +1,4 @@
-//! What callers may use. `docs/limits.md` gives the reason for each default.
+//! What callers may use.
 
 use std::time::Duration;
 
@@ -7,12 +7,17 @@ const MIB: usize = 1 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Limits {
+    /// A review holds two objects of up to 3 MiB.
     pub body_bytes: usize,
-    /// Memory held by all bodies together, from their arrival until their answer.
+    /// Memory held by all bodies together, from their arrival until their answer. A body takes at most
+    /// twice what has arrived of it.
     pub bytes_in_flight: usize,
     /// What a connection reads at once, and so the most that headers may take. At least 8 KiB.
     pub buffer_bytes: u32,
-    /// Open connections, for each listener.
+    /// Open connections, for each listener. An API server has 600 requests in flight by default.
+    ///
+    /// Past it, one that is idle or has not sent its whole request is closed: of those that have had an answer
+    /// and those that have not, the longest waiting in the larger group. So a flood leaves the API server's own.
     pub connections: usize,
     pub handshake_timeout: Duration,
     /// From the first byte of a request to the end of its headers.
