@@ -11,6 +11,8 @@ FROM scratch AS runtime
 LABEL org.opencontainers.image.title="Holdfast" org.opencontainers.image.licenses="Apache-2.0"
 # Numeric, so that the kubelet can verify runAsNonRoot.
 USER 65532:65532
+# Otherwise malloc keeps what the largest bodies took, in each thread's arena, which nearly doubles the peak.
+ENV MALLOC_MMAP_THRESHOLD_=131072
 EXPOSE 8443 8080
 ENTRYPOINT ["/holdfast"]
 

@@ -24,6 +24,8 @@ impl<'a> Command<'a> {
     pub fn of(sandbox: &'a Sandbox, program: impl AsRef<OsStr>) -> Self {
         let mut command = process::Command::new(program);
         command.env_clear().env("HOME", sandbox.path("home")).env("GOGC", "400");
+        let of_the_image = include_str!("../../Dockerfile").lines().filter_map(|it| it.strip_prefix("ENV "));
+        command.envs(of_the_image.filter_map(|setting| setting.split_once('=')));
         // `kubectl diff` runs diff.
         command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         command.current_dir(crate::tools::project()).stdin(Stdio::null());
