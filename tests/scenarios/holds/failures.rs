@@ -180,9 +180,12 @@ fn a_restart_of_the_api_server_cuts_no_call() {
     let handler = TcpListener::bind(format!("{}:{port}", pod.text("/status/podIP"))).unwrap();
     handler.set_nonblocking(true).unwrap();
     set_image(&s, &set, NEXT_IMAGE);
-    let (mut call, _) =
-        eventually("the pod is asked", || handler.accept().map_err(|error| error.to_string()));
-    assert!(call.read(&mut [0; 1024]).unwrap() > 0);
+    // The check that the port can be reached connects too, and sends nothing.
+    let next_call = || {
+        let mut connections = handler.incoming().map_while(Result::ok);
+        connections.find(|mut call: &std::net::TcpStream| call.read(&mut [0; 1024]).unwrap() > 0)
+    };
+    let mut call = eventually("the pod is asked", || next_call().ok_or(String::from("not yet")));
 
     s.cluster().stop_api_server();
     eventually("the Lease has run out", || {
@@ -193,6 +196,6 @@ fn a_restart_of_the_api_server_cuts_no_call() {
     call.write_all(Endpoint::reply(200).as_bytes()).unwrap();
 
     s.wait_for_event(&pod, "HookFinished");
-    assert!(handler.accept().is_err(), "the pod was asked again");
+    assert!(next_call().is_none(), "the pod was asked again");
     s.wait_until_gone(&pod);
 }
