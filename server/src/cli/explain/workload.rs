@@ -13,6 +13,9 @@ use crate::cli::output::{self, OutputArgs, Reported};
 use crate::cli::session::{Scope, Session};
 use crate::cli::{Exit, status};
 
+const NEEDS: &str = "One needs the label holdfast.dev/pre-delete, the mode enforce, and a kind and a namespace \
+                     that the administrator allows";
+
 #[derive(Serialize)]
 struct Report {
     verdict: Outcome,
@@ -42,7 +45,7 @@ pub(super) async fn run(
 fn render(Report { hook, items, findings, .. }: &Report, subject: &str, scope: &Scope) -> String {
     let hook = match hook.as_ref().and_then(|hook| serde_json::to_string(hook).ok()) {
         Some(hook) => format!("{subject} has the hook {hook}"),
-        None => format!("{subject} has no hook in force"),
+        None => format!("{subject} has no hook in force. {NEEDS}"),
     };
     let parts = [
         output::paint(output::PLAIN, hook) + "\n",
