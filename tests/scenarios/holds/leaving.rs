@@ -114,6 +114,8 @@ fn busy_pods_run_on_while_holdfast_is_down_and_their_hooks_resume() {
         let recorder = s.record_pods();
         scale(s, &web, 2);
         let busy = way.wait_for_leaving(s, &pods, 2);
+        // Until then the controller still asks for pods, and would get any of them in an outage.
+        wait_for_counts(s, &web, &[("replicas", 2)]);
 
         s.holdfast().kill();
         // A change to a pod wakes its controller, however far that has backed off.
