@@ -86,7 +86,14 @@ pub(super) fn measure(
         "p99 with Holdfast, ms",
     ]);
     for (name, call) in CALLS {
-        let round = |_| fixtures.each_ref().map(|fixture| seconds(|| _ = call(fixture).admitted()));
+        // In a changing order, since a request runs beside what the one before it has left to do.
+        let round = |number: usize| {
+            let mut times = [0.0; 4];
+            for side in (0..4).map(|turn| turn ^ (number % 4)) {
+                times[side] = seconds(|| _ = call(&fixtures[side]).admitted());
+            }
+            times
+        };
         let rounds: Vec<_> = (0..WARM_UP + SAMPLES).map(round).collect();
         let [p50, p99] = [0.5, 0.99].map(|share| {
             [0, 1, 2, 3].map(|side| quantile(rounds[WARM_UP..].iter().map(|round| round[side]), share) * 1e3)
@@ -94,7 +101,7 @@ pub(super) fn measure(
         let [[a, b, c, keys], [d, _, e, _]] = [p50, p99].map(|times| times.map(|time| format!("{time:.2}")));
         table.row([name.into(), a, keys, b, c, d, e]);
         if name == "Label a node" || name.starts_with("Evict") {
-            let ratio = (p50[2] - p50[0]) / (p50[1] - p50[0]);
+            let ratio = (p50[2] - p50[0]) / (p50[1] - p50[0]).max(0.0);
             targets.check(
                 format!("{name}: latency added, over what the floor adds"),
                 ratio,
