@@ -272,3 +272,24 @@ fn a_deployment_can_grow_right_after_a_scale_down_with_short_hooks_and_pods_that
 
     wait_for_rollout(&s, &web, 2);
 }
+
+#[test]
+fn a_finished_surplus_goes_and_is_not_abandoned_though_its_replica_sets_status_lags() {
+    let s = Scenario::shared_with_all_kinds();
+    let web = hooked(&s, DEPLOYMENT, json!({"abandonAfter": "5s"}));
+    let pods = start_replicas(&s, &web, 2);
+    let sets = s.list(REPLICA_SET, "");
+    freeze(&s, ("apps", "replicasets/status", "UPDATE"), "false");
+    let status = format!("{}/status", s.path(&sets[0]));
+    eventually("the policy is in force", || s.dry_run().request("PATCH", &status, &json!({})).having(422))
+        .saying("frozen");
+    let recorder = s.record_pods();
+
+    scale(&s, &web, 1);
+
+    let staying = s.wait_for_pods(&web, 1);
+    let moments = recorder.moments();
+    assert!(is_among(&staying[0], &pods));
+    assert_eq!(hooks_started(&moments).len(), 1);
+    assert!(pods.iter().all(|pod| s.events_for(pod, "HoldAbandoned").is_empty()));
+}

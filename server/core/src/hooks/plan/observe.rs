@@ -82,8 +82,9 @@ pub(super) fn removal(pod: &Pod, phase: &Phase, seen: &Observation, pass: &mut P
         _ if !is_over || request.controller_deletes => None,
         _ if phase.is_surplus() => {
             let latest = request.since + TIME_TO_STOP_ASKING;
-            let waits =
-                cx.now < latest && workload.replicas().is_some_and(|it| it.may_still_ask_for(pod, cx));
+            let waits = cx.now < latest
+                && !request.is_due(cx.now)
+                && workload.replicas().is_some_and(|it| it.may_still_ask_for(pod, cx));
             pass.recheck_by(waits.then_some(latest));
             (!waits).then_some(Removal::Delete(SURPLUS))
         }
