@@ -36,7 +36,7 @@ fn install_yaml_guards_a_cluster() {
 
     let sandbox = Sandbox::default();
     Command::of(&sandbox, unpack(&sandbox))
-        .words("cleanup")
+        .words("cleanup --wait 5s")
         .env("KUBECONFIG", &s.home.kubeconfig())
         .run()
         .succeeds();
