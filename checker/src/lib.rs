@@ -12,6 +12,7 @@
 
 mod case;
 mod cases;
+mod changes;
 mod controllers;
 mod explore;
 mod holdfast;
