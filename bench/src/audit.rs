@@ -26,12 +26,11 @@ pub(crate) fn run() -> anyhow::Result<()> {
         // kubectl leaves these out.
         item["metadata"].as_object_mut().map(|metadata| metadata.remove("managedFields"));
     }
+    let pod_list = json!({"apiVersion": "v1", "items": items[NODES + 1..], "kind": "PodList"});
     let dump = json!({"apiVersion": "v1", "items": Value::from(items), "kind": "List", "metadata": {}});
     let sandbox = Sandbox::default();
     let json = sandbox.write("dump.json", format!("{dump:#}"));
-    let pods = &dump["items"].as_array().map_or(&[][..], |all| &all[NODES + 1..]);
-    let pods = json!({"apiVersion": "v1", "items": pods, "kind": "PodList"});
-    let pods = sandbox.write("pods.json", format!("{pods:#}"));
+    let pods = sandbox.write("pods.json", format!("{pod_list:#}"));
     let yaml = sandbox.write("dump.yaml", serde_saphyr::to_string(&dump)?);
 
     let (mut table, mut targets) =
@@ -69,7 +68,7 @@ fn measure(command: &mut Command) -> anyhow::Result<(f64, f64)> {
     loop {
         peak = Process(child.id()).peak_mib().unwrap_or(peak);
         if let Some(status) = child.try_wait()? {
-            ensure!(matches!(status.code(), Some(0 | 1)), "{command:?} ended with {status}");
+            ensure!(status.success(), "{command:?} ended with {status}");
             return Ok((start.elapsed().as_secs_f64(), peak));
         }
         std::thread::sleep(Duration::from_millis(5));

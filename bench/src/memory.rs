@@ -32,10 +32,11 @@ pub(crate) fn run() -> anyhow::Result<()> {
         ("An overrides annotation of 252 KB", overrides(31_500)),
         ("An overrides annotation just within the limit", overrides(1660)),
     ] {
-        let ((refused, peak), (more, peak_2)) = (crowd(&object, "--http1.1")?, crowd(&object, "--http2")?);
-        let turned_away = 2 * ROUNDS * AT_ONCE - refused - more;
-        table.row([name.into(), format!("{peak:.1}"), format!("{peak_2:.1}"), turned_away.to_string()]);
-        highest = highest.max(peak).max(peak_2);
+        let (refused_1, peak_1) = crowd(&object, "--http1.1")?;
+        let (refused_2, peak_2) = crowd(&object, "--http2")?;
+        let turned_away = 2 * ROUNDS * AT_ONCE - refused_1 - refused_2;
+        table.row([name.into(), format!("{peak_1:.1}"), format!("{peak_2:.1}"), turned_away.to_string()]);
+        highest = highest.max(peak_1).max(peak_2);
     }
     targets.check("The highest peak", highest, " MiB", Limit::Under(150.0));
     println!("## Memory for {AT_ONCE} reviews at once, on {WORKER_THREADS} threads\n\n{table}\n{targets}");
@@ -47,8 +48,9 @@ fn crowd(object: &Value, protocol: &str) -> anyhow::Result<(usize, f64)> {
     let holdfast = Standalone::with_threads(&[Object(objects::node(0))], WORKER_THREADS);
     let (body, mut refused) = (requests::review("CREATE", object), 0);
     for _ in 0..ROUNDS {
-        for answer in holdfast.curl_at_once(protocol, &body, AT_ONCE) {
-            ensure!(answer["response"]["status"]["code"] == 422, "expected a refusal, got {answer:?}");
+        let replies = holdfast.curl_at_once(protocol, &body, AT_ONCE);
+        for reply in replies.iter().filter(|reply| !matches!(reply.code, 503 | 408 | 0)) {
+            ensure!(reply.object()["response"]["status"]["code"] == 422, "expected a refusal, got {reply}");
             refused += 1;
         }
     }

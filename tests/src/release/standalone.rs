@@ -88,19 +88,24 @@ impl Standalone {
         block_on(self.api.call_with("POST", path, "application/json", body))
     }
 
-    /// Sends a review `count` times at once, on a connection each, and returns the answers that are reviews.
-    pub fn curl_at_once(&self, protocol: &str, review: &[u8], count: usize) -> Vec<Object> {
+    /// Sends a review `count` times at once, on a connection each. The replies lack their headers.
+    pub fn curl_at_once(&self, protocol: &str, review: &[u8], count: usize) -> Vec<Reply> {
         let review = self.sandbox.write("review.json", review);
         let start = |_| {
             let mut curl = std::process::Command::new("curl");
             curl.args([protocol, "--silent", "--noproxy", "*", "--cacert", &self.sandbox.path("ca.crt")])
-                .args(["--json", &format!("@{review}")])
+                .args(["--json", &format!("@{review}"), "--write-out", "%{http_code}"])
                 .arg(format!("https://{}/validate?timeout=30s", self.ports.webhook));
             curl.stdout(std::process::Stdio::piped()).spawn().expect("curl")
         };
         let running: Vec<_> = (0..count).map(start).collect();
         let outputs = running.into_iter().map(|curl| curl.wait_with_output().expect("curl's output").stdout);
-        outputs.filter_map(|output| serde_json::from_slice(&output).ok().map(Object)).collect()
+        let reply = |output| {
+            let mut body = String::from_utf8(output).expect("text");
+            let code = body.split_off(body.len() - 3).parse().expect("a status");
+            Reply { request: "POST /validate".into(), code, headers: Default::default(), body }
+        };
+        outputs.map(reply).collect()
     }
 
     /// The `response` to a review, which has the API server's longest timeout.
