@@ -56,7 +56,7 @@ struct Queue {
     /// Of the workloads that are not being planned.
     memories: BTreeMap<Key, Memory>,
     /// The namespaces for which [`Memory::is_cache_current`] holds, which one workload checks for all.
-    current: BTreeSet<String>,
+    checked_namespaces: BTreeSet<String>,
 }
 
 impl Queue {
@@ -87,7 +87,7 @@ impl Queue {
 
     fn take_memory(&mut self, unit: &Key) -> Memory {
         let mut memory = self.memories.remove(unit).unwrap_or_default();
-        memory.is_cache_current = self.current.contains(&*unit.namespace);
+        memory.is_cache_current = self.checked_namespaces.contains(&*unit.namespace);
         memory
     }
 
@@ -103,9 +103,9 @@ impl Queue {
             self.schedule([unit.clone()], time);
         }
         if std::mem::take(&mut memory.is_cache_current) && !may_have_lost_a_write {
-            self.current.insert(unit.namespace.to_string());
+            self.checked_namespaces.insert(unit.namespace.to_string());
         } else {
-            self.current.remove(&*unit.namespace);
+            self.checked_namespaces.remove(&*unit.namespace);
         }
         if memory != Memory::default() {
             self.memories.insert(unit, memory);
@@ -154,8 +154,8 @@ pub(super) async fn run(leader: &Arc<Leader>, calls: &Calls) {
             }
             _ = dry_runs.tick() => BTreeSet::from_iter(queue.allow_dry_run()),
             _ = resync.tick() => {
-                // Or it would keep every namespace that there ever was.
-                queue.current.clear();
+                // This drops the namespaces that have been deleted. The others are checked again.
+                queue.checked_namespaces.clear();
                 all()
             }
             () = sleep_until(next_due) => continue,

@@ -48,8 +48,8 @@ impl Lists {
 
     /// What `query` lists, if a watch has it. Until it is forgotten, `unit` is woken when that changes.
     pub(super) fn read(&self, unit: &Key, query: &Query) -> Option<Vec<Arc<Object>>> {
-        // One watch serves all nodes, unless that would be of all pods, one all budgets, and one a namespace's
-        // ReplicaSets.
+        // Queries share a wider watch: of a namespace's ReplicaSets, of all budgets, or of the selected pods on
+        // all nodes.
         let mut wide = match (query.resource, &query.namespace) {
             (Resource::ReplicaSet, Some(namespace)) => Query::all(query.resource).in_namespace(namespace),
             _ => query.clone(),
