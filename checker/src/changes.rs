@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use holdfast_core::engine::Write;
-use holdfast_core::hooks::{self, Call};
+use holdfast_core::hooks::{self, Action, Call, Command};
 use holdfast_core::k8s::names::kruise;
 use holdfast_core::k8s::object::Key;
 
@@ -44,9 +44,9 @@ impl World {
     /// A pass that does nothing is made at once. That saves states, and can only make the leader miss more.
     fn skip_idle_passes(&mut self, case: &Case) {
         for unit in self.leader.woken.clone() {
-            let Planned { plan, evictions, calls, .. } = &*self.plan(case, &unit);
+            let Planned { plan, calls, .. } = &*self.plan(case, &unit);
             let is_known = |call| self.leader.calls.iter().any(|(running, _)| running == call);
-            if plan.effects.is_empty() && evictions.is_empty() && calls.iter().all(is_known) {
+            if plan.effects.is_empty() && calls.iter().all(is_known) {
                 self.lead(case, &unit, None);
             }
         }
@@ -136,9 +136,6 @@ impl World {
         let (mut author, mut retry) =
             (Author::Other, planned.plan.failure.is_some().then_some(self.now + RETRY));
         self.note_notices(case, &planned.plan.notices);
-        for eviction in &planned.evictions {
-            retry = retry.or((self.evict(case, eviction) != Outcome::Done).then_some(self.now + RETRY));
-        }
         for (index, effect) in planned.plan.effects.iter().enumerate() {
             let is_edit = matches!(&effect.write, Write::EditPod(_));
             let is_marks = matches!(&effect.write, Write::EditPod(edit) if !edit.is_only_the_gate());
@@ -293,7 +290,7 @@ impl World {
             }
             Event::Lose(place) => self.remove(case, first_at(place)?.id, Remover::Nobody),
             Event::Cancel(place) => {
-                let effect = hooks::cancel_at(
+                let effect = hooks::cancel(
                     &holdfast::view(case, first_at(place)?),
                     "operator",
                     manifests::timestamp(self.now),
@@ -364,8 +361,10 @@ impl World {
 
 /// The path or the program of a call, and the reason that it gives.
 pub(crate) fn told(call: &Call) -> (&str, Option<&str>) {
-    match &call.command {
-        Some(it) => (&it.arguments[0], it.arguments.get(1).map(String::as_str).filter(|it| !it.is_empty())),
-        None => (&call.http.path, call.http.headers.get("Holdfast-Reason")),
+    match &call.action {
+        Action::Exec(Command { arguments, .. }) => {
+            (&arguments[0], arguments.get(1).map(String::as_str).filter(|it| !it.is_empty()))
+        }
+        Action::Http(request) => (&request.path, request.headers.get("Holdfast-Reason")),
     }
 }

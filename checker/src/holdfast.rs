@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use holdfast_core::admission::{Review, Route};
 use holdfast_core::config::Config;
-use holdfast_core::engine::{Context, Decision, Effect, Identity};
+use holdfast_core::engine::{Context, Decision, Identity};
 use holdfast_core::facts::{Answer, Answers, Cache, Need, Query, Unknown, WatchKind, consult};
 use holdfast_core::hooks::{self, Call, Memory, Plan};
 use holdfast_core::k8s::object::{self, Key, Object, Resource};
@@ -150,7 +150,6 @@ pub(crate) struct Kept {
 
 pub(crate) struct Planned {
     pub(crate) plan: Plan,
-    pub(crate) evictions: Vec<Effect>,
     pub(crate) calls: Vec<Shared<Call>>,
     pub(crate) kept: Shared<Kept>,
 }
@@ -216,6 +215,7 @@ impl Replica<'_> {
                     .map(|pod| Arc::new(Entry::of(&manifests::terminating(self.case, pod, self.now))));
                 Objects(live.0.iter().cloned().chain(going).collect()).list(query)
             }
+            Need::NodePromise(_) => Answer::IsNodePromised(false),
             Need::Watched(query) => cached.list(query),
             Need::DryRun { is_eviction: false, .. } if self.case.only_controllers_delete => {
                 Answer::Refused("ValidatingAdmissionPolicy 'only-controllers' denied request".into())
@@ -300,8 +300,7 @@ impl Replica<'_> {
         memo((self.key(), unit, kept, answered), || {
             let mut memory = kept.map(|kept| kept.memory.clone()).unwrap_or_default();
             memory.calls = answered.iter().map(|call| (call.id.clone(), Ok(()))).collect();
-            let (mut plan, answers) = self.settle(|cx| hooks::plan(unit, &memory, cx));
-            let evictions = plan.take_evictions();
+            let (plan, answers) = self.settle(|cx| hooks::plan(unit, &memory, cx));
             let watched = answers
                 .into_keys()
                 .filter_map(|need| if let Need::Watched(query) = need { Some(query) } else { None });
@@ -311,7 +310,6 @@ impl Replica<'_> {
                 calls: plan.calls.iter().cloned().map(Shared::by_debug).collect(),
                 kept: Shared::by_debug(kept),
                 plan,
-                evictions,
             }
         })
     }

@@ -259,6 +259,10 @@ impl World {
             }
             (Write::Delete, Some(_), _) if case.only_controllers_delete => return Outcome::Refused,
             (Write::Delete, Some(id), _) => self.remove(case, id, Remover::Holdfast),
+            (Write::Evict, Some(_), _) if pod.is_some_and(|pod| !self.store.budget_admits(case, pod)) => {
+                return Outcome::Refused;
+            }
+            (Write::Evict, Some(id), _) => self.remove(case, id, Remover::Caller(Verb::Evict)),
             (Write::EditPod(edit), Some(_), _)
                 if !edit.is_only_the_gate() && self.has(Fault::RefusedWrites) =>
             {
@@ -268,19 +272,6 @@ impl World {
                 self.change(|store| edit_pod(store.pod_mut(id), edit, now))
             }
             _ => return Outcome::Stale,
-        }
-        Outcome::Done
-    }
-
-    /// Holdfast's own eviction, which the budget judges.
-    pub(crate) fn evict(&mut self, case: &Case, effect: &Effect) -> Outcome {
-        match self
-            .find(&effect.target.uid)
-            .filter(|pod| manifests::resource_version(pod) == effect.target.resource_version)
-        {
-            None => return Outcome::Stale,
-            Some(pod) if !self.store.budget_admits(case, pod) => return Outcome::Refused,
-            Some(pod) => self.remove(case, pod.id, Remover::Caller(Verb::Evict)),
         }
         Outcome::Done
     }

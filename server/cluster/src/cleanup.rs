@@ -22,7 +22,6 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::api::{Api, ApiResource, DeleteParams, DynamicObject, Patch, PatchParams};
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::hook_client::ask;
 use crate::retry::{Backoff, PAUSES};
 use crate::{Cluster, Outcome, client};
 
@@ -56,12 +55,9 @@ pub struct Cleaned {
 }
 
 /// Cleans up after the installation `name` in `namespace`. It can be run again after any failure.
-pub async fn run(cluster: &Cluster, namespace: &str, name: &str) -> Result<Cleaned, Error> {
-    run_with(cluster, namespace, name, async |_| {}).await
-}
-
-/// The same, with `cancel` given the `cancel` of each pod that has been told to prepare, and stays.
-pub async fn run_with(
+///
+/// `cancel` is given the `cancel` call of each pod that has been told to prepare, and stays.
+pub async fn run(
     cluster: &Cluster,
     namespace: &str,
     name: &str,
@@ -86,7 +82,7 @@ pub async fn run_with(
 
         let due = cluster.settle(Instant::now() + CALL_TIMEOUT, |facts| {
             let cx = Context { config, identity, facts, now: Timestamp::now() };
-            Call::of_any_cancel(pod, cx.now, cx).filter(|_| !is_still_to_go(pod, cx))
+            Call::of_cancel(pod, cx.now, cx).filter(|_| !is_still_to_go(pod, cx))
         });
         if let Some(call) = due.await {
             cancel(call).await;
@@ -117,20 +113,10 @@ pub async fn run_with(
     Ok(cleaned)
 }
 
-/// Makes an HTTP call, a few times if need be. An error says how the last attempt ended.
-pub async fn call(call: &Call) -> Result<(), String> {
-    a_few_times(|| async { ask(&call.into()).await.map_err(|error| error.to_string()) }).await
-}
-
-/// The same for a call that may be a command.
-pub async fn call_in(cluster: &Cluster, call: &Call) -> Result<(), String> {
-    a_few_times(|| cluster.attempt(call)).await
-}
-
-async fn a_few_times<F: Future<Output = Result<(), String>>>(
-    attempt: impl FnMut() -> F,
-) -> Result<(), String> {
-    timeout(CALL_TIMEOUT, attempt.retry(PAUSES.with_max_times(2))).await.map_err(|_| "no answer")?
+/// Makes a call, a few times if need be. An error says how the last attempt ended.
+pub async fn call(cluster: &Cluster, call: &Call) -> Result<(), String> {
+    let attempts = (|| cluster.attempt(call)).retry(PAUSES.with_max_times(2));
+    timeout(CALL_TIMEOUT, attempts).await.map_err(|_| "no answer")?
 }
 
 /// Untyped, since nothing here reads more than one field. A cluster-scoped kind takes an empty namespace.

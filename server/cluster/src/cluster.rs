@@ -9,7 +9,7 @@ use tokio::sync::{Semaphore, broadcast};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::client::{ApiClient, Error};
-use crate::markers;
+use crate::markers::MarkerTemplate;
 use crate::metrics::Metrics;
 use crate::settle::{fetch_all, settle};
 
@@ -38,14 +38,15 @@ pub struct Cluster {
     pub(crate) cache: Arc<RwLock<Cache>>,
     pub(crate) changes: broadcast::Sender<Change>,
     pub(crate) permits: Arc<Semaphore>,
-    pub(crate) marker: markers::Template,
+    /// `None` where no installation is known, and so no marker can be made.
+    pub(crate) marker: Option<MarkerTemplate>,
     pub(crate) quick: Arc<Semaphore>,
     pub(crate) most_reads: usize,
 }
 
 impl Cluster {
     /// Its cache is empty, so every fact is read live, until it is filled by [`Self::watch_all`].
-    pub fn new(client: kube::Client, metrics: Metrics) -> Self {
+    pub fn new(client: kube::Client, metrics: Metrics, marker: Option<MarkerTemplate>) -> Self {
         Self {
             api: ApiClient::new(client, metrics.clone()),
             metrics,
@@ -54,7 +55,7 @@ impl Cluster {
             permits: Arc::new(Semaphore::new(REQUESTS_AT_ONCE)),
             quick: Arc::new(Semaphore::new(QUICK_AT_ONCE)),
             most_reads: READS_PER_REVIEW,
-            marker: markers::Template::default(),
+            marker,
         }
     }
 
@@ -127,9 +128,8 @@ impl Cluster {
     /// Asks the API server for one fact.
     pub async fn answer(&self, need: &Need) -> Answer {
         let _permit = self.permits.acquire().await;
-        let objects = self.fetch(need).await;
-        match objects {
-            Ok(objects) => Answer::Objects(objects),
+        match self.fetch(need).await {
+            Ok(answer) => answer,
             Err(Error::Status { code, message, .. })
                 if matches!(need, Need::DryRun { .. }) && is_verdict(code, &message) =>
             {
@@ -139,17 +139,17 @@ impl Cluster {
         }
     }
 
-    async fn fetch(&self, need: &Need) -> Result<Vec<Arc<Object>>, Error> {
+    async fn fetch(&self, need: &Need) -> Result<Answer, Error> {
+        let admitted = |()| Answer::Objects(Vec::new());
         match need {
             Need::IfQuick(need) => Box::pin(self.fetch(need)).await,
-            Need::Get(key) => Ok(Vec::from_iter(self.api.get(key).await?.map(Arc::new))),
-            Need::List(query) | Need::Watched(query) => self.api.list(query).await,
+            Need::Get(key) => Ok(Answer::Objects(Vec::from_iter(self.api.get(key).await?.map(Arc::new)))),
+            Need::List(query) | Need::Watched(query) => self.api.list(query).await.map(Answer::Objects),
             Need::DryRun { pod, is_eviction: true } => {
-                self.api.evict(&pod.key, &pod.uid, None, true).await.map(|()| Vec::new())
+                self.api.evict(&pod.key, &pod.uid, None, true).await.map(admitted)
             }
-            Need::DryRun { pod, .. } => {
-                self.api.delete(&pod.key, &pod.uid, None, true).await.map(|()| Vec::new())
-            }
+            Need::DryRun { pod, .. } => self.api.delete(&pod.key, &pod.uid, None, true).await.map(admitted),
+            Need::NodePromise(pod) => self.api.is_node_promised(pod).await.map(Answer::IsNodePromised),
         }
     }
 }

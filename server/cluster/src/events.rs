@@ -53,9 +53,8 @@ struct Pending {
 
 impl Recorder {
     /// Starts the task that sends Events, as from `instance`.
-    pub fn start(cluster: &Cluster, instance: &str) -> Self {
+    pub fn start(cluster: &Cluster, instance: &str, config: watch::Receiver<Arc<Config>>) -> Self {
         let (queue, mut pending) = mpsc::channel(QUEUED);
-        let (_, config) = watch::channel(Arc::default());
         let recorder = Self { queue, seen: Arc::default(), metrics: cluster.metrics.clone(), config };
         let sender = Sender {
             api: cluster.api.clone(),
@@ -68,11 +67,6 @@ impl Recorder {
             pending.for_each_concurrent(SENT_AT_ONCE, |event| sender.send(event)).await;
         });
         recorder
-    }
-
-    /// The same recorder, with this config in place of the default one.
-    pub fn following(self, config: watch::Receiver<Arc<Config>>) -> Self {
-        Self { config, ..self }
     }
 
     /// Reports a write that has been made.

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use holdfast_core::facts::{Cache, WatchKind};
-use holdfast_core::hooks::hold::{Hold, State};
+use holdfast_core::hooks::hold::{Phase, State};
 use holdfast_core::k8s::object::{Pod, Resource};
 use jiff::Timestamp;
 use parking_lot::RwLock;
@@ -31,10 +31,10 @@ impl Collector for CacheGauges {
         let (cache, now) = (self.0.read(), Timestamp::now());
         let pods =
             cache[WatchKind::HookedPods].range(Resource::Pod, None).filter_map(|object| object.view::<Pod>());
-        let holds: Vec<_> =
-            pods.filter(|pod| pod.is_active()).filter_map(|pod| Hold::read(pod, now).ok()?).collect();
-        let count =
-            |is_counted: &dyn Fn(&Hold) -> bool| holds.iter().filter(|hold| is_counted(hold)).count() as i64;
+        let phases: Vec<_> = pods.filter(|pod| pod.is_active()).map(|pod| Phase::of(pod, now)).collect();
+        let count = |is_counted: &dyn Fn(&Phase) -> bool| {
+            phases.iter().filter(|phase| is_counted(phase)).count() as i64
+        };
 
         let mut objects =
             encoder.encode_descriptor("cache_objects", "Objects in the cache.", None, MetricType::Gauge)?;
@@ -48,11 +48,11 @@ impl Collector for CacheGauges {
         for state in State::iter() {
             by_state
                 .encode_family(&[("state", <&str>::from(state))])?
-                .encode_gauge(&count(&|hold| hold.state == state))?;
+                .encode_gauge(&count(&|phase| phase.state() == Some(state)))?;
         }
         let help = "Hooks that are past their deadline and still hold their pod.";
         encoder
             .encode_descriptor("holds_overdue", help, None, MetricType::Gauge)?
-            .encode_gauge(&count(&|hold| hold.is_overdue(now)))
+            .encode_gauge(&count(&|phase| phase.is_overdue(now)))
     }
 }

@@ -13,7 +13,6 @@ mod blocked_drains;
 pub mod cleanup;
 pub mod client;
 mod cluster;
-mod compat;
 pub mod controllers;
 pub mod events;
 mod exec;
@@ -30,8 +29,7 @@ mod wind_down;
 mod write;
 
 pub use self::cluster::Cluster;
-#[doc(hidden)]
-pub use self::compat::at_root::*;
+pub use self::markers::MarkerTemplate;
 pub use self::reviews::Reviews;
 pub use self::settle::settle;
 pub use self::write::Outcome;

@@ -13,16 +13,20 @@ use serde::Deserialize;
 use crate::Cluster;
 use crate::client::Error;
 
-/// The namespace and the name of the PodTemplate.
-#[derive(Clone, Default)]
-pub(crate) struct Template(String, String);
+/// Where the chart's PodTemplate for markers is.
+#[derive(Clone)]
+pub struct MarkerTemplate {
+    namespace: String,
+    name: String,
+}
+
+impl MarkerTemplate {
+    pub fn of_installation(namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.into(), name: format!("{name}-marker") }
+    }
+}
 
 impl Cluster {
-    /// The same cluster, whose markers are those of the installation `name` in `namespace`.
-    pub fn installed_as(self, namespace: &str, name: &str) -> Self {
-        Self { marker: Template(namespace.into(), format!("{name}-marker")), ..self }
-    }
-
     /// The finding, if a dry run of making the marker for `node` fails. A caller who may not try learns nothing.
     pub async fn try_marker(&self, node: &Key) -> Option<Finding> {
         let error =
@@ -31,13 +35,13 @@ impl Cluster {
             ["cannot get resource", "cannot create resource"].map(|it| error.to_string().contains(it));
         let target = Target { key: node.clone(), uid: String::new(), resource_version: String::new() };
         let finding = Finding::could_not_write(&Effect::new(target, Write::CreateMarker), &error);
-        (!is_rbac.contains(&true) && !self.marker.1.is_empty())
+        (!is_rbac.contains(&true) && self.marker.is_some())
             .then_some(Finding { rule: hooks::RULE.name, ..finding })
     }
 
     /// Untyped, so that the template reaches the pod whole, whichever fields this version knows.
     pub(crate) async fn create_marker(&self, node: &str, params: PostParams) -> Result<(), Error> {
-        let Template(namespace, name) = &self.marker;
+        let MarkerTemplate { namespace, name } = self.marker.as_ref().ok_or(Error::NotInstalled)?;
         let (templates, pods) = (ApiResource::erase::<PodTemplate>(&()), ApiResource::erase::<Pod>(&()));
         let api = |kind| Api::<DynamicObject>::namespaced_with(self.api.kube(), namespace, kind);
         let sets = ApiResource::erase::<DaemonSet>(&());

@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use holdfast_core::engine::{Code, Effect, Finding, Write};
 use holdfast_core::facts::WatchKind;
-use holdfast_core::hooks::hold::{Hold, State};
+use holdfast_core::hooks::hold::{Phase, State};
 use holdfast_core::hooks::{self, delete_surplus, unit_of};
 use holdfast_core::k8s::object::{Key, Pod, Target};
 use jiff::{SignedDuration, Timestamp};
@@ -41,9 +41,8 @@ impl Cluster {
         loop {
             let hooked = self.api.list(&WatchKind::HookedPods.query()).await?;
             let pods = hooked.iter().filter_map(|pod| pod.view::<Pod>()).filter(|pod| pod.is_active());
-            let mut holds = Vec::from_iter(
-                pods.filter_map(|pod| Some((pod, Hold::read(pod, Timestamp::now()).ok()??.state))),
-            );
+            let mut holds =
+                Vec::from_iter(pods.filter_map(|pod| Some((pod, Phase::of(pod, Timestamp::now()).state()?))));
             let may_start = start.elapsed() < TIME_TO_NOTICE;
             let is_busy = holds.iter().any(|(_, state)| may_start || *state == State::PreparingDelete);
             if has_leader && is_busy && start.elapsed() < most {

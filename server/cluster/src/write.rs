@@ -30,30 +30,21 @@ pub enum Outcome {
     Stale,
 }
 
-/// How [`Write::Delete`] is carried out.
-#[derive(Clone, Copy)]
-pub(crate) enum Deletion {
-    Plain,
-    /// So that PodDisruptionBudgets judge it.
-    Eviction,
-}
-
 impl Cluster {
     pub async fn apply(&self, effect: &Effect) -> Result<Outcome, Error> {
-        self.apply_while(effect, Deletion::Plain, &|| true).await
+        self.apply_while(effect, &|| true).await
     }
 
     /// `may_write` is asked right before each request, after all waiting.
     pub(crate) async fn apply_while(
         &self,
         effect: &Effect,
-        deletion: Deletion,
         may_write: &(dyn Fn() -> bool + Sync),
     ) -> Result<Outcome, Error> {
         let _permit = self.permits.acquire().await;
         let mut target = effect.target.clone();
         let mut has_marks = false;
-        for request in requests(&effect.write, deletion) {
+        for request in requests(&effect.write) {
             if !may_write() {
                 return Ok(Outcome::Stale);
             }
@@ -92,10 +83,10 @@ impl Cluster {
     async fn send(&self, request: Request<'_>, target: &mut Target) -> Result<(), Error> {
         let Target { key, uid, resource_version } = &*target;
         let written = match request {
-            Request::Delete(Deletion::Plain) => {
+            Request::Delete => {
                 return self.api.delete(key, uid, Some(resource_version), false).await;
             }
-            Request::Delete(Deletion::Eviction) => {
+            Request::Evict => {
                 return self.api.evict(key, uid, Some(resource_version), false).await;
             }
             Request::CreateMarker => return self.create_marker(&key.name, PostParams::default()).await,
@@ -191,7 +182,8 @@ fn gate(in_service: bool) -> PodCondition {
 
 #[derive(Clone, Copy)]
 enum Request<'a> {
-    Delete(Deletion),
+    Delete,
+    Evict,
     CreateMarker,
     Patch(&'a [json_patch::PatchOperation]),
     Marks(&'a PodEdit),
@@ -199,9 +191,10 @@ enum Request<'a> {
     Gate(&'a PodEdit),
 }
 
-fn requests(write: &Write, deletion: Deletion) -> Vec<Request<'_>> {
+fn requests(write: &Write) -> Vec<Request<'_>> {
     match write {
-        Write::Delete => vec![Request::Delete(deletion)],
+        Write::Delete => vec![Request::Delete],
+        Write::Evict => vec![Request::Evict],
         Write::CreateMarker => vec![Request::CreateMarker],
         Write::Patch(edits) => vec![Request::Patch(edits)],
         Write::EditPod(edit) => {

@@ -14,7 +14,6 @@
 //! [`decide()`], [`admission`], [`reports`].
 
 pub mod admission;
-mod compat;
 pub mod config;
 mod decide;
 mod drainers;
@@ -30,6 +29,4 @@ pub mod rules;
 pub mod text;
 pub mod wake;
 
-#[doc(hidden)]
-pub use self::compat::at_root::*;
 pub use self::decide::{ALL, decide};

@@ -15,7 +15,6 @@ const TIME_TO_LISTEN: Duration = Duration::from_secs(60);
 
 /// What to try for a hook. None of it calls the hook.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Trial {
     pub workload: Target,
     /// Each has to accept a connection.

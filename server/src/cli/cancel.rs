@@ -2,8 +2,8 @@
 
 use anyhow::{Context, bail};
 use holdfast_cluster::{Outcome, events};
-use holdfast_core::hooks::cancel_at;
-use holdfast_core::hooks::hold::{Hold, Via};
+use holdfast_core::hooks::cancel;
+use holdfast_core::hooks::hold::{Phase, Via};
 use holdfast_core::k8s::object::Pod;
 use jiff::Timestamp;
 
@@ -32,7 +32,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     let caller = cluster.api().whoami().await?;
     for _ in 0..TRIES {
         let pod = read_pod(&cluster, &key).await?;
-        let effect = match cancel_at(&pod, &caller.username, Timestamp::now()) {
+        let effect = match cancel(&pod, &caller.username, Timestamp::now()) {
             _ if pod.meta.is_terminating() => {
                 output::error(format_args!("pod {key} is terminating already, and that has no way back"));
                 return Ok(Exit::No);
@@ -58,7 +58,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
         // It fails quietly: an Event takes a right that the cancelling itself does not.
         events::record_once(&cluster, "cli", &effect).await;
         output::print_line(format_args!("pod {key} {result}"))?;
-        if let Ok(Some(Hold { via: Via::Controller, .. })) = Hold::read(&pod, Timestamp::now()) {
+        if Phase::of(&pod, Timestamp::now()).request().is_some_and(|request| request.via == Via::Controller) {
             output::warn("its controller will ask again, unless the change behind that is undone");
         }
         return Ok(Exit::Yes);
@@ -68,6 +68,6 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
 
 /// A caller that keeps asking may have begun a new hold already.
 fn is_withdrawn(before: &Pod, after: &Pod) -> bool {
-    let [before, after] = [before, after].map(|pod| Hold::read(pod, Timestamp::now()).ok().flatten());
-    after.is_none() || after.map(|hold| hold.since) != before.map(|hold| hold.since)
+    let held_since = |pod| Phase::of(pod, Timestamp::now()).request().map(|request| request.since);
+    held_since(after).is_none() || held_since(after) != held_since(before)
 }

@@ -5,7 +5,7 @@ use holdfast_cluster::Cluster;
 use holdfast_cluster::cleanup::{self, Cleaned};
 use holdfast_cluster::metrics::Metrics;
 
-use holdfast_core::hooks::Call;
+use holdfast_core::hooks::{Action, Call};
 
 use super::output;
 use crate::flags::{ClusterArgs, InstallationArgs};
@@ -27,14 +27,14 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(Args { call_pods, wait, installation, cluster }: Args) -> anyhow::Result<()> {
-    let cluster = Cluster::new(cluster.connect().await?, Metrics::default());
+    let cluster = Cluster::new(cluster.connect().await?, Metrics::default(), None);
     let running = cluster.wind_down(&installation.namespace, &installation.name, wait.into()).await;
     for pod in running.context("could not wait for the hooks that run")? {
         output::warn(format_args!("the hook of pod {pod} is cut short"));
     }
     let cancel = async |call: Call| {
         let called = if call_pods {
-            cleanup::call_in(&cluster, &call).await
+            cleanup::call(&cluster, &call).await
         } else {
             Err("--call-pods is not set".into())
         };
@@ -42,12 +42,15 @@ pub(crate) async fn run(Args { call_pods, wait, installation, cluster }: Args) -
             output::warn(format_args!(
                 "pod {} was told to prepare, and has not got {}.cancel: {why}",
                 call.id.pod,
-                if call.command.is_some() { "exec" } else { "http" }
+                match call.action {
+                    Action::Http(_) => "http",
+                    Action::Exec(_) => "exec",
+                }
             ));
         }
     };
     let Cleaned { pods, daemon_sets, other_workloads, may_have_missed_some } =
-        cleanup::run_with(&cluster, &installation.namespace, &installation.name, cancel).await?;
+        cleanup::run(&cluster, &installation.namespace, &installation.name, cancel).await?;
     println!("Holdfast is unregistered and stopped. Cleaned {pods} pod(s) and {daemon_sets} DaemonSet(s).");
     if other_workloads > 0 {
         println!("Cleaned {other_workloads} Deployment(s) and StatefulSet(s) too.");

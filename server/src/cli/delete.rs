@@ -6,7 +6,7 @@ use anyhow::{Context, bail};
 use holdfast_cluster::client::Error;
 use holdfast_cluster::{Cluster, Outcome};
 use holdfast_core::engine::Code;
-use holdfast_core::hooks::hold::{Hold, State};
+use holdfast_core::hooks::hold::{Phase, State};
 use holdfast_core::hooks::{NextTry, next_try, skip};
 use holdfast_core::k8s::object::{Key, Name, Object, Pod};
 use indicatif::{ProgressBar, ProgressFinish};
@@ -66,8 +66,8 @@ struct Deletion {
     cluster: Cluster,
     key: Key,
     uid: String,
-    /// The hold as it was last seen.
-    hold: Option<Hold>,
+    /// The pod's phase as it was last seen.
+    phase: Phase,
     /// The last line of progress.
     said: String,
     spinner: ProgressBar,
@@ -77,7 +77,8 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     let (cluster, key) = args.pod.connect(&args.cluster).await?;
     let uid = read_pod(&cluster, &key).await?.meta.uid;
     let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
-    let mut deletion = Deletion { cluster, key: key.clone(), uid, hold: None, said: String::new(), spinner };
+    let mut deletion =
+        Deletion { cluster, key: key.clone(), uid, phase: Phase::InService, said: String::new(), spinner };
 
     let unfinished = |why: &str| {
         let pod = format!("pod/{} -n {}", Name(&key.name), Name(&key.namespace));
@@ -91,9 +92,12 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
         _ = tokio::signal::ctrl_c() => unfinished("interrupted"),
     };
     // The webhook admits the removal at the deadline, even if the leader has yet to record that.
-    let timed_out = deletion.hold.take().and_then(|hold| {
-        hold.timed_out.clone().or_else(|| hold.is_overdue(Timestamp::now()).then(|| hold.awaited()))
-    });
+    let timed_out = match &deletion.phase {
+        phase @ Phase::Preparing(_, step, progress) if phase.is_overdue(Timestamp::now()) => {
+            Some(progress.awaited(*step))
+        }
+        phase => phase.request().and_then(|request| request.timed_out.clone()),
+    };
     drop(deletion);
     match end {
         End::Gone => {
@@ -141,34 +145,28 @@ impl Deletion {
             return Ok(Some(End::Gone));
         };
         if pod.meta.is_terminating() {
-            self.hold = Hold::read(&pod, Timestamp::now()).ok().flatten();
+            self.phase = Phase::of(&pod, Timestamp::now());
             self.say("Terminating".into(), None);
             return Ok(None);
         }
         let now = Timestamp::now();
-        let (hold, next) = (Hold::read(&pod, now).ok().flatten(), next_try(&pod, self.hold.as_ref(), now));
+        let (phase, next) = (Phase::of(&pod, now), next_try(&pod, &self.phase, now));
         if next == NextTry::AskIfFree && !matches!(self.ask(true).await?, Reply::Admitted) {
             return Ok(Some(End::Stopped("its hold was cancelled, and it is back in service".into())));
         }
-        if let Some(hold) = &hold {
-            let line = match hold.state {
-                State::ReadyToDelete if hold.timed_out.is_some() => {
-                    format!("{}: the hook timed out", hold.state)
+        if let Some((request, state, step)) = phase.held() {
+            let line = match state {
+                State::ReadyToDelete if request.timed_out.is_some() => format!("{state}: the hook timed out"),
+                State::ReadyToDelete => format!("{state}: the hook is over"),
+                _ if phase.is_overdue(now) => {
+                    let error = phase.progress().last_error.map(|error| format!(" (last error: {error})"));
+                    format!("{state}: past its deadline{}; --now skips the rest", error.unwrap_or_default())
                 }
-                State::ReadyToDelete => format!("{}: the hook is over", hold.state),
-                _ if hold.is_overdue(now) => {
-                    let error = hold.last_error.as_ref().map(|error| format!(" (last error: {error})"));
-                    format!(
-                        "{}: past its deadline{}; --now skips the rest",
-                        hold.state,
-                        error.unwrap_or_default()
-                    )
-                }
-                _ => format!("{}: waiting for {}", hold.state, hold.awaited()),
+                _ => format!("{state}: waiting for {}", phase.progress().awaited(step)),
             };
-            self.say(line, hold.deadline.filter(|_| next == NextTry::Wait));
+            self.say(line, request.deadline.filter(|_| next == NextTry::Wait));
         }
-        self.hold = hold;
+        self.phase = phase;
         if next == NextTry::Wait { Ok(None) } else { self.request().await }
     }
 

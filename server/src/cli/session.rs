@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context as _;
+use holdfast_cluster::client::{self, ApiClient, connect};
 use holdfast_cluster::metrics::Metrics;
-use holdfast_cluster::{Cluster, client, connect};
+use holdfast_cluster::{Cluster, MarkerTemplate};
 use holdfast_core::config::Config;
 use holdfast_core::engine::{Code, Context, Identity};
 use holdfast_core::facts::{Answer, Answers, Cache, Need, Query, Snapshot, Unknown, WatchKind, consult};
@@ -144,23 +145,23 @@ impl SessionArgs {
         let mut config = self.config.as_deref().map(files::config_or_values).transpose()?;
         let mut namespace = self.holdfast_namespace.clone();
         let source = if let Some(client) = self.connect(use_cluster).await? {
-            let mut cluster = Cluster::new(client, Metrics::default());
-            let found = Installation::find(cluster.api(), namespace.as_deref()).await;
+            let api = ApiClient::new(client.clone(), Metrics::default());
+            let found = Installation::find(&api, namespace.as_deref()).await;
             if config.is_none() && found.as_ref().is_err_and(is_forbidden) {
                 output::warn(UNKNOWN_CONFIG);
                 config = Some(Config::unknown());
             }
             let installed = if config.is_some() { found.ok().flatten() } else { found? };
             namespace = installed.as_ref().map(|installed| installed.namespace().into()).or(namespace);
-            if let Some(installed) = &installed {
-                cluster = cluster.installed_as(installed.namespace(), installed.release_name());
-            }
+            let marker = installed.as_ref().map(|installed| {
+                MarkerTemplate::of_installation(installed.namespace(), installed.release_name())
+            });
             match installed {
                 _ if config.is_some() => {}
                 Some(installed) => config = Some(installed.config()?),
                 None => output::warn("Holdfast is not installed; this is what it would do with its defaults"),
             }
-            Source::Cluster(Box::new(cluster))
+            Source::Cluster(Box::new(Cluster::new(client, Metrics::default(), marker)))
         } else if self.snapshot.is_empty() {
             Source::Nothing
         } else {

@@ -68,7 +68,7 @@ impl PodArgs {
         let (_, name) = parse(&self.kind, self.name.as_deref(), &[Resource::Pod])?;
         let client = cluster.connect().await?;
         let key = Key::pod(self.namespace.as_deref().unwrap_or(client.default_namespace()), name);
-        Ok((Cluster::new(client, Metrics::default()), key))
+        Ok((Cluster::new(client, Metrics::default(), None), key))
     }
 }
 

@@ -7,7 +7,7 @@ use holdfast_cluster::controllers::Controllers;
 use holdfast_cluster::events::Recorder;
 use holdfast_cluster::metrics::Metrics;
 use holdfast_cluster::retry::PAUSES;
-use holdfast_cluster::{Cluster, Reviews, leader};
+use holdfast_cluster::{Cluster, MarkerTemplate, Reviews, leader};
 use holdfast_core::admission::{Review, Route};
 use holdfast_core::config::Config;
 use holdfast_core::engine::{Context, Decision, Identity};
@@ -50,12 +50,13 @@ impl Backend {
         metrics: Metrics,
         registry: &mut Registry,
     ) -> Self {
-        let cluster = Box::new(Cluster::new(client, metrics).installed_as(namespace, name));
+        let marker = MarkerTemplate::of_installation(namespace, name);
+        let cluster = Box::new(Cluster::new(client, metrics, Some(marker)));
         cluster.register_gauges(registry);
         // With hostNetwork, two replicas can share a host name.
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "holdfast".into());
         let instance = format!("{host}_{:08x}", fastrand::u32(..));
-        let recorder = Recorder::start(&cluster, &instance).following(config);
+        let recorder = Recorder::start(&cluster, &instance, config);
         let reviews = Box::new(Reviews::new(&cluster, &recorder));
         Self::new(Source::Cluster { cluster, recorder, reviews, instance }, namespace)
     }

@@ -1,6 +1,5 @@
 //! Running Holdfast: its config, its metrics, its ports and its answers on the wire.
 
-mod library;
 mod ports;
 mod probe;
 mod protocol;

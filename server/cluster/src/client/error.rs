@@ -18,6 +18,8 @@ pub enum Error {
     TimedOut,
     #[error("the API server's answer cannot be read: {0}")]
     Unreadable(String),
+    #[error("no installation of Holdfast is known")]
+    NotInstalled,
 }
 
 impl Error {

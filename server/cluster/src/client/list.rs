@@ -18,8 +18,6 @@ pub struct Pages<'a> {
     /// The versions that may still be served, the one to try first. None after the last page.
     versions: &'static [&'static str],
     params: ListParams,
-    /// The version of the kind, and the resourceVersion, of the pages so far.
-    pub(crate) listed: Option<(&'static str, String)>,
 }
 
 impl ApiClient {
@@ -32,7 +30,7 @@ impl ApiClient {
             None => ListParams::default().limit(PAGE_SIZE),
         };
         let params = ListParams { label_selector, field_selector, ..params };
-        Pages { api: self, query, versions, params, listed: None }
+        Pages { api: self, query, versions, params }
     }
 
     /// All pages at once. A kind whose CRD is absent has no objects.
@@ -52,13 +50,16 @@ impl Pages<'_> {
             let api = raw_api(self.api.kube(), resource, version, self.query.namespace.as_deref());
             let page = match api.list(&self.params).await.map_err(Error::from) {
                 // Only a 404 means that a CRD, or this version of it, is absent.
-                Err(error) if error.is_not_found() && resource.is_custom() && self.listed.is_none() => {
+                Err(error)
+                    if error.is_not_found()
+                        && resource.is_custom()
+                        && self.params.continue_token.is_none() =>
+                {
                     self.versions = older;
                     continue;
                 }
                 page => page?,
             };
-            self.listed = Some((version, page.metadata.resource_version.unwrap_or_default()));
             self.params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if self.params.continue_token.is_none() {
                 self.versions = &[];

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures::{StreamExt, future, stream};
-use holdfast_core::facts::{Facts, Unknown};
+use holdfast_core::facts::Facts;
 use holdfast_core::hooks::{self, Memory, Plan};
 use holdfast_core::k8s::object::Key;
 use holdfast_core::wake;
@@ -21,7 +21,6 @@ use super::replica::Leader;
 use crate::Outcome;
 use crate::cluster::Change;
 use crate::retry::Backoff;
-use crate::write::Deletion;
 
 const PASSES_AT_ONCE: usize = 16;
 const WRITES_AT_ONCE: usize = 8;
@@ -166,14 +165,7 @@ pub(super) async fn run(leader: &Arc<Leader>, calls: &Calls) {
 
 async fn pass(leader: Arc<Leader>, lists: Arc<Lists>, calls: Calls, unit: Key, mut memory: Memory) -> Passed {
     (memory.calls, memory.starts_no_hooks) = (calls.outcomes(&unit), leader.is_winding_down());
-    let (mut plan, is_polling) = plan(&leader, &lists, &unit, &memory).await;
-    for (pod, is_promised) in plan.memory.unread_promises() {
-        match leader.cluster.api.is_node_promised(pod).await {
-            Ok(read) => (*is_promised, plan.recheck) = (Some(read), Some(Timestamp::now())),
-            Err(error) => plan.failure = Some(Unknown::failed(error)),
-        }
-    }
-    let evictions = plan.take_evictions();
+    let (plan, is_polling) = plan(&leader, &lists, &unit, &memory).await;
     if let Some(error) = &plan.failure {
         warn!(%error, "a look-up failed, so some holds wait");
     }
@@ -181,11 +173,9 @@ async fn pass(leader: Arc<Leader>, lists: Arc<Lists>, calls: Calls, unit: Key, m
     plan.calls.into_iter().for_each(|call| calls.start(&unit, call));
 
     let (leader, stop) = (&leader, Instant::now() + WRITING_TIME);
-    let count = plan.effects.len() + evictions.len();
-    let writes = stream::iter(plan.effects).zip(stream::repeat(Deletion::Plain));
-    let writes = writes.chain(stream::iter(evictions).zip(stream::repeat(Deletion::Eviction)));
-    let writes = writes.take_while(|_| future::ready(Instant::now() < stop));
-    let writes = writes.map(|(effect, deletion)| async move { leader.apply_with(&effect, deletion).await });
+    let count = plan.effects.len();
+    let writes = stream::iter(plan.effects).take_while(|_| future::ready(Instant::now() < stop));
+    let writes = writes.map(|effect| async move { leader.apply(&effect).await });
     let outcomes: Vec<_> = writes.buffer_unordered(WRITES_AT_ONCE).collect().await;
 
     let until = |time| Duration::from(holdfast_core::text::Duration::between(Timestamp::now(), time));

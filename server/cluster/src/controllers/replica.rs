@@ -13,7 +13,6 @@ use tracing::warn;
 use crate::client::Error;
 use crate::events::Recorder;
 use crate::leader::Term;
-use crate::write::Deletion;
 use crate::{Cluster, Outcome};
 
 #[derive(Clone)]
@@ -71,14 +70,8 @@ impl Leader {
     }
 
     pub(super) async fn apply(&self, effect: &Effect) -> Result<Outcome, Error> {
-        self.apply_with(effect, Deletion::Plain).await
-    }
-
-    pub(super) async fn apply_with(&self, effect: &Effect, deletion: Deletion) -> Result<Outcome, Error> {
-        let outcome = self
-            .cluster
-            .apply_while(effect, deletion, &|| self.term.as_ref().is_some_and(Term::is_current))
-            .await;
+        let outcome =
+            self.cluster.apply_while(effect, &|| self.term.as_ref().is_some_and(Term::is_current)).await;
         match &outcome {
             Ok(Outcome::Done) => self.recorder.done(effect),
             Ok(Outcome::Gone | Outcome::Stale) => {}

@@ -9,12 +9,10 @@ mod tests;
 
 use std::error::Error;
 use std::io;
-use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use holdfast_core::config::Scheme;
-use holdfast_core::hooks::Call;
-use holdfast_core::k8s::labels::Labels;
+use holdfast_core::hooks::{Action, Call, HttpRequest};
 use http::{Method, Request, StatusCode, Uri, header};
 use hyper_timeout::TimeoutConnector;
 use hyper_util::client::legacy::{self, Client};
@@ -27,23 +25,6 @@ use crate::client::USER_AGENT;
 /// Covers the TLS handshake too.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const REPLY_HEAD_BYTES: usize = 16 << 10;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct HookRequest {
-    pub(crate) ip: IpAddr,
-    pub(crate) port: u16,
-    pub(crate) path: String,
-    pub(crate) method: &'static str,
-    pub(crate) tls: bool,
-    pub(crate) headers: Labels,
-}
-
-impl From<&Call> for HookRequest {
-    fn from(Call { ip, port, http, .. }: &Call) -> Self {
-        let (path, method, tls) = (http.path.clone(), http.method.into(), http.scheme == Scheme::Https);
-        Self { ip: *ip, port: *port, path, method, tls, headers: http.headers.clone() }
-    }
-}
 
 /// Its text is short, is the same for the same fault, and holds nothing that the pod wrote but its status code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -68,20 +49,22 @@ pub(crate) enum HookError {
 impl Cluster {
     /// One attempt at a call of either kind. An error says how it ended.
     pub(crate) async fn attempt(&self, call: &Call) -> Result<(), String> {
-        match &call.command {
-            Some(command) => self.api.exec(&call.id.pod, command).await.map_err(|error| error.to_string()),
-            None => ask(&call.into()).await.map_err(|error| error.to_string()),
+        match &call.action {
+            Action::Exec(command) => {
+                self.api.exec(&call.id.pod, command).await.map_err(|error| error.to_string())
+            }
+            Action::Http(request) => ask(request).await.map_err(|error| error.to_string()),
         }
     }
 }
 
 /// Succeeds on 200 or 204. A hook may take minutes to answer, so the deadline is the caller's:
 /// dropping the future closes the connection.
-pub(crate) async fn ask(request: &HookRequest) -> Result<(), HookError> {
+async fn ask(request: &HttpRequest) -> Result<(), HookError> {
     ask_within(request, CONNECT_TIMEOUT).await
 }
 
-async fn ask_within(hook: &HookRequest, connect_timeout: Duration) -> Result<(), HookError> {
+async fn ask_within(hook: &HttpRequest, connect_timeout: Duration) -> Result<(), HookError> {
     let request = build(hook).map_err(|_| HookError::BadRequest)?;
     // As with the kubelet's probes, the certificate is not verified: few pods have one for their IP. A config
     // that is made here has no credentials to send.
@@ -97,9 +80,11 @@ async fn ask_within(hook: &HookRequest, connect_timeout: Duration) -> Result<(),
     }
 }
 
-fn build(hook: &HookRequest) -> http::Result<Request<Body>> {
-    let (method, address) = (Method::try_from(hook.method)?, SocketAddr::new(hook.ip, hook.port).to_string());
-    let url = Uri::builder().scheme(if hook.tls { "https" } else { "http" }).authority(address.as_str());
+fn build(hook: &HttpRequest) -> http::Result<Request<Body>> {
+    let (method, address) = (Method::try_from(<&str>::from(hook.method))?, hook.address.to_string());
+    let url = Uri::builder()
+        .scheme(if hook.scheme == Scheme::Https { "https" } else { "http" })
+        .authority(address.as_str());
     let mut request = Request::builder()
         .uri(url.path_and_query(target::origin_form(&hook.path)?).build()?)
         .header(header::HOST, address)

@@ -1,6 +1,9 @@
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use futures::FutureExt;
+use holdfast_core::config;
+use holdfast_core::k8s::labels::Labels;
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -22,14 +25,12 @@ impl Pod {
         self.0.local_addr().unwrap()
     }
 
-    fn hook(&self, path: &str) -> HookRequest {
-        let address = self.address();
-        HookRequest {
-            ip: address.ip(),
-            port: address.port(),
+    fn hook(&self, path: &str) -> HttpRequest {
+        HttpRequest {
+            address: self.address(),
+            scheme: Scheme::Http,
+            method: config::Method::Post,
             path: path.into(),
-            method: "POST",
-            tls: false,
             headers: Labels::default(),
         }
     }
@@ -125,7 +126,7 @@ async fn tells_a_closed_port_from_a_closed_connection() {
 
     let not_listening = tokio::net::TcpSocket::new_v4().unwrap();
     not_listening.bind("127.0.0.1:0".parse().unwrap()).unwrap();
-    let hook = HookRequest { port: not_listening.local_addr().unwrap().port(), ..pod.hook("/") };
+    let hook = HttpRequest { address: not_listening.local_addr().unwrap(), ..pod.hook("/") };
     assert_eq!(ask(&hook).await.unwrap_err().to_string(), "connection refused");
 }
 
@@ -139,14 +140,14 @@ async fn the_timeout_covers_the_handshake_but_not_the_answer() {
     };
     assert_eq!(both(ask_within(&pod.hook("/"), SHORT), slow).await.0, Ok(()));
 
-    let hook = HookRequest { tls: true, ..pod.hook("/") };
+    let hook = HttpRequest { scheme: Scheme::Https, ..pod.hook("/") };
     assert_eq!(ask_within(&hook, SHORT).await.unwrap_err().to_string(), "timed out");
 }
 
 #[tokio::test]
 async fn https_to_a_plain_port_is_a_failed_handshake() {
     let pod = Pod::start().await;
-    let hook = HookRequest { tls: true, ..pod.hook("/") };
+    let hook = HttpRequest { scheme: Scheme::Https, ..pod.hook("/") };
     let plain = async {
         let mut stream = pod.accept().await;
         stream.write_all(OK.as_bytes()).await.unwrap();
@@ -177,7 +178,7 @@ async fn https_takes_a_self_signed_certificate_for_another_name() {
     let acceptor = tokio_rustls::TlsAcceptor::from(Arc::new(config.unwrap()));
 
     let pod = Pod::start().await;
-    let hook = HookRequest { tls: true, ..pod.hook("/") };
+    let hook = HttpRequest { scheme: Scheme::Https, ..pod.hook("/") };
     let serve = async { answer(acceptor.accept(pod.accept().await).await.unwrap(), OK).await };
     assert_eq!(both(ask(&hook), serve).await.0, Ok(()));
 }

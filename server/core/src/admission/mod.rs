@@ -25,9 +25,8 @@ pub enum Route {
 impl Review {
     /// The verdict, with only the edits and effects that this request may have.
     pub fn decide(&self, route: Route, cx: Context<'_>) -> Decision {
-        let is_mutable = |subject: &Subject<'_>| {
-            matches!(subject, Subject::DaemonSet { .. } | Subject::NewPod(_) | Subject::Write { .. })
-        };
+        let is_mutable =
+            |subject: &Subject<'_>| matches!(subject, Subject::NewPod(_) | Subject::Write { .. });
         let mut decision = match self.subject() {
             Some(subject) if route == Route::Keys => check_keys(subject, cx),
             // One update can reach both routes, and no rule should judge it twice.

@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 /// A command in one of the pod's containers. It runs through the API server, with no shell.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a map such as {command: [/bin/drain]}")]
-#[non_exhaustive]
 pub struct ExecHook {
     /// By default the one that `kubectl exec` would pick.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -21,7 +20,6 @@ pub struct ExecHook {
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a map such as {command: [/bin/resume]}")]
-#[non_exhaustive]
 pub struct ExecCancel {
     /// The program and its arguments.
     #[schemars(length(min = 1))]

@@ -166,7 +166,7 @@ impl Hook {
     /// All steps, in the order in which they run.
     pub(crate) fn steps(&self) -> [Step; 4] {
         let mut named = self.order.iter().copied();
-        [Step::Delay, Step::Http, Step::Dependents, Step::Handlers]
+        [Step::Delay, Step::Call, Step::Dependents, Step::Handlers]
             .map(|step| self.order.contains(&step).then(|| named.next()).flatten().unwrap_or(step))
     }
 }
@@ -179,7 +179,6 @@ pub enum OnTimeout {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[non_exhaustive]
 pub enum FailurePolicy {
     Ignore,
     Fail,
@@ -227,8 +226,9 @@ impl OnDrain {
 pub enum Step {
     Delay,
     // The call to the pod, of either kind.
-    #[serde(alias = "exec")]
-    Http,
+    #[serde(rename = "http", alias = "exec")]
+    #[strum(to_string = "http")]
+    Call,
     Dependents,
     Handlers,
 }

@@ -55,12 +55,6 @@ pub struct HttpCancel {
 }
 
 impl HttpHook {
-    /// A request that can go nowhere.
-    pub(crate) fn none() -> Self {
-        let (method, scheme, headers) = Default::default();
-        Self { port: PortRef::Number(0), path: root(), method, scheme, headers, cancel: None }
-    }
-
     /// A fault is its field and its cause.
     pub(crate) fn check(&self) -> Result<(), (String, String)> {
         if !self.port.is_valid() {

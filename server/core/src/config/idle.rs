@@ -8,7 +8,6 @@ use super::{ExecHook, HttpHook};
 /// One of `http` and `exec`, with no `cancel`. Success means idle.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a map such as {http: {port: admin, path: /idle}}")]
-#[non_exhaustive]
 pub struct Idle {
     /// A request, to which an idle pod answers 200 or 204.
     #[serde(default, skip_serializing_if = "Option::is_none")]

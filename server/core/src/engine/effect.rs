@@ -55,6 +55,8 @@ pub enum Write {
     EditPod(PodEdit),
     Patch(Vec<PatchOperation>),
     Delete,
+    /// Removes a pod through the Eviction API, so that PodDisruptionBudgets judge it.
+    Evict,
     /// Puts a marker pod on the target, which is a node.
     CreateMarker,
 }

@@ -1,7 +1,7 @@
 //! What the rules are asked about.
 
 use crate::k8s::caller::Caller;
-use crate::k8s::object::{DaemonSet, Key, Node, NodeJob, Object, Pod};
+use crate::k8s::object::{Key, Node, NodeJob, Object, Pod};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Subject<'a> {
@@ -9,11 +9,6 @@ pub enum Subject<'a> {
     Job {
         new: &'a NodeJob,
         old: Option<&'a NodeJob>,
-    },
-    /// A DaemonSet is created or updated.
-    DaemonSet {
-        new: &'a DaemonSet,
-        old: Option<&'a DaemonSet>,
     },
     NewPod(&'a Pod),
     Removal(Removal<'a>),
@@ -33,7 +28,7 @@ pub enum Subject<'a> {
         old: &'a Node,
         caller: &'a Caller,
     },
-    /// Any other creation or update of an object that has one of Holdfast's keys.
+    /// Any other creation or update of a DaemonSet, or of an object that has one of Holdfast's keys.
     Write {
         new: &'a Object,
         old: Option<&'a Object>,
@@ -54,7 +49,7 @@ impl<'a> Subject<'a> {
     pub fn of_write(new: &'a Object, old: Option<&'a Object>, caller: &'a Caller) -> Option<Self> {
         Some(match (new, old) {
             (Object::Job(new), _) => Self::Job { new, old: old.and_then(Object::view) },
-            (Object::DaemonSet(new), _) => Self::DaemonSet { new, old: old.and_then(Object::view) },
+            (Object::DaemonSet(_), _) => Self::Write { new, old },
             (Object::Pod(new), None) => Self::NewPod(new),
             (Object::Node(new), Some(Object::Node(old))) => Self::NodeUpdate { new, old, caller },
             (Object::Malformed(_), _) => return None,
@@ -67,7 +62,6 @@ impl<'a> Subject<'a> {
     pub fn namespace(self) -> &'a str {
         match self {
             Self::Job { new, .. } => &new.meta.namespace,
-            Self::DaemonSet { new, .. } => &new.meta.namespace,
             Self::NewPod(pod) | Self::Removal(Removal { pod, .. }) => &pod.meta.namespace,
             Self::Eviction { pod, .. } => &pod.namespace,
             Self::Drain { .. } | Self::NodeUpdate { .. } => "",

@@ -18,8 +18,6 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-#[doc(hidden)]
-pub use self::cache::WatchKind as Feed;
 pub use self::cache::{Cache, WatchKind};
 pub(crate) use self::failed_writes::FailedWrite;
 pub use self::failed_writes::FailedWrites;
@@ -143,6 +141,14 @@ impl<'a> Facts<'a> {
         match self.answer(Need::DryRun { pod: pod.target(), is_eviction })? {
             Answer::Refused(message) => Ok(Some(message)),
             _ => Ok(None),
+        }
+    }
+
+    /// Whether an autoscaler has said that it adds a node for `pod`.
+    pub(crate) fn is_node_promised(self, pod: &Pod) -> Result<bool, Unknown> {
+        match self.answer(Need::NodePromise(pod.key()))? {
+            Answer::IsNodePromised(is_promised) => Ok(*is_promised),
+            _ => Err(Unknown::Unanswered),
         }
     }
 

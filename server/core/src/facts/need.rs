@@ -20,6 +20,8 @@ pub enum Need {
         pod: Target,
         is_eviction: bool,
     },
+    /// Whether an autoscaler has said that it adds a node for this pod.
+    NodePromise(Key),
     /// A list that a hold waits on. The leader answers it from a watch, and plans again when it changes.
     Watched(Query),
     /// A read that the verdict can do without, and that is given up if it would keep the answer waiting.
@@ -32,6 +34,8 @@ pub enum Answer {
     Objects(Vec<Arc<Object>>),
     /// A dry run was refused, with this message.
     Refused(String),
+    /// The answer to [`Need::NodePromise`].
+    IsNodePromised(bool),
     Unknown(Unknown),
 }
 

@@ -81,6 +81,7 @@ impl Snapshot {
             Need::IfQuick(need) => return self.answer(need),
             Need::List(query) | Need::Watched(query) => self.list(query).cloned().collect(),
             Need::DryRun { .. } => Vec::new(),
+            Need::NodePromise(_) => return Answer::IsNodePromised(false),
         })
     }
 

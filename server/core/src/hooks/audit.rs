@@ -1,6 +1,6 @@
 //! What is wrong with the hooks and holds that are in the cluster.
 
-use super::hold::{self, Hold};
+use super::hold::{self, Phase};
 use super::workload::Workload;
 use super::{gate, validation};
 use crate::config::Mode;
@@ -31,10 +31,10 @@ pub(super) fn workload<'a>(workload: &Workload<'a>, cx: Context<'a>, out: &mut D
 }
 
 pub(super) fn pod(pod: &Pod, cx: Context<'_>, out: &mut Decision) {
-    match Hold::read(pod, cx.now) {
+    match Phase::read(pod, cx.now) {
         Err(error) => out.report(hold::unreadable(pod, &error)),
-        Ok(Some(hold)) if hold.is_overdue(cx.now) => {
-            out.report(hold::overdue(pod, &hold.waiting_for.words(hold.is_command)))
+        Ok(Phase::Preparing(request, step, _)) if request.is_due(cx.now) => {
+            out.report(hold::overdue(pod, step))
         }
         Ok(_) => {}
     }

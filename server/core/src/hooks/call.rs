@@ -1,14 +1,15 @@
 //! Calls to a pod, by HTTP or as a command: its hook's step, the one that takes that step back, and `idle`.
 
-use std::net::IpAddr;
+use std::net::SocketAddr;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::hold::{Phase, Request, WaitingFor, is_cancel_due};
+use super::hold::{Phase, Request, is_cancel_due};
 use super::workload::{Workload, last_effective};
-use crate::config::{ExecHook, Hook, HttpHook, Idle, Reason, Step, expand};
+use crate::config::{ExecHook, Hook, HttpHook, Idle, Method, Reason, Scheme, Step, expand};
 use crate::engine::Context;
+use crate::k8s::labels::Labels;
 use crate::k8s::names::CANCEL;
 use crate::k8s::names::kubernetes::DEFAULT_CONTAINER;
 use crate::k8s::object::{Key, Pod};
@@ -35,21 +36,32 @@ impl CallId {
     }
 }
 
-/// A call to repeat until the pod answers it. A request can only go to the pod's own IP and a declared port.
+/// A call to repeat until the pod answers it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Call {
     pub id: CallId,
-    pub ip: IpAddr,
-    pub port: u16,
-    /// With Holdfast's own headers among its `headers`.
-    pub http: HttpHook,
-    /// If there is one, it is run in the place of the request, whose port is then 0.
-    pub command: Option<Command>,
+    pub action: Action,
     purpose: Purpose,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
+pub enum Action {
+    Http(HttpRequest),
+    Exec(Command),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct HttpRequest {
+    /// Always the pod's own IP, and a port that the pod declares.
+    pub address: SocketAddr,
+    pub scheme: Scheme,
+    pub method: Method,
+    pub path: String,
+    /// The hook's headers, and Holdfast's own.
+    pub headers: Labels,
+}
+
+#[derive(Clone, Debug, PartialEq)]
 pub struct Command {
     pub container: String,
     pub arguments: Vec<String>,
@@ -58,17 +70,18 @@ pub struct Command {
 #[derive(Clone, Debug, PartialEq)]
 enum Purpose {
     /// It lasts while the hold is at one of these steps.
-    Hook(Vec<WaitingFor>),
+    Hook(Vec<Step>),
     Cancel,
     Idle,
 }
 
-enum Action {
+/// An action as a hook spells it, before it is addressed to a pod.
+enum Template {
     Http(HttpHook),
     Exec(ExecHook),
 }
 
-impl Action {
+impl Template {
     fn of(http: &Option<HttpHook>, exec: &Option<ExecHook>) -> Option<Self> {
         http.clone().map(Self::Http).or(exec.clone().map(Self::Exec))
     }
@@ -107,37 +120,35 @@ impl Told {
 impl Call {
     /// `None` until the pod has an IP, and has on it what would take the call back.
     pub(super) fn of_hook(pod: &Pod, request: &Request, hook: &Hook) -> Option<Self> {
-        let action = || Action::of(&hook.http, &hook.exec);
-        (action()?.cancel().is_none() || pod.meta.annotation(CANCEL).is_some()).then_some(())?;
-        let earlier = hook.steps().into_iter().take_while(|step| *step != Step::Http);
-        let purpose = Purpose::Hook(earlier.chain([Step::Http]).map(WaitingFor::from).collect());
-        Self::new(pod, [request.since, request.deadline?], request.reason(), action()?, purpose)
+        let template = || Template::of(&hook.http, &hook.exec);
+        (template()?.cancel().is_none() || pod.meta.annotation(CANCEL).is_some()).then_some(())?;
+        let earlier = hook.steps().into_iter().take_while(|step| *step != Step::Call);
+        let purpose = Purpose::Hook(earlier.chain([Step::Call]).collect());
+        Self::new(pod, [request.since, request.deadline?], request.reason(), template()?, purpose)
     }
 
-    /// `None` if the pod's annotation names no request that could be made.
-    pub fn of_cancel(pod: &Pod, since: Timestamp) -> Option<Self> {
-        let Told { reason, http, .. } = Told::of(pod)?;
-        let action = Action::Http(http.filter(|http| http.check().is_ok())?);
-        Self::new(pod, [since, since + CANCEL_TIMEOUT], reason, action, Purpose::Cancel)
-    }
-
-    /// The same, or the command that the pod's workload has for it.
-    pub fn of_any_cancel(pod: &Pod, since: Timestamp, cx: Context<'_>) -> Option<Self> {
-        let Some(told) = Told::of(pod).filter(|told| told.exec) else { return Self::of_cancel(pod, since) };
-        let action = Action::Exec(last_effective(Workload::of(pod, cx).ok()??.meta)?.exec?).cancel()?;
-        Self::new(pod, [since, since + CANCEL_TIMEOUT], told.reason, action, Purpose::Cancel)
+    /// The request in the pod's annotation, or the command that its workload has. `None` if there is neither.
+    pub fn of_cancel(pod: &Pod, since: Timestamp, cx: Context<'_>) -> Option<Self> {
+        let Told { reason, http, exec } = Told::of(pod)?;
+        let template = if exec {
+            let workload = Workload::of(pod, cx).ok().flatten()?;
+            Template::Exec(last_effective(workload.meta)?.exec?).cancel()?
+        } else {
+            Template::Http(http.filter(|http| http.check().is_ok())?)
+        };
+        Self::new(pod, [since, since + CANCEL_TIMEOUT], reason, template, Purpose::Cancel)
     }
 
     pub(super) fn of_idle(pod: &Pod, since: Timestamp, idle: &Idle) -> Option<Self> {
-        let action = Action::of(&idle.http, &idle.exec)?;
-        Self::new(pod, [since, since + IDLE_TIMEOUT], Some(Reason::ScaleDown), action, Purpose::Idle)
+        let template = Template::of(&idle.http, &idle.exec)?;
+        Self::new(pod, [since, since + IDLE_TIMEOUT], Some(Reason::ScaleDown), template, Purpose::Idle)
     }
 
     fn new(
         pod: &Pod,
         times: [Timestamp; 2],
         reason: Option<Reason>,
-        action: Action,
+        template: Template,
         purpose: Purpose,
     ) -> Option<Self> {
         let [reason, name, deadline] = [
@@ -145,18 +156,24 @@ impl Call {
             pod.key().to_string(),
             format!("{:.0}", times[1]),
         ];
-        let (port, http, command) = match action {
-            Action::Http(mut http) => {
+        let ip = pod.ip?;
+        let action = match template {
+            Template::Http(HttpHook { port, path, method, scheme, headers, .. }) => {
                 let own = [
                     ("Holdfast-Reason", &*reason),
                     ("Holdfast-Pod", &name),
                     ("Holdfast-Deadline", &deadline),
                 ];
-                http.headers =
-                    http.headers.iter().chain(own.into_iter().filter(|it| !it.1.is_empty())).collect();
-                (pod.ports.find(&http.port)?, http, None)
+                let own = own.into_iter().filter(|(_, value)| !value.is_empty());
+                Action::Http(HttpRequest {
+                    address: SocketAddr::new(ip, pod.ports.find(&port)?),
+                    scheme,
+                    method,
+                    path,
+                    headers: headers.iter().chain(own).collect(),
+                })
             }
-            Action::Exec(ExecHook { container, command, .. }) => {
+            Template::Exec(ExecHook { container, command, .. }) => {
                 let own = [
                     ("HOLDFAST_REASON", &*reason),
                     ("HOLDFAST_POD", &name),
@@ -165,10 +182,10 @@ impl Call {
                 let named = pod.meta.annotation(DEFAULT_CONTAINER).filter(|it| pod.ports.has_container(it));
                 let container = container.or(named.or(pod.ports.first_container()).map(String::from))?;
                 let arguments = command.iter().map(|argument| expand(argument, &own)).collect();
-                (0, HttpHook::none(), Some(Command { container, arguments }))
+                Action::Exec(Command { container, arguments })
             }
         };
-        Some(Self { id: CallId::new(pod, times[0]), ip: pod.ip?, port, http, command, purpose })
+        Some(Self { id: CallId::new(pod, times[0]), action, purpose })
     }
 
     /// For a call that is made only once: when it is given up.
@@ -180,7 +197,9 @@ impl Call {
     pub fn is_awaited(&self, pod: &Pod, now: Timestamp) -> bool {
         match (&self.purpose, Phase::of(pod, now).held()) {
             _ if pod.meta.uid != self.id.uid || !pod.is_active() => false,
-            (Purpose::Hook(steps), Some((it, _, step))) => it.since == self.id.since && steps.contains(&step),
+            (Purpose::Hook(steps), Some((request, _, waiting_for))) => {
+                request.since == self.id.since && waiting_for.step().is_some_and(|step| steps.contains(&step))
+            }
             (Purpose::Hook(_), None) => false,
             (Purpose::Cancel, _) => is_cancel_due(pod) && now < self.id.since + CANCEL_TIMEOUT + TIME_TO_READ,
             (Purpose::Idle, _) => now < self.id.since + IDLE_TIMEOUT + TIME_TO_READ,
@@ -195,10 +214,10 @@ pub(super) fn needs_cancel_command(pod: &Pod) -> bool {
 
 /// The annotation that a pod needs before it may be called.
 pub(super) fn cancel_annotation(phase: &Phase, hook: &Hook) -> Option<String> {
-    let (request, ..) = phase.held().filter(|(.., step)| *step == WaitingFor::Http)?;
-    let http = match Action::of(&hook.http, &hook.exec)?.cancel()? {
-        Action::Http(http) => Some(http),
-        Action::Exec(_) => None,
+    let (request, ..) = phase.held().filter(|(.., waiting_for)| waiting_for.step() == Some(Step::Call))?;
+    let http = match Template::of(&hook.http, &hook.exec)?.cancel()? {
+        Template::Http(http) => Some(http),
+        Template::Exec(_) => None,
     };
     serde_json::to_string(&Told { reason: request.reason(), exec: http.is_none(), http }).ok()
 }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::guard;
-use super::hold::{Hold, Phase, State, Via, WaitingFor};
+use super::hold::{Phase, Via, WaitingFor};
 use super::workload::Workload;
 use crate::config::{Hook, OnDrain};
 use crate::drainers;
@@ -114,8 +114,12 @@ fn hook_of(pod: &Pod, cx: Context<'_>) -> Option<Hook> {
 /// When the last of the node's drain hooks ended, or now if one has yet to.
 pub(super) fn last_activity(node: &str, cx: Context<'_>) -> Option<Timestamp> {
     let here = cx.hooked_pods(None).filter(|pod| pod.is_active() && pod.node_name() == node);
-    let drained = here.filter_map(|pod| Hold::read(pod, cx.now).ok()?).filter(|hold| hold.via == Via::Drain);
-    drained.map(|hold| if hold.state == State::ReadyToDelete { hold.since } else { cx.now }).max()
+    let activity = |pod| {
+        let phase = Phase::of(pod, cx.now);
+        let request = phase.request().filter(|request| request.via == Via::Drain)?;
+        Some(if phase.finish().is_some() { request.since } else { cx.now })
+    };
+    here.filter_map(activity).max()
 }
 
 /// What a drain would run for `pod`, which it evicts or skips.

@@ -99,7 +99,7 @@ pub(super) fn needed_label<'a>(pod: &'a Pod, workload: Option<&Workload<'_>>) ->
 pub struct CannotCancel;
 
 /// Withdraws the pod's hold for `holdfast cancel`. `None` if it has none.
-pub fn cancel_at(pod: &Pod, by: &str, now: Timestamp) -> Result<Option<Effect>, CannotCancel> {
+pub fn cancel(pod: &Pod, by: &str, now: Timestamp) -> Result<Option<Effect>, CannotCancel> {
     let is_open = !pod.has_gate || pod.in_service == Some(true);
     if is_marked_by_kruise(pod) {
         return Err(CannotCancel);
@@ -111,11 +111,6 @@ pub fn cancel_at(pod: &Pod, by: &str, now: Timestamp) -> Result<Option<Effect>, 
     let next = next(before.clone(), Input::Dropped(Finding { rule: RULE_NAME, ..event }), now);
     let effect = edit(pod, &before, &next.phase, pod.meta.label(HOOKED), None).on(pod);
     Ok(effect.map(|effect| Effect { event: next.event, ..effect }))
-}
-
-/// The same for a caller with no clock, as of the hold's last change.
-pub fn cancel(pod: &Pod, by: &str) -> Result<Option<Effect>, CannotCancel> {
-    cancel_at(pod, by, Phase::of(pod, Timestamp::MAX).request().map(|it| it.since).unwrap_or_default())
 }
 
 /// For `cleanup`: whether the pod's controller takes it once Holdfast has gone, so that it must not be told that it stays.

@@ -23,14 +23,11 @@ mod verdict;
 mod waiter;
 mod workload;
 
-pub use self::call::{Call, CallId, Command};
+pub use self::call::{Action, Call, CallId, Command, HttpRequest};
 pub(crate) use self::drain::drain_hook;
 pub use self::drain::{DrainHook, Stage};
-pub use self::marks::{
-    CannotCancel, cancel, cancel_at, delete_surplus, erase, is_still_to_go, open_new_gate, skip,
-};
+pub use self::marks::{CannotCancel, cancel, delete_surplus, erase, is_still_to_go, open_new_gate, skip};
 pub use self::plan::{Memory, Plan, plan, unit_of};
-pub use self::profile::HookResolution;
 pub use self::skipped::{FAILED_OPEN, skipped, skipped_with_node};
 pub(crate) use self::steps::{dependents, handlers, step_end};
 pub(crate) use self::validation::is_replaced_first;
@@ -45,9 +42,6 @@ pub const RULE: Rule =
 fn judge(subject: Subject<'_>, cx: Context<'_>, out: &mut Decision) {
     let staying = |object| Workload::of_object(object).filter(|workload| !workload.meta.is_terminating());
     match subject {
-        Subject::DaemonSet { new, old } if !new.meta.is_terminating() => {
-            inject::workload(&new.into(), old.map(Workload::from).as_ref(), cx, out)
-        }
         Subject::Write { new, old } if let Some(new) = staying(new) => {
             inject::workload(&new, old.and_then(Workload::of_object).as_ref(), cx, out)
         }

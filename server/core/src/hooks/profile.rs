@@ -17,7 +17,7 @@ const LABEL_FIELD: &str = "metadata.labels[holdfast.dev/pre-delete]";
 const OVERRIDES_FIELD: &str = "metadata.annotations[holdfast.dev/pre-delete-overrides]";
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct HookResolution {
+pub(crate) struct HookResolution {
     pub hook: Option<Hook>,
     /// What is wrong with its profile or overrides. Unless it is only a field that does not fit the kind or a limit,
     /// `hook` is then the last one that was right.
@@ -145,4 +145,34 @@ fn overridden(profile: &Hook, text: &str) -> Result<Hook, String> {
         .map_err(|error| one_line(&error.to_string(), 400).into_owned())?;
     hook.check().map_err(|(field, cause)| format!("{field}: {cause}"))?;
     Ok(hook)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::config::Config;
+    use crate::engine::{Context, Identity};
+    use crate::facts::Snapshot;
+    use crate::hooks::Workload;
+    use crate::k8s::names::{EFFECTIVE, PRE_DELETE};
+    use crate::k8s::object::{Object, Resource};
+
+    const FIRST_RELEASE: &str = r#"{"markPodNotReady":true,"delay":"10s","http":{"port":"admin","path":"/flush","method":"POST","scheme":"HTTP"},"dependents":{"matchLabels":{"a":"b"}},"labelsHandler":{"c":"d"},"finalizersHandler":["example.com/e"],"timeout":"5m","onTimeout":"hold","maxConcurrent":2,"abandonAfter":"1m"}"#;
+
+    #[test]
+    fn an_effective_hook_of_the_first_release_is_read_whole_though_its_profile_is_gone() {
+        let metadata = json!({
+            "name": "agent", "namespace": "apps",
+            "labels": {PRE_DELETE: "gone"}, "annotations": {EFFECTIVE: FIRST_RELEASE},
+        });
+        let set = Object::from_json(Resource::DaemonSet, &json!({"metadata": metadata}).to_string());
+        let (config, identity, now) = (&Config::default(), &Identity::default(), Default::default());
+        let workload = Workload::of_object(&set).unwrap();
+
+        let resolution =
+            Snapshot::default().settle(|facts| workload.hook(Context { config, identity, facts, now }));
+
+        assert_eq!(serde_json::to_string(&resolution.unwrap().hook).unwrap(), FIRST_RELEASE);
+    }
 }

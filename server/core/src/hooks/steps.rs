@@ -42,10 +42,10 @@ pub(crate) fn step_end(pod: &Pod, cx: Context<'_>) -> Option<Timestamp> {
 pub(super) fn first(hook: &Hook, closes_gate: bool) -> WaitingFor {
     let has_delay = !hook.delay.is_zero() || closes_gate;
     match hook.steps() {
-        [Step::Delay, Step::Http, ..] if !has_delay && (hook.http.is_some() || hook.exec.is_some()) => {
-            WaitingFor::Http
+        [Step::Delay, Step::Call, ..] if !has_delay && (hook.http.is_some() || hook.exec.is_some()) => {
+            WaitingFor::at(Step::Call, hook)
         }
-        [first, ..] => first.into(),
+        [first, ..] => WaitingFor::at(first, hook),
     }
 }
 
@@ -53,14 +53,14 @@ pub(super) fn first(hook: &Hook, closes_gate: bool) -> WaitingFor {
 /// or call, and dependents that come and go cost no more writes.
 pub(super) fn pending(pod: &Pod, phase: &Phase, hook: &Hook, called: bool, cx: Context) -> Option<[Step; 2]> {
     let (steps, (.., waiting_for)) = (hook.steps(), phase.held()?);
-    let present = steps.iter().position(|step| waiting_for == (*step).into()).unwrap_or(0);
+    let present = steps.iter().position(|step| waiting_for.step() == Some(*step)).unwrap_or(0);
     let index = (0..steps.len()).find(|index| match steps[*index] {
-        Step::Delay | Step::Http if *index < present => false,
+        Step::Delay | Step::Call if *index < present => false,
         Step::Delay if *index > present && !hook.delay.is_zero() => true,
         Step::Delay if phase.closes_gate(hook) && pod.has_gate && pod.in_service != Some(false) => true,
         Step::Delay => Some(cx.now) < delay_end(pod, phase, hook),
-        Step::Http if called || hook.exec.is_some() => !called,
-        Step::Http => hook.http.as_ref().is_some_and(|it| pod.ports.find(&it.port).is_some()),
+        Step::Call if called || hook.exec.is_some() => !called,
+        Step::Call => hook.http.as_ref().is_some_and(|it| pod.ports.find(&it.port).is_some()),
         Step::Dependents => has_dependents(pod, hook, cx),
         Step::Handlers => handlers(pod, hook).next().is_some(),
     })?;

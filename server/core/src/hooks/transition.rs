@@ -110,7 +110,7 @@ pub(super) fn next(phase: Phase, input: Input<'_>, now: Timestamp) -> Next {
                 Demand::Untold if hook.reasons.is_some() => finish(it, true)
                     .warning(Code::HookTimedOut, "the hook is not run, as its reason could not be read"),
                 // "its turn"
-                _ => to(Preparing(it.lasting(Some(timeout), now), step, Progress::at(step, hook)))
+                _ => to(Preparing(it.lasting(Some(timeout), now), step, Progress::default()))
                     .with(Code::HookStarted, started),
             }
         }
@@ -119,7 +119,7 @@ pub(super) fn next(phase: Phase, input: Input<'_>, now: Timestamp) -> Next {
             let is_news = step != last_step || (error.is_some() && before.last_error.is_none());
             let last_error = error.or(before.last_error.filter(|_| step == last_step));
             let delay_since = before.delay_since.or((is_news && step == WaitingFor::Delay).then_some(now));
-            let progress = Progress { last_error, delay_since, ..Progress::at(step, hook) };
+            let progress = Progress { last_error, delay_since };
             let awaited = progress.awaited(step);
             // "hook ends"
             if is_due && hook.on_timeout == OnTimeout::Proceed {

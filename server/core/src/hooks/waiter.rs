@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::hold::{Hold, State};
+use super::hold::Phase;
 use crate::k8s::names::HOOKED;
 use crate::k8s::object::Pod;
 
@@ -15,12 +15,17 @@ pub enum NextTry {
     AskIfFree,
 }
 
-/// What a caller whose removal of `pod` was refused does next. `last` is the hold that it saw before.
-pub fn next_try(pod: &Pod, last: Option<&Hold>, now: Timestamp) -> NextTry {
-    match Hold::read(pod, now) {
+/// What a caller whose removal of `pod` was refused does next. `last` is the phase that it saw before.
+pub fn next_try(pod: &Pod, last: &Phase, now: Timestamp) -> NextTry {
+    let had_time_left = last.request().is_some_and(|request| !request.is_due(now));
+    match Phase::read(pod, now) {
         _ if pod.meta.label(HOOKED) != Some("true") => NextTry::Ask,
-        Ok(Some(hold)) if hold.state != State::ReadyToDelete && !hold.is_due(now) => NextTry::Wait,
-        Ok(None) if last.is_some_and(|last| !last.is_due(now) || last.is_overdue(now)) => NextTry::AskIfFree,
+        Ok(Phase::Requested(request, ..) | Phase::Preparing(request, ..)) if !request.is_due(now) => {
+            NextTry::Wait
+        }
+        Ok(Phase::InService | Phase::Restoring(_)) if had_time_left || last.is_overdue(now) => {
+            NextTry::AskIfFree
+        }
         _ => NextTry::Ask,
     }
 }

@@ -67,10 +67,6 @@ impl Caller {
         self.username == CONTROLLER_MANAGER
     }
 
-    pub fn may_be_daemon_set_controller(&self) -> bool {
-        self.may_be("daemon-set-controller")
-    }
-
     /// Whether it is the controller with this account, or the user that all controllers share.
     pub(crate) fn may_be(&self, controller: &str) -> bool {
         self.controller() == Some(controller) || self.is_controller_manager()

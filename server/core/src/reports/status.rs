@@ -8,7 +8,7 @@ use super::awaited;
 use crate::config::Reason;
 use crate::engine::{Code, Context, Finding, Removal, Rule, Subject, decide_by};
 use crate::facts::Query;
-use crate::hooks::hold::{Hold, Via, WaitingFor};
+use crate::hooks::hold::{Phase, Via, WaitingFor};
 use crate::hooks::step_end;
 use crate::k8s::caller::Caller;
 use crate::k8s::names::{PROTECT, PROTECT_REASON, STATE, argo};
@@ -94,29 +94,31 @@ impl HeldPodList {
 }
 
 fn held(pod: &Pod, blank: Entry, cx: Context<'_>) -> Option<Entry> {
-    match Hold::read(pod, cx.now) {
-        _ if !pod.is_active() => None,
-        Ok(hold) => hold.map(|hold| Entry {
-            step_until: step_end(pod, cx),
-            last_error: hold.last_error,
-            state: hold.state.into(),
-            requested_by: Some(hold.requested_by),
-            via: Some(hold.via),
-            reason: hold.reason,
-            since: Some(hold.since),
-            waiting_for: match (hold.via, hold.waiting_for) {
-                (Via::Drain, WaitingFor::Caller) => "its node to go, or to be uncordoned".into(),
-                (_, step) => awaited::names(pod, step, cx)
-                    .map_or(step.words(hold.is_command), |it| format!("{step}: {it}")),
-            },
-            until: hold.deadline,
-            ..blank
-        }),
+    let phase = match Phase::read(pod, cx.now) {
+        _ if !pod.is_active() => return None,
+        Ok(phase) => phase,
         Err(error) => {
             let waiting_for = format!("the leader to drop it, as {error}");
-            Some(Entry { state: Code::HoldUnreadable.into(), waiting_for, ..blank })
+            return Some(Entry { state: Code::HoldUnreadable.into(), waiting_for, ..blank });
         }
-    }
+    };
+    let (request, state, step) = phase.held()?;
+    let waiting_for = match (request.via, step) {
+        (Via::Drain, WaitingFor::Caller) => "its node to go, or to be uncordoned".into(),
+        _ => awaited::names(pod, step, cx).map_or(step.to_string(), |names| format!("{step}: {names}")),
+    };
+    Some(Entry {
+        state: state.into(),
+        requested_by: Some(request.requested_by.clone()),
+        via: Some(request.via),
+        reason: request.reason,
+        since: Some(request.since),
+        waiting_for,
+        until: request.deadline,
+        step_until: step_end(pod, cx),
+        last_error: phase.progress().last_error,
+        ..blank
+    })
 }
 
 /// Why `rule` would refuse a deletion by someone who is neither exempt nor a controller.

@@ -7,7 +7,6 @@ use crate::hooks::Workload;
 use crate::k8s::object::Object;
 
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Explained {
     pub hook: Option<Hook>,
     pub holds: Vec<Entry>,

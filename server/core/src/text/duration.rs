@@ -60,11 +60,6 @@ impl Duration {
     pub fn between(earlier: Timestamp, later: Timestamp) -> Self {
         Self(later.duration_since(earlier).try_into().unwrap_or_default())
     }
-
-    /// Drops the fraction of a second.
-    pub const fn whole_seconds(self) -> Self {
-        Self::from_secs(self.0.as_secs())
-    }
 }
 
 impl From<Duration> for time::Duration {
@@ -232,7 +227,6 @@ mod tests {
         let start = Timestamp::UNIX_EPOCH;
         let end = start + "90.5s".parse::<Duration>().unwrap();
         assert_eq!(Duration::between(start, end).to_string(), "1m30s500ms");
-        assert_eq!(Duration::between(start, end).whole_seconds(), Duration::from_secs(90));
         assert_eq!(Duration::between(end, start), Duration::ZERO);
         assert_eq!(Timestamp::MIN + Duration::between(Timestamp::MIN, Timestamp::MAX), Timestamp::MAX);
         assert_eq!(start + Duration::from_secs(u64::MAX), Timestamp::MAX);

@@ -1,8 +1,8 @@
 use fastrand::Rng;
-use holdfast_core::effect::Write;
-use holdfast_core::names::{EFFECTIVE, HOOKED, OVERRIDES, PRE_DELETE};
-use holdfast_core::review::Route;
-use holdfast_core::rules::pre_delete::erase;
+use holdfast_core::admission::Route;
+use holdfast_core::engine::Write;
+use holdfast_core::hooks::erase;
+use holdfast_core::k8s::names::{EFFECTIVE, HOOKED, OVERRIDES, PRE_DELETE};
 use json_patch::PatchOperation;
 use serde_json::{Value, json};
 

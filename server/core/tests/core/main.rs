@@ -9,5 +9,4 @@ mod never_panics;
 mod plans;
 mod prepull;
 mod protocol;
-mod stored;
 mod world;

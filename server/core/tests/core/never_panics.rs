@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 use holdfast_core::admission::{Review, Route};
 use holdfast_core::engine::Subject;
+use holdfast_core::hooks::{self, Memory};
 use holdfast_core::k8s::object::Resource;
-use holdfast_core::rules::pre_delete;
 use serde_json::{Value, json};
 
 use crate::world::{CONTROLLER, World, create, delete, evict, node, object, owned_by, pod, read, update};
@@ -140,7 +140,7 @@ fn no_input_makes_the_core_panic_or_breaks_a_line() {
         );
         let unit = holdfast_core::k8s::object::Key::new(Resource::DaemonSet, "apps", "agent");
         let plan =
-            world.snapshot.settle(|facts| pre_delete::plan(&unit, &BTreeSet::new(), world.context(facts)));
+            world.snapshot.settle(|facts| hooks::plan(&unit, &Memory::default(), world.context(facts)));
         findings.extend(plan.effects.into_iter().filter_map(|effect| effect.event));
 
         for finding in findings {

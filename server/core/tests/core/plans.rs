@@ -1,13 +1,10 @@
-//! Single plans for clusters that the rollout model does not reach.
-
-use std::collections::BTreeSet;
+//! Single plans for clusters that the checker does not reach.
 
 use holdfast_core::admission::Route;
-use holdfast_core::effect::Write;
+use holdfast_core::engine::Write;
 use holdfast_core::facts::{Answers, consult};
 use holdfast_core::hooks::{self, Memory};
-use holdfast_core::names::{EFFECTIVE, HOLD, HOOKED, PRE_DELETE, STATE};
-use holdfast_core::rules::pre_delete::plan;
+use holdfast_core::k8s::names::{EFFECTIVE, HOLD, HOOKED, PRE_DELETE, STATE};
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 
@@ -42,7 +39,7 @@ fn planned(objects: &[Value]) -> (Vec<String>, usize) {
     let unit = set.meta().key(resource);
     loop {
         let (plan, needs) = consult(world.snapshot.cache(), &answers, |facts| {
-            plan(&unit, &BTreeSet::new(), world.context(facts))
+            hooks::plan(&unit, &Memory::default(), world.context(facts))
         });
         if needs.is_empty() {
             let values = plan.effects.into_iter().flat_map(|effect| match effect.write {

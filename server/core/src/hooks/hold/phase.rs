@@ -9,7 +9,7 @@ use crate::config::{Hook, OnTimeout, Reason};
 use crate::text::{Duration, one_line};
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Phase {
+pub enum Phase {
     InService,
     /// With what is left of the hold before this one.
     Requested(Request, WaitingFor, Option<Restoring>),
@@ -23,13 +23,13 @@ pub(crate) enum Phase {
 /// A removal that was asked for, and what the leader has settled about it.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Request {
+pub struct Request {
     pub(crate) requested_by: String,
-    pub(crate) via: Via,
+    pub via: Via,
     pub(crate) reason: Option<Reason>,
     /// When the present phase began, and when it ends at the latest.
-    pub(crate) since: Timestamp,
-    pub(crate) deadline: Option<Timestamp>,
+    pub since: Timestamp,
+    pub deadline: Option<Timestamp>,
     /// The hook's, so that a verdict needs only the pod. Earlier releases did not store it.
     pub(crate) on_timeout: Option<OnTimeout>,
     /// It is an eviction that came while the pod's node was out of service.
@@ -42,7 +42,7 @@ pub(crate) struct Request {
     /// `onDrain: last` gave up waiting for other pods.
     pub(crate) order_lost: bool,
     /// What its hook still waited for at the deadline.
-    pub(crate) timed_out: Option<String>,
+    pub timed_out: Option<String>,
     #[serde(skip)]
     pub(crate) membership: Membership,
     /// What a later version wrote, which is written back as it was.
@@ -71,30 +71,23 @@ pub(crate) enum Replacement {
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Progress {
-    pub(crate) last_error: Option<String>,
+pub struct Progress {
+    pub last_error: Option<String>,
     /// When a delay began that is not the first step.
     pub(crate) delay_since: Option<Timestamp>,
-    /// The call that it waits for is a command. It is stored as `waitingFor: exec`.
-    #[serde(skip)]
-    pub(crate) is_command: bool,
 }
 
 impl Progress {
-    pub(crate) fn at(step: WaitingFor, hook: &Hook) -> Self {
-        Self { is_command: step == WaitingFor::Http && hook.exec.is_some(), ..Self::default() }
-    }
-
     /// The step in words, with how it last failed.
-    pub(crate) fn awaited(&self, step: WaitingFor) -> String {
+    pub fn awaited(&self, step: WaitingFor) -> String {
         let error = self.last_error.as_ref().map(|error| format!(" (last error: {error})"));
-        step.words(self.is_command) + &error.unwrap_or_default()
+        step.to_string() + &error.unwrap_or_default()
     }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Finish {
+pub struct Finish {
     /// The hook neither ended nor timed out.
     pub(crate) cut_short: bool,
     /// The leader's grant of a pod that someone else asked for: its controller wants it, and has room for it.
@@ -103,7 +96,7 @@ pub(crate) struct Finish {
 
 /// The pod stays after all, and is on its way back into service.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
-pub(crate) struct Restoring {
+pub struct Restoring {
     pub(crate) since: Timestamp,
     pub(crate) deadline: Timestamp,
 }
@@ -140,7 +133,7 @@ impl Request {
 
 impl Phase {
     /// The request, with the value of the label `state` and what it waits for.
-    pub(crate) fn held(&self) -> Option<(&Request, State, WaitingFor)> {
+    pub fn held(&self) -> Option<(&Request, State, WaitingFor)> {
         Some(match self {
             Self::InService | Self::Restoring(_) => return None,
             Self::Requested(request, waits_for, _) => (request, State::DeleteRequested, *waits_for),
@@ -149,8 +142,18 @@ impl Phase {
         })
     }
 
-    pub(crate) fn request(&self) -> Option<&Request> {
+    pub fn request(&self) -> Option<&Request> {
         self.held().map(|(request, ..)| request)
+    }
+
+    /// The value of the label `state`.
+    pub fn state(&self) -> Option<State> {
+        self.held().map(|(_, state, _)| state)
+    }
+
+    /// Whether its hook is still running past its deadline.
+    pub fn is_overdue(&self, now: Timestamp) -> bool {
+        matches!(self, Self::Preparing(request, ..) if request.is_due(now))
     }
 
     /// The request, once its hook has begun.
@@ -167,7 +170,7 @@ impl Phase {
         matches!(self, Self::Drained(request, ..) if request.order_lost)
     }
 
-    pub(crate) fn progress(&self) -> Progress {
+    pub fn progress(&self) -> Progress {
         if let Self::Preparing(.., progress) = self { progress.clone() } else { Progress::default() }
     }
 

@@ -12,7 +12,6 @@ use crate::k8s::object::{Pod, Resource};
 use crate::text::{one_line, time};
 
 const VERSION: u64 = 1;
-const EXEC: &str = "exec";
 /// Far more than Holdfast writes.
 const MOST_BYTES: usize = 8 << 10;
 
@@ -47,11 +46,11 @@ fn damaged(cause: impl ToString) -> Unreadable {
 
 impl Phase {
     /// For a pod whose hold only counts if it can be read.
-    pub(crate) fn of(pod: &Pod, now: Timestamp) -> Self {
+    pub fn of(pod: &Pod, now: Timestamp) -> Self {
         Self::read(pod, now).unwrap_or(Self::InService)
     }
 
-    pub(crate) fn read(pod: &Pod, now: Timestamp) -> Result<Self, Unreadable> {
+    pub fn read(pod: &Pod, now: Timestamp) -> Result<Self, Unreadable> {
         let restoring = pod.meta.annotation(RESTORING).and_then(|json| serde_json::from_str(json).ok());
         let restoring = restoring.filter(|it: &Restoring| it.since <= now + time::CLOCK_SKEW);
         let (state, stored) = match (pod.meta.label(STATE), pod.meta.annotation(HOLD)) {
@@ -60,8 +59,7 @@ impl Phase {
             _ => return Err(damaged(format!("it needs both {STATE} and {HOLD}"))),
         };
         let state = state.map_err(|_| damaged(format!("{STATE} is not a state")))?;
-        let Stored { waiting_for, place, restarts, mut request, mut progress, finish, .. } = stored;
-        progress.is_command = waiting_for == EXEC;
+        let Stored { waiting_for, place, restarts, mut request, progress, finish, .. } = stored;
         let (steps, may_be_endless): (_, &[_]) = match state {
             State::DeleteRequested => {
                 (WaitingFor::Turn..=WaitingFor::DryRun, &[Via::Controller, Via::Kruise])
@@ -90,7 +88,7 @@ impl Phase {
         let (request, _, waiting_for) = self.held()?;
         let stored = serde_json::to_value(Stored {
             version: VERSION,
-            waiting_for: if self.progress().is_command { EXEC } else { waiting_for.into() }.into(),
+            waiting_for: <&str>::from(waiting_for).into(),
             place: if let Membership::Surplus(place) = request.membership { Some(place) } else { None },
             restarts: if let Self::Drained(.., restarts) = self { Some(*restarts) } else { None },
             request: request.clone(),

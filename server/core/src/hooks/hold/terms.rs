@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
-use crate::config::{Reason, Step};
+use crate::config::{Hook, Reason, Step};
 
 /// The label `holdfast.dev/state`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -63,27 +63,38 @@ pub enum WaitingFor {
     DisruptionBudget,
     DryRun,
     Delay,
-    /// The call to the pod, which may also be a command.
-    #[strum(to_string = "http", serialize = "exec")]
     Http,
+    Exec,
     Dependents,
     Handlers,
     Caller,
 }
 
 impl WaitingFor {
-    pub(crate) fn words(self, is_command: bool) -> String {
-        if is_command { "the hook's command to succeed".into() } else { self.to_string() }
-    }
-}
-
-impl From<Step> for WaitingFor {
-    fn from(step: Step) -> Self {
+    /// What a hold waits for while `hook` is at `step`.
+    pub(crate) fn at(step: Step, hook: &Hook) -> Self {
         match step {
             Step::Delay => Self::Delay,
-            Step::Http => Self::Http,
+            Step::Call if hook.exec.is_some() => Self::Exec,
+            Step::Call => Self::Http,
             Step::Dependents => Self::Dependents,
             Step::Handlers => Self::Handlers,
+        }
+    }
+
+    /// `None` before the hook begins, and after it ends.
+    pub(crate) fn step(self) -> Option<Step> {
+        match self {
+            Self::Delay => Some(Step::Delay),
+            Self::Http | Self::Exec => Some(Step::Call),
+            Self::Dependents => Some(Step::Dependents),
+            Self::Handlers => Some(Step::Handlers),
+            Self::Turn
+            | Self::OtherPods
+            | Self::Replacement
+            | Self::DisruptionBudget
+            | Self::DryRun
+            | Self::Caller => None,
         }
     }
 }
@@ -98,6 +109,7 @@ impl fmt::Display for WaitingFor {
             Self::DryRun => "a dry run of its removal to pass",
             Self::Delay => "the hook's delay",
             Self::Http => "the pod to answer the HTTP hook",
+            Self::Exec => "the hook's command to succeed",
             Self::Dependents => "its dependents to leave the node",
             Self::Handlers => "its handler labels and finalizers to be removed",
             Self::Caller => "the caller to ask again",

@@ -14,7 +14,7 @@ pub(super) fn calls(pods: &[&Pod], cx: Context<'_>, plan: &mut Plan) {
     for pod in pods.iter().filter(|pod| is_cancel_due(pod)) {
         let since = began.get(&pod.meta.uid).copied().unwrap_or(cx.now);
         plan.memory.cancels.insert(pod.meta.uid.clone(), since);
-        let call = Call::of_any_cancel(pod, since, cx);
+        let call = Call::of_cancel(pod, since, cx);
         let no_call = || {
             if needs_cancel_command(pod) { Err("its workload has no such command".into()) } else { Ok(()) }
         };

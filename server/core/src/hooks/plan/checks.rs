@@ -38,7 +38,7 @@ impl<'a> Pass<'a, '_> {
         self.recheck_by(gives_up_at);
         Some(Turn::NoReplacement(match late.filter(|_| gives_up_at.is_some_and(|time| time <= cx.now)) {
             _ if request.is_due(cx.now) => format!("{name} was not available within {}", hook.timeout),
-            Some(late) if *self.plan.memory.promised_nodes.entry(late.key()).or_default() == Some(false) => {
+            Some(late) if self.known(cx.facts.is_node_promised(late)) == Some(false) => {
                 format!("{name} fits on no node, and no autoscaler has said that it adds one")
             }
             _ => return Some(Turn::NotYet),

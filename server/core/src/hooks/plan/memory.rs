@@ -6,9 +6,8 @@ use compact_str::CompactString;
 use jiff::Timestamp;
 
 use crate::config::Hook;
-use crate::engine::Effect;
 use crate::hooks::call::CallId;
-use crate::k8s::object::{Key, Pod};
+use crate::k8s::object::Pod;
 use crate::text::Duration;
 
 /// The pause between dry runs grows with the hold's age.
@@ -37,10 +36,6 @@ pub struct Memory {
     pub(super) marker_left_at: Option<Timestamp>,
     /// The cache had fewer of the workload's pods than its controller counts.
     pub(super) was_short_of_pods: bool,
-    /// Of the last plan.
-    pub(super) evictions: Vec<Effect>,
-    /// Whether an autoscaler is adding a node for each replacement that fits on none. `None` until that is read.
-    pub(super) promised_nodes: BTreeMap<Key, Option<bool>>,
     /// By the pod's UID. Other webhooks and policies can only be polled.
     pub(super) dry_runs: BTreeMap<String, DryRun>,
 }
@@ -72,11 +67,6 @@ impl Memory {
     pub fn allow_dry_run(&mut self) {
         let planned = self.dry_runs.values_mut().filter(|dry_run| dry_run.next.is_some());
         planned.min_by_key(|dry_run| dry_run.next).into_iter().for_each(|first| first.next = None);
-    }
-
-    /// The pods for which the caller is to read whether an autoscaler has said that it adds a node.
-    pub fn unread_promises(&mut self) -> impl Iterator<Item = (&Key, &mut Option<bool>)> {
-        self.promised_nodes.iter_mut().filter(|(_, is_promised)| is_promised.is_none())
     }
 
     pub(super) fn is_asking_for_idle_pods(&self) -> bool {

@@ -37,7 +37,7 @@ pub fn unit_of(pod: &Pod) -> Key {
 
 /// `unit` is a pod's, or a node for its markers. `memory` is that of the last plan for `unit`, or a new one.
 pub fn plan(unit: &Key, memory: &Memory, cx: Context<'_>) -> Plan {
-    let mut plan = Plan { memory: Memory { evictions: Vec::new(), ..memory.clone() }, ..Plan::default() };
+    let mut plan = Plan { memory: memory.clone(), ..Plan::default() };
     // A quick test comes first, since one namespace can have thousands of workloads.
     let may_own = |pod: &Pod| pod.meta.controller.as_ref().is_some_and(|it| it.name.starts_with(&*unit.name));
     let is_own = |pod: &&Pod| (unit.resource == Resource::Pod || may_own(pod)) && unit_of(pod) == *unit;
@@ -55,13 +55,12 @@ pub fn plan(unit: &Key, memory: &Memory, cx: Context<'_>) -> Plan {
         matches!(&effect.write, Write::EditPod(edit) if !edit.is_only_the_gate())
             && pod.is_some_and(|pod| cx.facts.failed_write(pod, cx.now).is_some())
     });
-    let events = plan.effects.iter_mut().chain(&mut plan.memory.evictions).flat_map(|it| &mut it.event);
+    let events = plan.effects.iter_mut().flat_map(|it| &mut it.event);
     for finding in events.chain(plan.notices.iter_mut().map(|(_, finding)| finding)) {
         (finding.rule, finding.mode) = (RULE_NAME, Mode::Enforce);
     }
     let held: BTreeSet<_> = pods.iter().filter(|pod| is_held(pod)).map(|pod| &pod.meta.uid).collect();
     plan.memory.dry_runs.retain(|uid, _| held.contains(uid));
-    plan.memory.promised_nodes.retain(|key, _| !held.is_empty() && cx.facts.cached::<Pod>(key).is_some());
     plan.memory.failing_since = plan.failure.as_ref().map(|_| memory.failing_since.unwrap_or(cx.now));
     plan
 }

@@ -4,7 +4,7 @@ use super::demand;
 use super::pass::Pass;
 use crate::config::{OnTimeout, Reason, Step};
 use crate::hooks::call::{Call, CallId};
-use crate::hooks::hold::{self, Membership, Phase, Progress, Via};
+use crate::hooks::hold::{self, Membership, Phase, Via, WaitingFor};
 use crate::hooks::observation::{Demand, Drain, Observation, Removal, Turn};
 use crate::hooks::{drain, marks, steps, validation};
 use crate::k8s::names::HOOKED;
@@ -43,12 +43,12 @@ pub(super) fn own(pod: &Pod, phase: &Phase, pass: &mut Pass<'_, '_>) -> Observat
             let (call, phase) = (Call::of_hook(pod, &it, hook), Phase::Preparing(it, step, progress));
             pass.notice(pod, validation::undeclared_port(hook, &pod.ports));
             if let Some([step, shown]) = steps::pending(pod, &phase, hook, answer == Some(Ok(())), cx) {
-                seen.step = Some((shown.into(), answer.and_then(Result::err).filter(|_| step == Step::Http)));
-                pass.plan.calls.extend(call.filter(|_| step == Step::Http));
+                let shown = WaitingFor::at(shown, hook);
+                seen.step = Some((shown, answer.and_then(Result::err).filter(|_| step == Step::Call)));
+                pass.plan.calls.extend(call.filter(|_| step == Step::Call));
                 pass.recheck_by(steps::delay_end(pod, &phase, hook).filter(|_| step == Step::Delay));
                 let is_overdue = at_deadline == Some(OnTimeout::Hold);
-                let awaited = || Progress::at(shown.into(), hook).awaited(shown.into());
-                pass.notice(pod, is_overdue.then(|| hold::overdue(pod, &awaited())));
+                pass.notice(pod, is_overdue.then(|| hold::overdue(pod, shown)));
             }
         }
         Phase::Finished(..) => {

@@ -29,11 +29,6 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Takes the deletions that are to be made through the Eviction API. They are not among `effects`.
-    pub fn take_evictions(&mut self) -> Vec<Effect> {
-        std::mem::take(&mut self.memory.evictions)
-    }
-
     pub(super) fn recheck_by(&mut self, time: Option<Timestamp>, now: Timestamp) {
         self.recheck = self.recheck.into_iter().chain(time.filter(|time| now < *time)).min();
     }

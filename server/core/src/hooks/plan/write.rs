@@ -53,15 +53,14 @@ impl Writer<'_> {
         let is_failing = cx.facts.failed_write(pod, cx.now).is_some();
         // Any replica opens a new pod's gate.
         let is_new = hook.is_some() && phase == Phase::InService && marks::open_new_gate(pod).is_some();
-        let deletion = Effect::new(pod.target(), Write::Delete);
         match (edit.on(pod).filter(|_| !is_new), removal) {
             (edit, Some(Removal::Delete(cause))) if edit.is_none() || is_failing || hook.is_none() => {
                 let event = Finding::progress(Code::PodDeleted, format!("deleted the pod, as {cause}"));
-                plan.effects.push(deletion.with_event(event))
+                plan.effects.push(Effect::new(pod.target(), Write::Delete).with_event(event))
             }
             (None, Some(Removal::Evict)) => {
                 let event = Finding::progress(Code::PodDeleted, "evicted the pod, for removeAfterHook");
-                plan.memory.evictions.push(deletion.with_event(event))
+                plan.effects.push(Effect::new(pod.target(), Write::Evict).with_event(event))
             }
             // The gate is in the pod's status, which may be writable though its labels are not.
             _ if is_failing && opens_gate => plan.effects.extend(marks::open_gate(pod)),

@@ -29,7 +29,6 @@ impl<'a> Keyed<'a> {
     pub(super) fn of(subject: Subject<'a>) -> Option<Self> {
         match subject {
             Subject::Job { new, .. } => Some(Self::of_job(new)),
-            Subject::DaemonSet { new, .. } => Some(Self::of_daemon_set(new)),
             Subject::NewPod(pod) => Some(Self::of_pod(pod)),
             Subject::NodeUpdate { new, .. } => Some(Self::plain(Resource::Node, &new.meta)),
             Subject::Write { new, old } => {
