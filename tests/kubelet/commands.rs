@@ -1,11 +1,13 @@
 //! `exec` hooks in real containers.
 
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
 use holdfast_tests::kind::{DAEMON_SET, DEPLOYMENT, EVENT, POD};
 use holdfast_tests::{Kind, Object, Value, eventually, holds_for, json, require};
 
-use crate::site::{NAME, STATE, Site, container, hooked};
+use crate::site::{NAME, NODE, STATE, Site, container, hooked};
 
 fn site() -> Site {
     Site::installed(
@@ -102,6 +104,43 @@ fn a_change_of_leader_in_mid_command_loses_nothing() {
     s.wait_until_gone(&agent);
     s.wait_for_event(&agent, "HookFinished");
     assert!(s.events_for(&set, "HookSkipped").is_empty());
+}
+
+#[test]
+fn each_cause_of_failure_is_named_and_only_an_exit_status_ends_the_step() {
+    let s = Site::installed(json!({}));
+    let set = journalled(&s, DAEMON_SET, json!({"exec": {"command": ["/journal/drain"]}}));
+    let agent = s.run_hooked(&set);
+    let wait_for_error = |error: &str| {
+        eventually(&format!("the hook fails with {error:?}"), || {
+            let status = s.cli("status");
+            require(status.stdout.contains(&format!("(last error: {error})")), &status)
+        });
+    };
+
+    s.kubectl("rollout restart daemonset/agent").succeeds();
+    wait_for_error("no right to exec");
+
+    s.kubectl(&format!("create rolebinding exec --clusterrole={NAME}-exec --serviceaccount={NAME}:{NAME}"))
+        .succeeds();
+    wait_for_error("the container could not start the command");
+
+    let program = "#!/busybox sh\necho began >> /journal/events\n\
+                   until [ -e /journal/drained ]; do /busybox sleep 0.2; done\n";
+    let path = s.cluster().sandbox().write(&format!("{}/drain", s.namespace()), program);
+    fs::set_permissions(path, Permissions::from_mode(0o755)).unwrap();
+    wait_for_line(&s, "began", 1);
+    NODE.stop_kubelet();
+    wait_for_error("the API server cannot reach the pod's node");
+
+    NODE.restart_kubelet();
+    wait_for_line(&s, "began", 2);
+    s.assert_undisturbed(&agent);
+    assert!(s.events_for(&agent, "HookFinished").is_empty());
+
+    s.cluster().sandbox().write(&format!("{}/drained", s.namespace()), "");
+    s.wait_until_gone(&agent);
+    s.wait_for_event(&agent, "HookFinished");
 }
 
 #[test]

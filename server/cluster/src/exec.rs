@@ -2,18 +2,25 @@
 
 use holdfast_core::hooks::Command;
 use holdfast_core::k8s::object::Key;
+use http::header::{CONTENT_TYPE, SEC_WEBSOCKET_PROTOCOL};
+use http::{HeaderValue, Request, Response};
 use k8s_openapi::api::authorization::v1::{
     ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
 };
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
 use kube::api::{Api, AttachParams, PostParams};
-use kube::client::UpgradeConnectionError;
+use kube::client::Body;
 use tokio::io;
 
 use crate::client::ApiClient;
 
-/// Its text holds nothing that the command wrote.
+/// The API server passes this protocol through, so only the container runtime can write an exit status. kube would
+/// prefer v5, which the API server translates: it then reports success when its connection to the kubelet breaks.
+const PASSED_THROUGH_PROTOCOL: HeaderValue = HeaderValue::from_static("v4.channel.k8s.io");
+
+/// Its text is stored on the pod whenever it changes. So it holds nothing that the command wrote, and no message of
+/// a server's, which can differ from one attempt to the next.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub(crate) enum ExecError {
     #[error("exit code {0}")]
@@ -21,9 +28,18 @@ pub(crate) enum ExecError {
     #[error("the container could not start the command")]
     NotStarted,
     #[error("no right to exec")]
-    Forbidden,
-    #[error("the API server answered {0}")]
-    Status(u16),
+    NoRight,
+    #[error("the API server cannot be reached")]
+    ApiServerUnreachable,
+    #[error("the API server refused the command with HTTP {0}")]
+    RefusedByApiServer(u16),
+    #[error("the API server cannot reach the pod's node")]
+    NodeUnreachable,
+    /// Most often, the container is not running.
+    #[error("the pod's node refused the command with HTTP {0}")]
+    RefusedByNode(u16),
+    #[error("the connection could not be upgraded to a WebSocket")]
+    NotUpgraded,
     #[error("connection closed with no exit code")]
     Closed,
 }
@@ -33,11 +49,37 @@ impl ApiClient {
     pub(crate) async fn exec(&self, pod: &Key, command: &Command) -> Result<(), ExecError> {
         // The API server wants one stream at least. This one usually has the least to say.
         let params = AttachParams::default().container(&command.container).stdout(false);
-        let pods = Api::<Pod>::namespaced(self.client().clone(), &pod.namespace);
-        let mut process = pods.exec(&pod.name, &command.arguments, &params).await?;
+        let client = self.client().clone();
+        let service = tower::service_fn(move |request| open_stream(client.clone(), request));
+        let pods = Api::<Pod>::namespaced(kube::Client::new(service, ""), &pod.namespace);
+        let mut process = match pods.exec(&pod.name, &command.arguments, &params).await {
+            Ok(process) => process,
+            Err(error) => return Err(self.cause_of(error, &pod.namespace).await),
+        };
         let (mut stderr, status) = process.stderr().zip(process.take_status()).ok_or(ExecError::Closed)?;
         _ = io::copy(&mut stderr, &mut io::sink()).await;
         outcome(status.await.ok_or(ExecError::Closed)?)
+    }
+
+    /// Why no stream was opened.
+    async fn cause_of(&self, error: kube::Error, namespace: &str) -> ExecError {
+        match error {
+            // Admission can answer 403 too, so RBAC is asked whether the refusal was its own.
+            kube::Error::Api(status) if status.code == 403 => match self.may_exec(namespace).await {
+                Ok(false) => ExecError::NoRight,
+                Ok(true) | Err(_) => ExecError::RefusedByApiServer(status.code),
+            },
+            // The API server gives its own failures a reason. A failure to dial the kubelet has none.
+            kube::Error::Api(status) if status.code == 500 && status.reason.is_empty() => {
+                ExecError::NodeUnreachable
+            }
+            kube::Error::Api(status) => ExecError::RefusedByApiServer(status.code),
+            kube::Error::UpgradeConnection(_) => ExecError::NotUpgraded,
+            kube::Error::Service(error) => {
+                error.downcast().map_or(ExecError::ApiServerUnreachable, |cause| *cause)
+            }
+            _ => ExecError::ApiServerUnreachable,
+        }
     }
 
     /// A WebSocket starts with a GET, and from Kubernetes 1.35 it also takes the right to create.
@@ -62,6 +104,19 @@ impl ApiClient {
     }
 }
 
+/// Sends the request that opens the stream. kube sets the protocols just before this, and has no option for them.
+async fn open_stream(client: kube::Client, mut request: Request<Body>) -> kube::Result<Response<Body>> {
+    request.headers_mut().insert(SEC_WEBSOCKET_PROTOCOL, PASSED_THROUGH_PROTOCOL);
+    let response = client.send(request).await?;
+    let code = response.status().as_u16();
+    // The API server's own errors are JSON. It relays those of the kubelet, which are plain text.
+    let is_json = response.headers().get(CONTENT_TYPE).is_some_and(|value| value == "application/json");
+    if code >= 400 && !is_json {
+        return Err(kube::Error::Service(ExecError::RefusedByNode(code).into()));
+    }
+    Ok(response)
+}
+
 fn outcome(status: Status) -> Result<(), ExecError> {
     if status.status.as_deref() == Some("Success") {
         return Ok(());
@@ -69,18 +124,4 @@ fn outcome(status: Status) -> Result<(), ExecError> {
     let mut causes = status.details.and_then(|details| details.causes).into_iter().flatten();
     let code = causes.find(|cause| cause.reason.as_deref() == Some("ExitCode"));
     Err(code.and_then(|cause| cause.message?.parse().ok()).map_or(ExecError::NotStarted, ExecError::Exit))
-}
-
-impl From<kube::Error> for ExecError {
-    fn from(error: kube::Error) -> Self {
-        match error {
-            kube::Error::UpgradeConnection(UpgradeConnectionError::ProtocolSwitch(status)) => {
-                match status.as_u16() {
-                    403 => Self::Forbidden,
-                    code => Self::Status(code),
-                }
-            }
-            _ => Self::Closed,
-        }
-    }
 }

@@ -66,6 +66,11 @@ impl RealNode {
         Object::new(NODE, NAME)
     }
 
+    /// Kills the kubelet. Containers keep running.
+    pub fn stop_kubelet(&self) {
+        *self.kubelet.lock() = None;
+    }
+
     /// Kills the kubelet, if it runs, and starts it. Containers keep running meanwhile.
     pub fn restart_kubelet(&self) {
         let mut kubelet = self.kubelet.lock();
