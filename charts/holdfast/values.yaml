@@ -309,6 +309,8 @@ cleanup:
   enabled: true
   # How long it waits for the hooks that run. Keep it under the `--timeout` of `helm uninstall`.
   wait: 2m
+  # Cut short the hooks that are unfinished after that wait. Otherwise the uninstall fails, and Holdfast keeps working.
+  force: false
 
 monitoring:
   serviceMonitor:

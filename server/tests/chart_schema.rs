@@ -19,7 +19,7 @@ const REQUIRED_SECTIONS: [&str; 8] =
     ["exclude", "exempt", "nodeLabels", "orphans", "preDelete", "prepull", "protect", "workflows"];
 
 /// Values in a section that a release had. `helm upgrade --reuse-values` leaves them out.
-const NEWER_VALUES: [&str; 1] = ["cleanup.wait"];
+const NEWER_VALUES: [&str; 2] = ["cleanup.force", "cleanup.wait"];
 
 /// Keys in those sections that release 0.1.0 lacks. The templates know their defaults.
 const NEWER_KEYS: [&str; 5] = ["autoscalerTimeout", "drainSkips", "kinds", "stepEvents", "tellAutoscalers"];

@@ -4,11 +4,12 @@
 //! | Module | What it shows |
 //! |---|---|
 //! | `availability` | No fail-closed call fails through a rolling restart, an upgrade, a leaf rotation and a CA rotation. Four callers that never retry try to delete a protected pod, and fresh handshakes check each certificate against the `caBundle`. With no replica, only guarded pods are blocked, the overrides work, and Holdfast comes back. |
-//! | `commands` | `exec` hooks: reasons, retries, `cancel`, a change of leader, endless output, forged annotations, and `idle`. |
+//! | `commands` | `exec` hooks: reasons, retries, `cancel`, a change of leader, a kubelet restart, each cause of failure, endless output, forged annotations, and `idle`. |
 //! | `drains` | With the values for one node, `kubectl drain` stops the application, waits for a shipper's hook, and exits 0. |
 //! | `helm` | Install, two upgrades and a rollback on Helm 3 and 4; equal renders; bad values; `helm test`; `hostNetwork`. |
 //! | `ingress` | Through a real kube-proxy, a client in a network namespace of its own loses no request in a rollout of the ingress example, with or without Holdfast, nor while the last endpoint runs its hook. |
 //! | `packages` | From the files of `release/package` alone: the binary serves a review, and the chart and `install.yaml` each guard a cluster. |
+//! | `uninstalls` | On Helm 3 and 4, an uninstall during a call fails, says why and leaves Holdfast working, until it is forced. |
 //! | `workloads` | A container leaves its Service and answers its hook before SIGTERM. A protected pod, and a pod's hook, survive a kubelet restart. The config reloads. An uninstall with pods on hold leaves nothing behind. |
 //!
 //! Each cluster lives in private network, mount and PID namespaces (`isolate`), and leaves no process, mount,
@@ -23,6 +24,7 @@ mod drains;
 mod helm;
 mod ingress;
 mod packages;
+mod uninstalls;
 mod workloads;
 
 mod handshake;

@@ -36,7 +36,7 @@ fn install_yaml_guards_a_cluster() {
 
     let sandbox = Sandbox::default();
     Command::of(&sandbox, unpack(&sandbox))
-        .words("cleanup --wait 5s")
+        .words("cleanup --wait 5s --force")
         .env("KUBECONFIG", &s.home.kubeconfig())
         .run()
         .succeeds();

@@ -138,7 +138,7 @@ fn assert_documented(metrics: &str) {
 /// deployKF#26.
 #[test]
 fn uninstalling_with_pods_on_hold_leaves_nothing_behind() {
-    let s = Site::installed(json!({"cleanup": {"wait": "5s"}}));
+    let s = Site::installed(json!({"cleanup": {"wait": "5s", "force": true}}));
     let sets = ["deleted", "evicted", "rolled"].map(|name| hooked(DAEMON_SET, name, endless()));
     let [deleted, evicted, rolled] = sets.each_ref().map(|set| s.run_hooked(set));
     let kruise = hooked(KRUISE_DAEMON_SET, "kruise", endless());

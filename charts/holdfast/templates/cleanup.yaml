@@ -14,7 +14,7 @@ rules:
   # First, so that nothing new is held or injected.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
-    resourceNames: [{{ quote $name }}]
+    resourceNames: [{{ quote $name }}, {{ print $name "-effects" | quote }}]
     verbs: [delete]
   # Waiting for the replicas to go, then taking Holdfast's marks off workloads. Delete is for markers, and is also
   # what some clusters ask of whoever hands a pod back to its ReplicaSet.
@@ -69,9 +69,16 @@ rules:
 ---
 apiVersion: batch/v1
 kind: Job
-{{ include "holdfast.metadata" (set (omit $meta "annotations") "annotations" $hook) }}
+{{- /* Helm 3.18 and later then print the Job's output. Without this, Helm says only that the Job failed. */}}
+{{- $printed := dict "helm.sh/hook-output-log-policy" "hook-failed,hook-succeeded" }}
+{{ include "holdfast.metadata" (set (omit $meta "annotations") "annotations" (merge $printed $hook)) }}
 spec:
   backoffLimit: 3
+  # Exit code 1 says that hooks are unfinished. Another try would only repeat the wait.
+  podFailurePolicy:
+    rules:
+      - action: FailJob
+        onExitCodes: {containerName: cleanup, operator: In, values: [1]}
   template:
     {{- include "holdfast.podMetadata" (list . "cleanup") | nindent 4 }}
     spec:
@@ -85,6 +92,9 @@ spec:
             - cleanup
             - --call-pods
             - --wait={{ .Values.cleanup.wait | default "2m" }}
+            {{- if .Values.cleanup.force }}
+            - --force
+            {{- end }}
             - --namespace={{ .Release.Namespace }}
             - --name={{ $name }}
           {{- with .Values.extraEnv }}

@@ -63,8 +63,11 @@ pub async fn run(
     name: &str,
     cancel: impl AsyncFn(Call),
 ) -> Result<Cleaned, Error> {
-    delete(api::<ValidatingWebhookConfiguration>(cluster, ""), name).await?;
-    delete(api::<MutatingWebhookConfiguration>(cluster, ""), name).await?;
+    // The entries that fail closed go first, so that none is left to refuse a removal that nothing records.
+    for configuration in [name, &format!("{name}-effects")] {
+        delete(api::<ValidatingWebhookConfiguration>(cluster, ""), configuration).await?;
+        delete(api::<MutatingWebhookConfiguration>(cluster, ""), configuration).await?;
+    }
     stop_replicas(cluster, namespace, name).await?;
 
     delete_markers(cluster, namespace).await?;

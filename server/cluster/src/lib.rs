@@ -25,7 +25,7 @@ pub mod retry;
 mod reviews;
 mod settle;
 mod watches;
-mod wind_down;
+pub mod wind_down;
 mod write;
 
 pub use self::cluster::Cluster;

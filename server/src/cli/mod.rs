@@ -52,7 +52,6 @@ enum Command {
     Cancel(cancel::Args),
     /// Run the webhook and the reconcilers
     Serve(Box<serve::Args>),
-    /// Unregister and stop Holdfast, and remove all that it put on workloads
     Cleanup(cleanup::Args),
     Completions(completions::Args),
     /// Exit 0 if an http URL answers 200, for `helm test`
@@ -84,7 +83,7 @@ impl Cli {
             Command::Cancel(args) => cancel::run(args).await,
             Command::Completions(args) => completions::run(&args, Self::command()),
             Command::Serve(args) => serve::run(*args).await.map(|()| Exit::Yes),
-            Command::Cleanup(args) => cleanup::run(args).await.map(|()| Exit::Yes),
+            Command::Cleanup(args) => cleanup::run(args).await,
             Command::Marker => marker::run().await.map(|()| Exit::Yes),
             Command::Probe(args) => probe::run(args).await.map(|()| Exit::Yes),
         }

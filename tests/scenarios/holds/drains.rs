@@ -232,7 +232,7 @@ fn a_drain_ends_with_holdfast_down_and_through_the_loss_of_its_leader_and_no_mar
     assert!(s.markers(&nodes[0]).is_empty());
 
     s.holdfast().kill();
-    s.command(Tool::Holdfast).words("cleanup --wait 0s").run().succeeds();
+    s.command(Tool::Holdfast).words("cleanup --wait 0s --force").run().succeeds();
     nodes.iter().for_each(|node| assert!(s.markers(node).is_empty()));
     wait_until_in_service(&s, &pods[0]);
 }

@@ -237,7 +237,7 @@ fn cleanup_in_mid_hook_leaves_each_deployment_just_its_replicas() {
     }
     shrinking.holdfast().kill();
 
-    shrinking.cli("cleanup --wait 0s").succeeds();
+    shrinking.cli("cleanup --wait 0s --force").succeeds();
 
     for (s, count) in all.into_iter().zip([1, 3, 3]) {
         for pod in s.wait_for_pods(&web, count) {

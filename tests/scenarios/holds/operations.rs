@@ -101,7 +101,7 @@ fn cleanup_frees_every_pod_that_it_may_write(s: &Scenario) {
         assert_eq!((pod.label(HOOKED), pod.annotation(held_since)), (None, None));
     };
 
-    s.cli("cleanup --wait 0s --namespace holdfast")
+    s.cli("cleanup --wait 0s --force --namespace holdfast")
         .exits(2)
         .saying("1 object(s)")
         .saying(pods[0].name())
@@ -111,7 +111,7 @@ fn cleanup_frees_every_pod_that_it_may_write(s: &Scenario) {
 
     s.delete(&binding);
     eventually("the policy is gone", || patch().having(200)).admitted();
-    s.cli("cleanup --wait 0s --namespace holdfast").succeeds();
+    s.cli("cleanup --wait 0s --force --namespace holdfast").succeeds();
     is_clean(&pods[0]);
 }
 

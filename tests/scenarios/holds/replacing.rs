@@ -151,7 +151,7 @@ fn cleanup_hands_the_pod_back_and_takes_every_mark_off() {
     wait_for_step(&s, &member, "handlers");
     s.holdfast().kill();
 
-    s.cli("cleanup --wait 0s").succeeds().saying("2 Deployment(s) and StatefulSet(s)");
+    s.cli("cleanup --wait 0s --force").succeeds().saying("2 Deployment(s) and StatefulSet(s)");
 
     assert_handed_back(&s, &web, &pod);
     for pod in [&pod, &member] {

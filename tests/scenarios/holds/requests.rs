@@ -141,7 +141,7 @@ fn an_uninstall_calls_cancel_or_names_the_pod() {
     s.holdfast().kill();
     endpoints[1].answer(500);
 
-    let cleaned = s.cli("cleanup --wait 0s --call-pods");
+    let cleaned = s.cli("cleanup --wait 0s --force --call-pods");
 
     let is_due = |pod: &Object| format!("{} was told to prepare", pod.name());
     cleaned.succeeds().saying(&is_due(&pods[1])).saying("HTTP 500").not_saying(&is_due(&pods[0]));

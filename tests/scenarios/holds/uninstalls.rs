@@ -33,11 +33,11 @@ fn it_waits_for_the_hook_that_runs_and_starts_no_other() {
 }
 
 #[test]
-fn it_names_the_hook_that_it_cuts_short_and_does_not_tell_that_pod_that_it_stays() {
+fn forced_it_names_the_hook_that_it_cuts_short_and_does_not_tell_that_pod_that_it_stays() {
     let s = Scenario::private().all_kinds().replicas(1).start();
     let (members, [_, busy]) = shrinking(&s);
 
-    let cleaned = s.cli("cleanup --call-pods --wait 2s");
+    let cleaned = s.cli("cleanup --call-pods --wait 2s --force");
 
     cleaned.succeeds().saying(&format!("the hook of pod {}/ring-2 is cut short", s.namespace()));
     assert!(
@@ -57,7 +57,8 @@ fn it_names_the_surplus_pods_that_had_yet_to_get_their_turn() {
     scale(&s, &web, 1);
     s.wait_until(&web, "has given its surplus up", |web| web["status"]["replicas"] == 1);
 
-    let cleaned = s.cli("cleanup --wait 0s");
+    s.cli("cleanup --wait 0s").exits(1).saying("cut 3 preDelete hook(s) short").saying("waits for its turn");
+    let cleaned = s.cli("cleanup --wait 0s --force");
 
     assert_eq!(cleaned.succeeds().stderr.matches("is cut short").count(), 3);
     assert_eq!(s.events_for(&web, "HookSkipped").len(), 3);

@@ -4,4 +4,5 @@ mod awaited;
 pub mod manifest;
 pub mod preview;
 pub mod status;
+pub mod uninstall;
 pub mod workload;

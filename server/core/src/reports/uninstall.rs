@@ -1,0 +1,47 @@
+//! The hooks that an uninstall would cut short.
+
+use std::fmt;
+
+use jiff::Timestamp;
+
+use crate::hooks::hold::Phase;
+use crate::k8s::object::Pod;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum UnfinishedHook {
+    /// With the step that it waits for, in words.
+    Running { awaited: String, deadline: Option<Timestamp> },
+    /// The pod's ReplicaSet has given it up, so an uninstall deletes the pod.
+    NotStarted,
+}
+
+impl UnfinishedHook {
+    /// `None` if an uninstall takes no hook from `pod`. A request that has had no effect is simply dropped.
+    pub fn of(pod: &Pod, now: Timestamp) -> Option<Self> {
+        match Phase::of(pod, now) {
+            _ if !pod.is_active() => None,
+            Phase::Preparing(request, step, progress) => {
+                Some(Self::Running { awaited: progress.awaited(step), deadline: request.deadline })
+            }
+            phase @ Phase::Requested(..) if phase.is_surplus() => Some(Self::NotStarted),
+            _ => None,
+        }
+    }
+
+    pub fn is_running(&self) -> bool {
+        matches!(self, Self::Running { .. })
+    }
+}
+
+/// What follows "the hook of pod NAME".
+impl fmt::Display for UnfinishedHook {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Running { awaited, deadline: Some(deadline) } => {
+                write!(f, "waits for {awaited}, with the deadline {deadline:.0}")
+            }
+            Self::Running { awaited, deadline: None } => write!(f, "waits for {awaited}"),
+            Self::NotStarted => f.write_str("waits for its turn in a scale-down or a rollout"),
+        }
+    }
+}
