@@ -28,6 +28,8 @@ pub enum Error {
     Lifetime { what: &'static str, least: SignedDuration, most: SignedDuration },
     #[error("could not sign a certificate: {0}")]
     Sign(rcgen::Error),
+    #[error("the system gave no random bytes")]
+    NoRandomness,
     #[error("{0}")]
     Format(String),
     #[error("format version {0} is from a newer Holdfast; upgrade again, or delete the Secret")]

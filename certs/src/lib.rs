@@ -1,4 +1,5 @@
-//! Holdfast's serving certificates: where they come from, and how the API server comes to trust them.
+//! How Holdfast and the API server know each other. The API server knows Holdfast by its serving certificate, and
+//! Holdfast knows the API server by a [`SecretPath`].
 //!
 //! ```text
 //! Secret NAME-ca <-> shared --.                      .--> Identity -> rustls
@@ -13,22 +14,29 @@
 //! The decisions (`shared::plan`, `publish::bundle`) are pure, and take the time as an argument.
 
 mod certificate;
+mod configuration;
 mod error;
 mod files;
 mod identity;
 mod issue;
 mod metrics;
 mod polled;
+mod proof;
 mod publish;
 mod shared;
 mod tracked;
 
+use configuration::Configurations;
 pub use error::Error;
 pub use files::{Files, client_verifier};
 pub use identity::Identity;
 pub use issue::{Lifetimes, Name};
+use k8s_openapi::api::admissionregistration::v1::{
+    MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
+};
 pub use metrics::Metrics;
 pub use polled::Polled;
+pub use proof::SecretPath;
 
 /// The one crypto provider in the binary.
 #[allow(
@@ -42,9 +50,29 @@ pub fn crypto_provider() -> rustls::crypto::CryptoProvider {
 /// The release that this replica belongs to. Its Service and both webhook configurations are called `name`.
 #[derive(Clone)]
 pub struct Installation {
-    pub client: kube::Client,
-    pub namespace: String,
-    pub name: String,
+    client: kube::Client,
+    namespace: String,
+    name: String,
+    validating: Configurations<ValidatingWebhookConfiguration>,
+    mutating: Configurations<MutatingWebhookConfiguration>,
+}
+
+impl Installation {
+    /// Starts to watch the release's webhook configurations.
+    pub fn follow(client: kube::Client, namespace: &str, name: &str, metrics: &Metrics) -> Self {
+        Self {
+            validating: Configurations::follow(&client, name, metrics),
+            mutating: Configurations::follow(&client, name, metrics),
+            client,
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+        }
+    }
+
+    /// Signals each change to the ValidatingWebhookConfiguration that the chart fills.
+    pub fn validating_changes(&self) -> tokio::sync::watch::Receiver<()> {
+        self.validating.chart.changes()
+    }
 }
 
 impl Identity {

@@ -23,7 +23,7 @@ impl Metrics {
         );
         registry.register(
             "certificate_errors",
-            "Failures to load, issue, store or publish a certificate",
+            "Failures to load, issue, store or publish a certificate or the secret path",
             metrics.errors.clone(),
         );
         metrics

@@ -6,12 +6,14 @@ use backon::ExponentialBuilder;
 use futures::TryStreamExt;
 use kube::{
     Api, Resource,
+    api::{Patch, PatchParams},
     runtime::{
         utils::ResetTimerBackoff,
         watcher::{self, Event, ExponentialBackoff},
     },
 };
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio::sync::watch;
 
 use crate::{Error, Metrics};
@@ -41,6 +43,39 @@ pub(crate) trait Object:
 
 impl<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static> Object for K {}
 
+/// One watch, which any number of tasks can [track](Self::track).
+#[derive(Clone)]
+pub(crate) struct Followed<K> {
+    api: Api<K>,
+    name: String,
+    /// Never marked as seen, so that each of its clones begins with the watch's latest answer.
+    updates: watch::Receiver<Option<K>>,
+    metrics: Metrics,
+}
+
+impl<K: Object> Followed<K> {
+    pub(crate) fn start(api: Api<K>, name: String, metrics: Metrics) -> Self {
+        let (sender, updates) = watch::channel(None);
+        tokio::spawn(follow(api.clone(), name.clone(), sender, metrics.clone()));
+        Self { api, name, updates, metrics }
+    }
+
+    /// Signals each answer of the watch.
+    pub(crate) fn changes(&self) -> watch::Receiver<()> {
+        let ((sender, changes), mut updates) = (watch::channel(()), self.updates.clone());
+        tokio::spawn(async move { while updates.changed().await.is_ok() && sender.send(()).is_ok() {} });
+        changes
+    }
+
+    /// Waits for the API server's first answer, so that "absent" never stands for "not known yet".
+    pub(crate) async fn track(&self) -> Tracked<K> {
+        let Self { api, name, updates, metrics } = self.clone();
+        let mut tracked = Tracked { api, name, current: None, updates, backoff: backoff(), metrics };
+        tracked.changed().await;
+        tracked
+    }
+}
+
 pub(crate) struct Tracked<K> {
     api: Api<K>,
     name: String,
@@ -51,15 +86,6 @@ pub(crate) struct Tracked<K> {
 }
 
 impl<K: Object> Tracked<K> {
-    /// Waits for the API server's first answer, so that "absent" never stands for "not known yet".
-    pub(crate) async fn start(api: Api<K>, name: String, metrics: Metrics) -> Self {
-        let (sender, updates) = watch::channel(None);
-        tokio::spawn(follow(api.clone(), name.clone(), sender, metrics.clone()));
-        let mut tracked = Self { api, name, current: None, updates, backoff: backoff(), metrics };
-        tracked.changed().await;
-        tracked
-    }
-
     pub(crate) fn current(&self) -> Option<&K> {
         self.current.as_ref()
     }
@@ -71,6 +97,23 @@ impl<K: Object> Tracked<K> {
             std::future::pending::<()>().await;
         }
         self.current = self.updates.borrow_and_update().clone();
+    }
+
+    /// Takes `current` from the API server, and not from the watch.
+    pub(crate) async fn read_again(&mut self) -> Result<(), Error> {
+        self.current = within(self.api.get_opt(&self.name)).await?;
+        Ok(())
+    }
+
+    /// A [`write`](Self::write) of a patch that names a resourceVersion. An error is logged as `censor` leaves it.
+    pub(crate) async fn patch(
+        &mut self,
+        patch: &Patch<Value>,
+        censor: impl FnOnce(kube::Error) -> kube::Error,
+    ) -> bool {
+        let (api, name) = (self.api.clone(), self.name.clone());
+        let params = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
+        self.write(async { api.patch(&name, &params, patch).await.map_err(censor) }).await
     }
 
     /// Makes one conditional write and pauses; returns whether it went through. Either way the caller decides
@@ -138,7 +181,7 @@ async fn list_and_watch<K: Object>(
     }
 }
 
-async fn within<T, E: Into<Error>>(call: impl Future<Output = Result<T, E>>) -> Result<T, Error> {
+pub(crate) async fn within<T, E: Into<Error>>(call: impl Future<Output = Result<T, E>>) -> Result<T, Error> {
     tokio::time::timeout(CALL_DEADLINE, call)
         .await
         .map_err(|_| Error::Deadline(CALL_DEADLINE))?

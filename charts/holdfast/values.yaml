@@ -46,7 +46,7 @@ config:
     notReady: warn
   preDelete:
     mode: enforce
-    kinds: [DaemonSet]
+    kinds: [DaemonSet, Deployment, StatefulSet]
     scope: labelled
     namespaceSelector: {}
     drainNamespaceSelector: {}
@@ -126,7 +126,7 @@ webhook:
   # Call Holdfast at this base URL instead of its Service, for development and tests.
   # @schema {"pattern": "^(https://[^/?#@\\s]+(/[^?#\\s]*)?)?$"}
   url: ""
-  # Annotations for both webhook configurations. The default keeps AKS from rewriting their selectors, which would
+  # Annotations for the webhook configurations. The default keeps AKS from rewriting their selectors, which would
   # make the next upgrade with Helm 4 conflict.
   # @schema {"additionalProperties": {"type": "string"}}
   annotations:
@@ -147,9 +147,10 @@ webhook:
     # @schema {"minimum": 1, "maximum": 30}
     timeoutSeconds: 10
   hookedPods:
-    # For the DELETE of a hooked pod.
+    # For the DELETE of a hooked pod whose profile names no policy. A pod on the host network or of class
+    # `system-node-critical` passes all the same, since Holdfast may need its replacement in order to start.
     # @schema {"enum": ["Fail", "Ignore"]}
-    failurePolicy: Ignore
+    failurePolicy: Fail
     # How long the API server waits.
     # @schema {"minimum": 1, "maximum": 30}
     timeoutSeconds: 3
@@ -161,9 +162,10 @@ webhook:
     # @schema {"minimum": 1, "maximum": 30}
     timeoutSeconds: 3
   evictions:
-    # For every eviction, since an eviction does not carry its pod's labels. With `Fail`, an outage stops all drains.
-    # @schema {"enum": ["Fail", "Ignore"]}
-    failurePolicy: Ignore
+    # For evictions, which do not carry their pod's labels. With `Guarded` they fail in the namespaces that have a
+    # hooked or protected pod, other than a DaemonSet's, and pass elsewhere. With `Fail`, an outage stops all drains.
+    # @schema {"enum": ["Guarded", "Fail", "Ignore"]}
+    failurePolicy: Guarded
     # How long the API server waits.
     # @schema {"minimum": 1, "maximum": 30}
     timeoutSeconds: 3

@@ -38,6 +38,10 @@ tests:
         values: 0x30
       - series: 'holdfast_hook_timeouts_total{job="holdfast", namespace="holdfast"}'
         values: 4x25 0x5
+      - series: 'holdfast_review_proofs_total{job="holdfast", namespace="holdfast", pod="a", proof="absent"}'
+        values: 0+10x30
+      - series: 'holdfast_review_proofs_total{job="holdfast", namespace="holdfast", pod="c", proof="present"}'
+        values: 0+10x30
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 30m
@@ -86,6 +90,21 @@ tests:
         exp_samples:
           - {labels: '{alertname="HoldfastCertificateExpiring"}', value: 2}
           - {labels: '{alertname="HoldfastCertificateErrors"}', value: 1}
+
+  - name: the secret path is lost
+    interval: 1m
+    input_series:
+      - series: 'up{job="holdfast", namespace="holdfast"}'
+        values: 1x30
+      - series: 'holdfast_review_proofs_total{job="holdfast", namespace="holdfast", proof="absent"}'
+        values: 0+1x30
+      - series: 'holdfast_review_proofs_total{job="holdfast", namespace="holdfast", proof="present"}'
+        values: 0+1x10 10x20
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="HoldfastUnprovenReviews"}', value: 1}
 
   - name: one feed has stalled
     interval: 1m

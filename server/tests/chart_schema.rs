@@ -14,14 +14,14 @@ use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
 const VALUES: &str = "charts/holdfast/values.yaml";
-/// The sections of release 0.1.0. After `helm upgrade --reuse-values`, the values have no others.
+/// The sections of the first release. After `helm upgrade --reuse-values`, the values have no others.
 const REQUIRED_SECTIONS: [&str; 8] =
     ["exclude", "exempt", "nodeLabels", "orphans", "preDelete", "prepull", "protect", "workflows"];
 
 /// Values in a section that a release had. `helm upgrade --reuse-values` leaves them out.
 const NEWER_VALUES: [&str; 2] = ["cleanup.force", "cleanup.wait"];
 
-/// Keys in those sections that release 0.1.0 lacks. The templates know their defaults.
+/// Keys in those sections that the first release lacks. The templates know their defaults.
 const NEWER_KEYS: [&str; 5] = ["autoscalerTimeout", "drainSkips", "kinds", "stepEvents", "tellAutoscalers"];
 
 /// The text of `values.yaml`, which has to have every section of the config.

@@ -17,8 +17,7 @@ fn controllers_that_delete_pods(s: &Scenario) -> Vec<String> {
 
 #[test]
 fn every_controller_that_may_delete_pods_passes_with_holdfast_up_and_down() {
-    let values = json!({"webhook": {"hookedPods": {"failurePolicy": "Fail"}}});
-    let s = Scenario::private().replicas(1).values(values).start();
+    let s = Scenario::private().replicas(1).start();
     let node = s.add_node("node", &[]);
     let pod = s.run(&protected(&s, "db", &node));
     let agent = s.create(&s.workload(DAEMON_SET, "agent").labelled("holdfast.dev/pre-delete", "default"));

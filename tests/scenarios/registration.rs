@@ -24,11 +24,13 @@ fn the_chart_renders_the_same_bytes_every_time_and_no_keys() {
 }
 
 #[test]
-fn both_configurations_tell_aks_not_to_rewrite_their_selectors() {
+fn all_configurations_tell_aks_not_to_rewrite_their_selectors() {
     let s = Scenario::shared();
     for kind in [VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS] {
-        let stored = s.get(&Object::new(kind, "holdfast"));
-        assert_eq!(stored.annotation("admissions.enforcer/disabled"), Some("true"));
+        for name in ["holdfast", "holdfast-effects"] {
+            let stored = s.get(&Object::new(kind, name));
+            assert_eq!(stored.annotation("admissions.enforcer/disabled"), Some("true"));
+        }
     }
 }
 
@@ -80,13 +82,14 @@ fn an_outage_blocks_only_what_asked_to_be_guarded() {
     let doomed = s.sibling();
     doomed.run(&protected(&doomed, "guarded", &node));
 
+    s.holdfast().wait_until_evictions_fail_closed(s.namespace());
     s.holdfast().kill();
 
     doomed.delete(&doomed.own_namespace());
     let new_job = s.job_for(IMAGE_PRE_PULL_JOB, "new", &[node.name()]);
     s.try_create(&new_job).refused(500).saying("failed calling webhook");
     s.try_delete(&guarded).refused(500).saying("failed calling webhook");
-    s.dry_run().try_evict(&guarded).admitted();
+    s.try_evict(&guarded).refused(500).saying("failed calling webhook");
     s.kubectl("get --raw /metrics")
         .succeeds()
         .saying(r#"apiserver_admission_webhook_fail_open_count{name="evictions.holdfast.dev""#);

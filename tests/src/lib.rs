@@ -40,7 +40,6 @@
 //!
 //! - `Scenario::shared()` gives a namespace on the cluster that all tests share, with two replicas and the chart's
 //!   defaults. Touch only that namespace and the nodes that you add, and name anything cluster-wide with `s.name(..)`.
-//!   `Scenario::shared_with_all_kinds()` is the same with hooks for Deployments and StatefulSets.
 //! - `Scenario::private()` starts a cluster for one test, for other values, outages and faults. It costs seconds of CPU, so
 //!   prefer the shared one.
 //! - Never sleep. `eventually` and the `wait_` methods poll for up to two minutes, and then say what they last saw.
@@ -55,7 +54,7 @@
 //! | Be someone else | `s.user(name, rules)`, `s.acting_as(name, groups)` |
 //! | Run a program | `s.kubectl(..)`, `s.cli(..)`; `s.command(tool)` for input or the background |
 //! | See what happened | `s.record_pods()`, `s.writes()`, `s.writes_by_holdfast()`, `s.events(..)` |
-//! | Operate Holdfast | `s.holdfast()`: `reconfigure`, `leader`, `kill`, `start`, `metric`; a replica's `stop`, `pause`, `log`, `post` |
+//! | Operate Holdfast | `s.holdfast()`: `reconfigure`, `leader`, `secret`, `kill`, `start`, `metric`; a replica's `stop`, `pause`, `log`, `post` |
 //! | Call Holdfast with no cluster | `Standalone::on_snapshot`, or `Standalone::against` a `StandIn` for sizes that a real API server would take minutes to reach; `review` |
 //! | Reach the cluster another way | `ForwardProxy::to(s.cluster())`; with `oidc()`, `s.cluster().oidc().login(..)` |
 //! | Break the API server | `s.cluster().stop_api_server()`; with `fault_proxies()`, `replica.proxy().inject(calls, fault)` |

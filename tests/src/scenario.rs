@@ -13,8 +13,6 @@ use crate::wait::block_on;
 use crate::{Cluster, Holdfast, Object, User, Write, cluster, eventually, release, require};
 
 static SHARED: LazyLock<(Arc<Cluster>, Arc<Holdfast>)> = LazyLock::new(|| Setup::default().boot());
-static SHARED_WITH_ALL_KINDS: LazyLock<(Arc<Cluster>, Arc<Holdfast>)> =
-    LazyLock::new(|| Setup::default().all_kinds().boot());
 /// Each takes over half a gigabyte.
 static PRIVATE_CLUSTERS: Semaphore = Semaphore::const_new(4);
 /// An API server that starts takes all the CPU that it can get.
@@ -47,8 +45,7 @@ impl Scenario {
 
     /// The same, where `preDelete.kinds` has every kind.
     pub fn shared_with_all_kinds() -> Self {
-        let (cluster, holdfast) = &*SHARED_WITH_ALL_KINDS;
-        Self::on(cluster, Arc::clone(holdfast), None)
+        Self::shared()
     }
 
     /// On a cluster of its own, for other settings or for faults. It costs seconds of CPU.
@@ -63,15 +60,23 @@ impl Scenario {
 
     /// The API server's own count of its calls to one of the chart's entries, and of those that failed open.
     pub fn calls_of_webhook(&self, entry: &str) -> (usize, usize) {
-        let (metrics, entry) =
-            (self.request("GET", "/metrics", &Value::Null), format!("\"{entry}.holdfast.dev"));
+        self.calls_of_webhooks_named(&format!("\"{entry}.holdfast.dev"))
+    }
+
+    /// The same count of calls, for all of Holdfast's entries together.
+    pub fn calls_of_all_webhooks(&self) -> usize {
+        self.calls_of_webhooks_named(".holdfast.dev\"").0
+    }
+
+    fn calls_of_webhooks_named(&self, entry: &str) -> (usize, usize) {
+        let metrics = self.request("GET", "/metrics", &Value::Null);
         let total = |metric: &str| {
             let name = format!("apiserver_admission_webhook_{metric}{{");
             let series = metrics
                 .admitted()
                 .body
                 .lines()
-                .filter(|line| line.starts_with(&name) && line.contains(&entry));
+                .filter(|line| line.starts_with(&name) && line.contains(entry));
             series.filter_map(|line| line.rsplit_once(' ')?.1.parse::<usize>().ok()).sum()
         };
         (total("request_total"), total("fail_open_count"))

@@ -35,7 +35,7 @@ pub(crate) fn start(
     installation: Option<&Installation>,
     metrics: Metrics,
 ) -> Result<Identity, Error> {
-    let publisher = files.ca.as_ref().and(installation).map(|it| Publisher::start(it, &metrics));
+    let publisher = files.ca.as_ref().and(installation).map(Publisher::start);
     let mut reloader = Reloader::new(files, publisher, metrics, Timestamp::now())?;
     let identity = reloader.identity.clone();
     Polled::repeat(move || reloader.poll(Timestamp::now()));

@@ -5,24 +5,17 @@ mod bundle;
 use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
-use k8s_openapi::{
-    ByteString,
-    api::admissionregistration::v1::{
-        MutatingWebhookConfiguration, ValidatingWebhookConfiguration, WebhookClientConfig,
-    },
-};
-use kube::{
-    Api,
-    api::{Patch, PatchParams},
-};
+use k8s_openapi::ByteString;
+use kube::api::Patch;
 use serde_json::{Value, json};
 use tokio::{sync::watch, time::Instant};
 
 use self::bundle::{Bundle, ForeignCas};
 use crate::{
-    Installation, Metrics,
+    Installation,
     certificate::Certificate,
-    tracked::{FIELD_MANAGER, Object, Tracked},
+    configuration::Configuration,
+    tracked::{Followed, Object},
 };
 
 /// API servers learn of a caBundle through a watch of their own. This is the least time they are given.
@@ -36,15 +29,25 @@ type Trusted = BTreeMap<Certificate, Instant>;
 
 pub(crate) struct Publisher {
     needed: watch::Sender<Bundle>,
-    trusted: [watch::Receiver<Trusted>; 2],
+    trusted: [watch::Receiver<Trusted>; 4],
+}
+
+/// What the publisher does with the caBundles of one configuration.
+#[derive(Clone, Copy, PartialEq)]
+enum Duty {
+    Write,
+    /// Its entries are copies, and get their caBundle with the rest of their fields.
+    Observe,
 }
 
 impl Publisher {
-    pub(crate) fn start(installation: &Installation, metrics: &Metrics) -> Self {
+    pub(crate) fn start(Installation { validating, mutating, .. }: &Installation) -> Self {
         let needed = watch::Sender::default();
         let trusted = [
-            spawn::<ValidatingWebhookConfiguration>(installation, needed.subscribe(), metrics),
-            spawn::<MutatingWebhookConfiguration>(installation, needed.subscribe(), metrics),
+            spawn(&validating.chart, Duty::Write, needed.subscribe()),
+            spawn(&mutating.chart, Duty::Write, needed.subscribe()),
+            spawn(&validating.effects, Duty::Observe, needed.subscribe()),
+            spawn(&mutating.effects, Duty::Observe, needed.subscribe()),
         ];
         Self { needed, trusted }
     }
@@ -64,48 +67,29 @@ impl Publisher {
     }
 }
 
-trait Configuration: Object {
-    fn entries(&self) -> impl Iterator<Item = (&str, &WebhookClientConfig)>;
-}
-
-impl Configuration for ValidatingWebhookConfiguration {
-    fn entries(&self) -> impl Iterator<Item = (&str, &WebhookClientConfig)> {
-        self.webhooks.iter().flatten().map(|entry| (entry.name.as_str(), &entry.client_config))
-    }
-}
-
-impl Configuration for MutatingWebhookConfiguration {
-    fn entries(&self) -> impl Iterator<Item = (&str, &WebhookClientConfig)> {
-        self.webhooks.iter().flatten().map(|entry| (entry.name.as_str(), &entry.client_config))
-    }
-}
-
-fn spawn<K: Configuration>(
-    installation: &Installation,
+fn spawn<K: Object>(
+    configuration: &Followed<Configuration<K>>,
+    duty: Duty,
     needed: watch::Receiver<Bundle>,
-    metrics: &Metrics,
 ) -> watch::Receiver<Trusted> {
     let (sender, trusted) = watch::channel(Trusted::new());
-    let api = Api::<K>::all(installation.client.clone());
-    tokio::spawn(keep(api, installation.name.clone(), needed, sender, metrics.clone()));
+    tokio::spawn(keep(configuration.clone(), duty, needed, sender));
     trusted
 }
 
-async fn keep<K: Configuration>(
-    api: Api<K>,
-    name: String,
+async fn keep<K: Object>(
+    configuration: Followed<Configuration<K>>,
+    duty: Duty,
     mut needs: watch::Receiver<Bundle>,
     trusted: watch::Sender<Trusted>,
-    metrics: Metrics,
 ) {
-    let mut tracked = Tracked::start(api.clone(), name.clone(), metrics).await;
+    let mut tracked = configuration.track().await;
     let mut foreign = ForeignCas::default();
-    let params = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
     while !trusted.is_closed() {
         let needed = needs.borrow_and_update().clone();
         // A configuration that is absent makes no calls, so it stands in no CA's way.
-        let entries = tracked.current().into_iter().flat_map(K::entries);
-        let bundles: Vec<_> = entries.map(|(_, config)| bundle::decode(ca_bundle(config))).collect();
+        let entries = tracked.current().into_iter().flat_map(|configuration| &configuration.entries);
+        let bundles: Vec<_> = entries.map(|entry| bundle::decode(entry.ca_bundle())).collect();
         trusted.send_modify(|trusted| {
             let everywhere = needed.iter().filter(|ca| bundles.iter().all(|bundle| bundle.contains(ca)));
             let since = |ca| trusted.get(ca).copied().unwrap_or_else(Instant::now);
@@ -113,13 +97,14 @@ async fn keep<K: Configuration>(
         });
 
         // A replica that has no CA yet is in no position to judge the others'.
-        if !needed.is_empty()
+        if duty == Duty::Write
+            && !needed.is_empty()
             && let Some(configuration) = tracked.current()
             && let bundle = foreign.merge(&needed, &bundles.into_iter().flatten().collect(), Timestamp::now())
             && let Some(patch) = patch(configuration, bundle::encode(&bundle))
         {
-            if tracked.write(api.patch(&name, &params, &Patch::Strategic(patch))).await {
-                tracing::info!(kind = %K::kind(&()), name, cas = bundle.len(), "wrote the caBundle");
+            if tracked.patch(&Patch::Strategic(patch), |error| error).await {
+                tracing::info!(kind = %K::kind(&()), cas = bundle.len(), "wrote the caBundle");
             }
             continue;
         }
@@ -131,21 +116,19 @@ async fn keep<K: Configuration>(
     }
 }
 
-fn ca_bundle(config: &WebhookClientConfig) -> &[u8] {
-    config.ca_bundle.as_ref().map_or(&[], |bundle| &bundle.0)
-}
-
 /// A patch that sets caBundle alone, so that Helm and other managers keep their fields; `None` if all is well.
-fn patch(configuration: &impl Configuration, pem: Vec<u8>) -> Option<Value> {
-    if configuration.entries().all(|(_, config)| ca_bundle(config) == pem) {
+fn patch<K>(configuration: &Configuration<K>, pem: Vec<u8>) -> Option<Value> {
+    if configuration.entries.iter().all(|entry| entry.ca_bundle() == pem) {
         return None;
     }
     let pem = ByteString(pem);
     // A strategic merge may reorder a list of which it names only a part, and mutating entries run in order.
-    let entries =
-        configuration.entries().map(|(name, _)| json!({"name": name, "clientConfig": {"caBundle": pem}}));
+    let entries = configuration
+        .entries
+        .iter()
+        .map(|entry| json!({"name": entry.name, "clientConfig": {"caBundle": pem}}));
     Some(json!({
-        "metadata": {"resourceVersion": configuration.meta().resource_version},
+        "metadata": {"resourceVersion": configuration.metadata.resource_version},
         "webhooks": entries.collect::<Vec<_>>(),
     }))
 }

@@ -29,7 +29,7 @@ pub(crate) fn start(
     let names =
         Name::all([&format!("{name}.{namespace}.svc"), &format!("{name}.{namespace}"), name], extra_names)?;
     let identity = Identity::empty(metrics.clone());
-    let publisher = Publisher::start(installation, &metrics);
+    let publisher = Publisher::start(installation);
     let mut signer = Signer { identity: identity.clone(), publisher, names, lifetimes, serving: None };
 
     let (sender, mut stored) = watch::channel(Vec::new());

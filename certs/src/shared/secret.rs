@@ -14,7 +14,7 @@ use super::{format, plan};
 use crate::{
     Error, Installation, Metrics,
     issue::Authority,
-    tracked::{FIELD_MANAGER, Tracked},
+    tracked::{FIELD_MANAGER, Followed},
 };
 
 /// The plan is checked against the wall clock, since a timer set for months ahead would miss a suspended VM.
@@ -31,7 +31,7 @@ pub(super) async fn keep(
     let api = Api::<Secret>::namespaced(installation.client, &installation.namespace);
     let name = format!("{}-ca", installation.name);
     let params = PostParams { field_manager: Some(FIELD_MANAGER.into()), ..PostParams::default() };
-    let mut tracked = Tracked::start(api.clone(), name.clone(), metrics.clone()).await;
+    let mut tracked = Followed::start(api.clone(), name.clone(), metrics.clone()).track().await;
     let mut version = None;
     let mut intact = false;
     loop {

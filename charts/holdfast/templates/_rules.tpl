@@ -25,9 +25,15 @@ in rules/ is rendered: the template `holdfast.rule.NAME`, which takes a dict (ro
     {{- end -}}
   {{- end -}}
 {{- end -}}
-{{- with $evictionGuards -}}
-  {{- $entry := include "holdfast.evictions" (dict "root" $ "enforced" (has true .)) | fromYaml -}}
-  {{- $_ := set $all "validating" (append $all.validating $entry) -}}
+{{- $evictions := dict "root" $ "enforced" (has true $evictionGuards) -}}
+{{- if $evictionGuards -}}
+  {{- $_ := set $all "validating" (include "holdfast.evictions" $evictions | fromYaml | append $all.validating) -}}
+{{- end -}}
+{{- range list "validating" "mutating" -}}
+  {{- $_ := set $all . (include "holdfast.withStandbyEntries" (get $all .) | fromYamlArray) -}}
+{{- end -}}
+{{- if and $evictions.enforced (eq .Values.webhook.evictions.failurePolicy "Guarded") -}}
+  {{- $_ := set $all "validating" (include "holdfast.guardedEvictions" $evictions | fromYaml | append $all.validating) -}}
 {{- end -}}
 {{- toYaml $all -}}
 {{- end }}
@@ -41,7 +47,7 @@ in rules/ is rendered: the template `holdfast.rule.NAME`, which takes a dict (ro
 
 {{/* `preDelete.kinds`, as JSON. */}}
 {{- define "holdfast.kinds" -}}
-{{- dig "kinds" (list "DaemonSet") .Values.config.preDelete | toJson -}}
+{{- dig "kinds" (list "DaemonSet" "Deployment" "StatefulSet") .Values.config.preDelete | toJson -}}
 {{- end }}
 
 {{/* The resources of those kinds, DaemonSets aside, as JSON. */}}

@@ -109,13 +109,24 @@ matchConditions:
 
 {{/* The entry for evictions. An objectSelector would be tested on the Eviction, which has none of its pod's labels. */}}
 {{- define "holdfast.evictions" -}}
-{{ include "holdfast.entry" (list . "/validate" "evictions" .root.Values.webhook.evictions) }}
+{{- $settings := .root.Values.webhook.evictions -}}
+{{- $policy := ternary "Fail" "Ignore" (eq $settings.failurePolicy "Fail") -}}
+{{ include "holdfast.entry" (list . "/validate" "evictions" (merge (dict "failurePolicy" $policy) $settings)) }}
 sideEffects: NoneOnDryRun
 rules:
   - {operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], scope: Namespaced}
 matchConditions:
   {{- include "holdfast.notSelfOrCleanUp" .root | nindent 2 }}
   {{- include "holdfast.notExempt" .root | nindent 2 }}
+{{- end }}
+
+{{/*
+The same entry, failing closed in the namespaces that have a guarded pod. The leader writes its namespaceSelector and
+its rules, and with no rules it matches nothing. The chart owns the rest, so Helm can remove it while Holdfast is down.
+*/}}
+{{- define "holdfast.guardedEvictions" -}}
+{{- $entry := omit (include "holdfast.evictions" . | fromYaml) "namespaceSelector" "rules" -}}
+{{- merge (dict "name" "guarded-evictions.holdfast.dev" "failurePolicy" "Fail") $entry | toYaml -}}
 {{- end }}
 
 {{/* The settings of the entries that take part in a drain, as JSON. A drain has to end with Holdfast down. */}}

@@ -19,7 +19,7 @@ spec:
           for: 5m
           labels: {severity: critical}
           annotations:
-            summary: No replica answers, so prepull jobs and deletions of protected pods fail, and no hook runs.
+            summary: No replica answers, so prepull jobs fail, guarded pods cannot be removed, and no hook runs.
             runbook_url: {{ print $runbook "#holdfastdown" | quote }}
         - alert: HoldfastNoLeader
           expr: max by (namespace, job) (holdfast_leader{ {{- $job -}} }) == 0
@@ -42,8 +42,18 @@ spec:
           for: 15m
           labels: {severity: warning}
           annotations:
-            summary: A replica keeps failing to load, store or publish a certificate. Its log says why.
+            summary: A replica keeps failing to load, store or publish a certificate or the secret path. Its log says why.
             runbook_url: {{ print $runbook "#holdfastcertificateerrors" | quote }}
+        {{- /* Each call that a Fail entry makes with no proof has a twin with proof. */}}
+        - alert: HoldfastUnprovenReviews
+          expr: >-
+            sum by (namespace, job) (increase(holdfast_review_proofs_total{ {{- $job }}, proof="absent"}[10m]))
+            > 2 * sum by (namespace, job) (increase(holdfast_review_proofs_total{ {{- $job }}, proof="present"}[10m]))
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: Reviews arrive without the secret path, so removals are refused and their hooks do not start.
+            runbook_url: {{ print $runbook "#holdfastunprovenreviews" | quote }}
         - alert: HoldfastCacheStale
           expr: time() - holdfast_cache_last_contact_timestamp_seconds{ {{- $job -}} } > 300
           for: 5m

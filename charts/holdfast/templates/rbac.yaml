@@ -31,13 +31,11 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
-  {{- if include "holdfast.publishesCA" . }}
-  # Keeping the caBundle of its own webhook configurations.
+  # Keeping its own webhook configurations: the caBundle, the secret path and the list of guarded namespaces.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
-    resourceNames: [{{ quote $name }}]
+    resourceNames: [{{ quote $name }}, {{ print $name "-effects" | quote }}]
     verbs: [get, list, watch, patch]
-  {{- end }}
   {{- with (include "holdfast.rules" . | fromYaml).rbac }}
   # What the enabled rules need. Their partials in templates/rules say why.
   {{- toYaml . | nindent 2 }}

@@ -12,4 +12,9 @@ kind: {{ title $type }}WebhookConfiguration
 webhooks:
   {{- toYaml . | nindent 2 }}
 {{- end }}
+---
+# The replicas fill this with copies of the standby entries, whose paths have a secret.
+apiVersion: admissionregistration.k8s.io/v1
+kind: {{ title $type }}WebhookConfiguration
+{{ include "holdfast.metadata" (dict "root" $ "clusterScoped" true "suffix" "-effects" "annotations" $.Values.webhook.annotations) }}
 {{- end }}

@@ -79,6 +79,32 @@ impl Cluster {
         Ok(Outcome::Done)
     }
 
+    /// Tries an edit of a pod's marks and changes nothing. A failure is remembered as that of a trial.
+    pub(crate) async fn dry_run(&self, Effect { target, write, .. }: &Effect) -> Result<Outcome, Error> {
+        let Write::EditPod(edit) = write else { return Ok(Outcome::Done) };
+        let _permit = self.permits.acquire().await;
+        let patch = marks(edit, &target.resource_version);
+        let tried = timeout(WRITE_TIMEOUT, self.api.dry_run_patch(&target.key, &patch)).await;
+        let failed_trials = &mut self.cache.write().failed_trials;
+        match tried.unwrap_or(Err(Error::TimedOut)) {
+            Ok(()) => {
+                failed_trials.note_success(&target.uid);
+                Ok(Outcome::Done)
+            }
+            Err(error) if error.is_not_found() => Ok(Outcome::Gone),
+            Err(error) if error.is_conflict() => Ok(Outcome::Stale),
+            Err(error) => {
+                failed_trials.note_failure(
+                    &target.uid,
+                    &error.to_string(),
+                    error.is_refusal(),
+                    Timestamp::now(),
+                );
+                Err(error)
+            }
+        }
+    }
+
     /// Sends one request, and moves `target` on to the version that it made.
     async fn send(&self, request: Request<'_>, target: &mut Target) -> Result<(), Error> {
         let Target { key, uid, resource_version } = &*target;
@@ -96,14 +122,7 @@ impl Cluster {
                 let edits = json_patch::Patch([&[condition], edits].concat());
                 self.api.patch(key, None, &Patch::<()>::Json(edits)).await?
             }
-            Request::Marks(edit) => {
-                let (labels, annotations) =
-                    (edit.labels.iter().cloned().collect(), edit.annotations.iter().cloned().collect());
-                let owner_references = edit.controller.as_ref().map(owners);
-                let marks = Marks { resource_version, labels, annotations, owner_references };
-                // Strategic, so that owners are merged by their UIDs.
-                self.api.patch(key, None, &Patch::Strategic(BTreeMap::from([("metadata", marks)]))).await?
-            }
+            Request::Marks(edit) => self.api.patch(key, None, &marks(edit, resource_version)).await?,
             Request::Gate(edit) => {
                 let mut metadata = ObjectMeta::default();
                 match edit.gate_needs_version() && !resource_version.is_empty() {
@@ -127,6 +146,17 @@ impl Cluster {
         target.resource_version = written.meta().resource_version.to_string();
         Ok(())
     }
+}
+
+/// Strategic, so that owners are merged by their UIDs.
+fn marks<'a>(edit: &PodEdit, resource_version: &'a str) -> Patch<BTreeMap<&'static str, Marks<'a>>> {
+    let marks = Marks {
+        resource_version,
+        labels: edit.labels.iter().cloned().collect(),
+        annotations: edit.annotations.iter().cloned().collect(),
+        owner_references: edit.controller.as_ref().map(owners),
+    };
+    Patch::Strategic(BTreeMap::from([("metadata", marks)]))
 }
 
 /// A null removes a key, which `ObjectMeta` has no way to say.

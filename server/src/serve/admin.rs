@@ -16,6 +16,7 @@ pub(super) fn router(
     registry: Registry,
     backend: Backend,
     has_certificate: watch::Receiver<bool>,
+    has_secret: watch::Receiver<bool>,
     draining: CancellationToken,
 ) -> Router {
     // Nothing here goes back to unready when the API server does: that would take all replicas out at once.
@@ -23,6 +24,7 @@ pub(super) fn router(
         () if draining.is_cancelled() => (StatusCode::SERVICE_UNAVAILABLE, "stopping\n"),
         () if !backend.is_synced() => (StatusCode::SERVICE_UNAVAILABLE, "waiting for the first lists\n"),
         () if !*has_certificate.borrow() => (StatusCode::SERVICE_UNAVAILABLE, "waiting for a certificate\n"),
+        () if !*has_secret.borrow() => (StatusCode::SERVICE_UNAVAILABLE, "waiting for the secret path\n"),
         () => (StatusCode::OK, "ok\n"),
     };
     let registry = Arc::new(registry);

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use backon::Retryable;
-use holdfast_cluster::controllers::Controllers;
+use holdfast_cluster::controllers::{ChartConfiguration, Controllers};
 use holdfast_cluster::events::Recorder;
 use holdfast_cluster::metrics::Metrics;
 use holdfast_cluster::retry::PAUSES;
@@ -19,6 +19,8 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span, info, warn};
 
+use super::proof::Proof;
+
 #[derive(Clone)]
 pub(super) struct Backend(Arc<Inner>);
 
@@ -32,7 +34,16 @@ struct Inner {
 
 enum Source {
     Snapshot(Box<Snapshot>),
-    Cluster { cluster: Box<Cluster>, recorder: Recorder, reviews: Box<Reviews>, instance: String },
+    Cluster(Box<Connected>),
+}
+
+struct Connected {
+    cluster: Cluster,
+    recorder: Recorder,
+    reviews: Reviews,
+    /// This replica's name in the Lease and in Events.
+    instance: String,
+    configuration: ChartConfiguration,
 }
 
 impl Backend {
@@ -45,20 +56,21 @@ impl Backend {
     pub(super) fn of_cluster(
         client: kube::Client,
         namespace: &str,
-        name: &str,
+        configuration: ChartConfiguration,
         config: watch::Receiver<Arc<Config>>,
         metrics: Metrics,
         registry: &mut Registry,
     ) -> Self {
-        let marker = MarkerTemplate::of_installation(namespace, name);
-        let cluster = Box::new(Cluster::new(client, metrics, Some(marker)));
+        let marker = MarkerTemplate::of_installation(namespace, &configuration.name);
+        let cluster = Cluster::new(client, metrics, Some(marker));
         cluster.register_gauges(registry);
         // With hostNetwork, two replicas can share a host name.
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "holdfast".into());
         let instance = format!("{host}_{:08x}", fastrand::u32(..));
         let recorder = Recorder::start(&cluster, &instance, config);
-        let reviews = Box::new(Reviews::new(&cluster, &recorder));
-        Self::new(Source::Cluster { cluster, recorder, reviews, instance }, namespace)
+        let reviews = Reviews::new(&cluster, &recorder);
+        let connected = Connected { cluster, recorder, reviews, instance, configuration };
+        Self::new(Source::Cluster(Box::new(connected)), namespace)
     }
 
     fn new(source: Source, namespace: &str) -> Self {
@@ -70,16 +82,12 @@ impl Backend {
         self.0.synced.get().is_some()
     }
 
-    /// Fills the cache, and then runs the controllers: the leader's whenever this replica holds the Lease `name`.
-    pub(super) async fn follow(
-        self,
-        name: String,
-        config: watch::Receiver<Arc<Config>>,
-        stop: CancellationToken,
-    ) {
-        let Source::Cluster { cluster, recorder, instance, .. } = &self.0.source else {
+    /// Fills the cache, and then runs the controllers: the leader's whenever this replica holds the Lease.
+    pub(super) async fn follow(self, config: watch::Receiver<Arc<Config>>, stop: CancellationToken) {
+        let Source::Cluster(connected) = &self.0.source else {
             return stop.cancelled().await;
         };
+        let Connected { cluster, recorder, instance, configuration, .. } = &**connected;
         let sync = async { tokio::join!(own_username(cluster), cluster.watch_all()).0 };
         let Some(username) = stop.run_until_cancelled(sync).await else {
             return;
@@ -88,10 +96,10 @@ impl Backend {
         let identity =
             self.0.synced.get_or_init(|| Identity { username: Some(username), ..self.0.provisional.clone() });
         let namespace = identity.namespace.as_deref().unwrap_or_default();
-        let controllers = Controllers::new(cluster, recorder, identity, config);
+        let controllers = Controllers::new(cluster, recorder, identity, config, configuration.clone());
         let client = cluster.api().client().clone();
         tokio::select! {
-            () = leader::lead(client, namespace, &name, instance, stop, |term| controllers.lead(term)) => {}
+            () = leader::lead(client, namespace, &configuration.name, instance, stop, |term| controllers.lead(term)) => {}
             () = controllers.run() => {}
         }
     }
@@ -100,19 +108,31 @@ impl Backend {
         &self,
         review: &Review,
         route: Route,
+        proof: Proof,
         config: &Config,
         deadline: Instant,
         span: impl FnOnce() -> Span,
     ) -> Decision {
         let identity = self.0.synced.get().unwrap_or(&self.0.provisional);
         let rule = |facts: Facts<'_>| {
-            review.decide(route, Context { config, identity, facts, now: Timestamp::now() })
+            let cx = Context { config, identity, facts, now: Timestamp::now() };
+            match proof {
+                Proof::Present => review.decide(route, cx),
+                Proof::Absent => review.decide_unproven(route, cx),
+            }
         };
         match &self.0.source {
             Source::Snapshot(snapshot) => snapshot.settle(rule),
-            Source::Cluster { reviews, .. } => match reviews.decide_from_cache(rule) {
+            Source::Cluster(connected) => match connected.reviews.decide_from_cache(rule) {
                 Some(decision) => decision,
-                None => Box::pin(reviews.decide(deadline, rule).instrument(span())).await,
+                None => {
+                    let decision =
+                        Box::pin(connected.reviews.decide(deadline, rule).instrument(span())).await;
+                    if proof == Proof::Present {
+                        connected.reviews.note_unchecked(&decision);
+                    }
+                    decision
+                }
             },
         }
     }

@@ -4,6 +4,7 @@ mod admin;
 mod backend;
 mod demo;
 mod logging;
+mod proof;
 mod reload;
 mod tls;
 mod webhook;
@@ -11,13 +12,14 @@ mod webhook;
 use std::path::PathBuf;
 
 use anyhow::Context;
+use holdfast_certs::Installation;
+use holdfast_cluster::controllers::ChartConfiguration;
 use holdfast_core::text::Duration;
 use prometheus_client::registry::Registry;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::info;
 
 use self::backend::Backend;
-use self::tls::Installation;
 use crate::flags::{ClusterArgs, InstallationArgs};
 use crate::http::{Limits, ListenAddr, Stop, Transport};
 use crate::manifests;
@@ -61,18 +63,20 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let mut registry = Registry::with_prefix("holdfast");
     let config = reload::start(args.config, &mut registry)?;
     let metrics = holdfast_cluster::metrics::Metrics::register(&mut registry);
+    let tls_metrics = holdfast_certs::Metrics::register(&mut registry);
 
     let (backend, installation) = if args.snapshot.is_empty() {
         let client = args.cluster.connect().await.context("serve needs a cluster or --snapshot")?;
+        let installation = Installation::follow(client.clone(), &namespace, &name, &tls_metrics);
         let backend = Backend::of_cluster(
-            client.clone(),
+            client,
             &namespace,
-            &name,
+            ChartConfiguration { name, changes: installation.validating_changes() },
             config.clone(),
             metrics.clone(),
             &mut registry,
         );
-        (backend, Some(Installation { client, namespace, name: name.clone() }))
+        (backend, Some(installation))
     } else {
         (
             Backend::of_snapshot(
@@ -84,7 +88,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     };
     let is_local = installation.is_none() && !args.tls.has_files();
     let default_delay = if installation.is_some() { Duration::from_secs(5) } else { Duration::ZERO };
-    let tls = tls::start(&args.tls, installation, &mut registry)?;
+    let tls = tls::start(&args.tls, installation, tls_metrics)?;
 
     let bind = |given: Option<ListenAddr>, port| {
         let address =
@@ -96,12 +100,20 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let _ca_file = tls.ephemeral_ca.as_deref().map(|ca| demo::invite(webhook_address, ca)).transpose()?;
 
     let (transport, stop) = (Transport::new(Limits::default(), &mut registry), Stop::default());
-    let webhook = webhook::router(transport.clone(), backend.clone(), config.clone(), metrics, &mut registry);
-    let admin = admin::router(registry, backend.clone(), tls.ready, stop.draining.clone());
+    let webhook = webhook::router(
+        transport.clone(),
+        tls.trust,
+        backend.clone(),
+        config.clone(),
+        metrics,
+        &mut registry,
+    );
+    let admin =
+        admin::router(registry, backend.clone(), tls.has_certificate, tls.has_secret, stop.draining.clone());
     tokio::spawn(transport.serve(admin_port, None, admin, Stop::default()));
     let serving = tokio::spawn(transport.serve(webhook_port, Some(tls.config), webhook, stop.clone()));
     // The lease is handed over at the first signal, so that no hook waits out the shutdown.
-    let mut following = tokio::spawn(backend.follow(name, config, stop.draining.clone()));
+    let mut following = tokio::spawn(backend.follow(config, stop.draining.clone()));
     info!(webhook = %webhook_address, admin = %admin_address, version = env!("CARGO_PKG_VERSION"), "listening");
 
     let delay = tokio::select! {

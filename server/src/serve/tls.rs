@@ -1,14 +1,15 @@
-//! Chooses where the serving certificate comes from, and builds the TLS configuration around it.
+//! Chooses where the serving certificate comes from, builds the TLS configuration around it, and says whose
+//! reviews are believed.
 
 use std::{path::PathBuf, sync::Arc};
 
 use anyhow::Context;
-pub(crate) use holdfast_certs::Installation;
-use holdfast_certs::{Files, Identity, Lifetimes, Metrics, Name};
+use holdfast_certs::{Files, Identity, Installation, Lifetimes, Metrics, Name, SecretPath};
 use holdfast_core::text::Duration;
-use prometheus_client::registry::Registry;
 use rustls::{ServerConfig, server::NoServerSessionStorage};
 use tokio::sync::watch;
+
+use super::proof::Trust;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "TLS")]
@@ -52,21 +53,23 @@ impl TlsArgs {
     }
 }
 
-pub(crate) struct Tls {
-    pub(crate) config: Arc<ServerConfig>,
+pub(super) struct Tls {
+    pub(super) config: Arc<ServerConfig>,
     /// Turns true once a trusted certificate is loaded, and stays so.
-    pub(crate) ready: watch::Receiver<bool>,
+    pub(super) has_certificate: watch::Receiver<bool>,
+    /// The same for the secret in the webhooks' paths.
+    pub(super) has_secret: watch::Receiver<bool>,
+    pub(super) trust: Trust,
     /// The CA to trust, as PEM, when there is neither a cluster nor a certificate file.
-    pub(crate) ephemeral_ca: Option<String>,
+    pub(super) ephemeral_ca: Option<String>,
 }
 
 /// Spawns the upkeep tasks and returns at once.
-pub(crate) fn start(
+pub(super) fn start(
     args: &TlsArgs,
     installation: Option<Installation>,
-    registry: &mut Registry,
+    metrics: Metrics,
 ) -> anyhow::Result<Tls> {
-    let metrics = Metrics::register(registry);
     let lifetimes = Lifetimes::new(args.ca_validity.into(), args.cert_validity.into())?;
 
     let builder = ServerConfig::builder_with_provider(holdfast_certs::crypto_provider().into())
@@ -77,6 +80,12 @@ pub(crate) fn start(
         ),
         None => builder.with_no_client_auth(),
     };
+
+    let secret_path =
+        installation.as_ref().map(|installation| SecretPath::start(installation, lifetimes, metrics.clone()));
+    let has_secret = secret_path.as_ref().map_or_else(|| watch::channel(true).1, SecretPath::ready);
+    let trust =
+        secret_path.filter(|_| args.client_ca.is_none()).map_or(Trust::EveryCaller, Trust::SecretPath);
 
     let (identity, ephemeral_ca) = match (args.files(), &installation) {
         (Some(files), installation) => {
@@ -92,11 +101,11 @@ pub(crate) fn start(
         }
     };
 
-    let ready = identity.ready();
+    let has_certificate = identity.ready();
     let mut config = builder.with_cert_resolver(Arc::new(identity));
     config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
     // The API server never resumes a session, and a resumed one would outlive a withdrawn client CA.
     config.session_storage = Arc::new(NoServerSessionStorage {});
     config.send_tls13_tickets = 0;
-    Ok(Tls { config: Arc::new(config), ready, ephemeral_ca })
+    Ok(Tls { config: Arc::new(config), has_certificate, has_secret, trust, ephemeral_ca })
 }

@@ -1,10 +1,12 @@
 //! `/validate`, `/mutate` and `/keys`: one review, from its bytes to its answer.
+//!
+//! The first two can be followed by the secret. A wrong one gets the same answer as none, and no path is logged.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::extract::{Request, State};
+use axum::extract::{Path, Request, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use holdfast_cluster::metrics::{Labelled, Metrics};
@@ -22,6 +24,7 @@ use tokio::time::Instant;
 use tracing::{Span, debug, info, info_span, warn};
 
 use super::backend::Backend;
+use super::proof::{Proof, Trust};
 use crate::http::Transport;
 
 /// The API server's default and its maximum.
@@ -32,16 +35,19 @@ const MARGIN: Duration = Duration::from_millis(1100);
 
 struct Webhook {
     transport: Transport,
+    trust: Trust,
     backend: Backend,
     config: watch::Receiver<Arc<Config>>,
     metrics: Metrics,
     reviews: Labelled<Counter, 3>,
+    proofs: Labelled<Counter, 1>,
     unchecked: Labelled<Counter, 1>,
     duration: Histogram,
 }
 
 pub(super) fn router(
     transport: Transport,
+    trust: Trust,
     backend: Backend,
     config: watch::Receiver<Arc<Config>>,
     metrics: Metrics,
@@ -55,6 +61,15 @@ pub(super) fn router(
     for subject in ["Pod", "Eviction", "Node", "DaemonSet"] {
         _ = unchecked.get_or_create(&[("subject", subject)]);
     }
+    let proofs = Labelled::<Counter, 1>::default();
+    for proof in [Proof::Present, Proof::Absent] {
+        _ = proofs.get_or_create(&[("proof", proof.into())]);
+    }
+    registry.register(
+        "review_proofs",
+        "Reviews that need proof to have effects, by whether they had it",
+        proofs.clone(),
+    );
     registry.register(
         "admitted_unchecked",
         "Requests admitted though a check could not be made",
@@ -65,14 +80,25 @@ pub(super) fn router(
         "The time from a review's arrival to its answer",
         duration.clone(),
     );
+    let webhook =
+        Webhook { transport, trust, backend, config, metrics, reviews, proofs, unchecked, duration };
+    let at = |route| post(move |state, secret, request| review(state, route, secret, request));
     Router::new()
-        .route("/validate", post(|state, request| review(state, Route::Validate, request)))
-        .route("/keys", post(|state, request| review(state, Route::Keys, request)))
-        .route("/mutate", post(|state, request| review(state, Route::Mutate, request)))
-        .with_state(Arc::new(Webhook { transport, backend, config, metrics, reviews, unchecked, duration }))
+        .route("/validate", at(Route::Validate))
+        .route("/validate/{secret}", at(Route::Validate))
+        .route("/mutate", at(Route::Mutate))
+        .route("/mutate/{secret}", at(Route::Mutate))
+        .route("/keys", at(Route::Keys))
+        .with_state(Arc::new(webhook))
 }
 
-async fn review(State(webhook): State<Arc<Webhook>>, route: Route, request: Request) -> Response {
+async fn review(
+    State(webhook): State<Arc<Webhook>>,
+    route: Route,
+    secret: Option<Path<String>>,
+    request: Request,
+) -> Response {
+    let proof = webhook.trust.proof_of(secret.as_ref().map(|Path(secret)| secret.as_str()));
     let arrived = Instant::now();
     let deadline = arrived + time_allowed(request.uri().query());
     // The body keeps its share of the memory budget until the answer is made, standing in for its views.
@@ -87,15 +113,22 @@ async fn review(State(webhook): State<Arc<Webhook>>, route: Route, request: Requ
     let config = Arc::clone(&webhook.config.borrow());
     // Making a span costs more than deciding most reviews, so it is made only where a line may be logged.
     let span = || info_span!("review", uid = %one_line(&review.uid, 64));
-    let decision = webhook.backend.judge(&review, route, &config, deadline, span).await;
-    webhook.observe(&review, route, &decision, span);
+    let decision = webhook.backend.judge(&review, route, proof, &config, deadline, span).await;
+    webhook.observe(&review, route, proof, &decision, span);
     let answer = json(review.answer(&decision));
     webhook.duration.observe(arrived.elapsed().as_secs_f64());
     answer
 }
 
 impl Webhook {
-    fn observe(&self, review: &Review, route: Route, decision: &Decision, span: impl FnOnce() -> Span) {
+    fn observe(
+        &self,
+        review: &Review,
+        route: Route,
+        proof: Proof,
+        decision: &Decision,
+        span: impl FnOnce() -> Span,
+    ) {
         let verdict = Verdict::of(decision).into();
         let kind = match review.resource {
             Some(resource) => resource.endpoint().kind,
@@ -103,13 +136,20 @@ impl Webhook {
             None => "other",
         };
         self.count(route, kind, verdict);
+        let object = || Key::pod(&review.namespace, &review.name);
+        let (user, operation) = (|| one_line(&review.caller.username, 256), review.operation);
+        if review.needs_proof(route) {
+            self.proofs.get_or_create(&[("proof", proof.into())]).inc();
+            // Either its twin counts and logs it, or it is a stranger's, who must raise no alert and blame no user.
+            if proof == Proof::Absent {
+                return debug!(parent: &span(), kind, ?operation, object = %object(), verdict, "review with no proof");
+            }
+        }
         if decision.is_admitted_unchecked() && !review.is_dry_run {
             self.unchecked.get_or_create(&[("subject", kind)]).inc();
         }
         decision.findings.iter().for_each(|finding| self.metrics.count_finding(finding));
 
-        let object = || Key::pod(&review.namespace, &review.name);
-        let (user, operation) = (|| one_line(&review.caller.username, 256), review.operation);
         if decision.findings.is_empty() {
             return debug!(parent: &span(), kind, ?operation, object = %object(), user = %user(), verdict, "review");
         }

@@ -9,10 +9,7 @@ use holdfast_tests::kind::{CRD, SECRET};
 use holdfast_tests::{Kind, Object, Scenario, Value, eventually, json, require};
 
 use super::issuer::{Issuer, Pair};
-use super::{
-    configurations, edit_webhooks, expiry, holdfasts_writes_to_webhooks, wait_for_a_handshake,
-    with_no_failed_call,
-};
+use super::{configurations, edit_webhooks, expiry, wait_for_a_handshake, with_no_failed_call};
 
 const CERTIFICATE: Kind = Kind::new("cert-manager.io/v1", "Certificate");
 const ISSUER: Kind = Kind::new("cert-manager.io/v1", "Issuer");
@@ -29,6 +26,7 @@ fn certificates_from_files_reload_with_no_restart_and_no_failed_call() {
 
     with_no_failed_call(&s, &node, || mounts_are_swapped_by_symlink(&s, &issuer));
     wait_for_a_handshake(&s, &node);
+    a_hook_starts(&s);
     cert_manager_issues_and_injects(&s, &node);
 }
 
@@ -61,7 +59,6 @@ fn cert_manager_issues_and_injects(s: &Scenario, node: &Object) {
     [CERTIFICATE, ISSUER].into_iter().for_each(|kind| define(s, kind));
     s.holdfast().kill();
     s.holdfast().reconfigure(json!({"tls": {"mode": "cert-manager", "secret": null}}));
-    let writes_before = holdfasts_writes_to_webhooks(s);
 
     let [source, same] = configurations()
         .map(|each| s.get(&each).annotation("cert-manager.io/inject-ca-from").map(String::from));
@@ -85,7 +82,18 @@ fn cert_manager_issues_and_injects(s: &Scenario, node: &Object) {
     wait_for_a_handshake(s, node);
     with_no_failed_call(s, node, || wait_until_serving(s, &issue(2106)));
 
-    assert_eq!(holdfasts_writes_to_webhooks(s), writes_before, "the caBundle is the injector's");
+    assert_eq!(s.holdfast().ca_bundle(), issuer.pem().as_bytes(), "the caBundle is the injector's");
+    a_hook_starts(s);
+}
+
+/// That takes the secret path, under the right caBundle.
+fn a_hook_starts(s: &Scenario) {
+    let set = s.create(&crate::trust::hooked(s, "agent", json!({})));
+    let pod = s.wait_for_pods(&set, 1).remove(0);
+    s.try_delete(&pod).refused(429);
+    s.wait_for_event(&pod, "HookFinished");
+    s.delete(&set);
+    s.wait_until_gone(&pod);
 }
 
 fn store(s: &Scenario, name: &str, pair: &Pair) {

@@ -159,7 +159,7 @@ fn check_agrees_with_the_webhook_on_hooks_and_node_labels() {
         judges.write(&opting(kind, "defualt"), "refused", &["UnknownProfile"]);
     }
     judges.write(&hooked(&s, "agent", "dealy: 1s"), "refused", &["InvalidOverrides"]);
-    judges.write(&hooked(&s, "agent", "http: {port: 9}"), "patched", &["UndeclaredPort"]);
+    judges.write(&hooked(&s, "agent", "http: {port: 9}"), "refused", &["UndeclaredPort"]);
     judges.write(&hooked(&s, "agent", "delay: 10m"), "patched", &["DelayExceedsTimeout"]);
     judges.write(&s.pod("new", &node).owned_by(&owner), "patched", &[]);
 

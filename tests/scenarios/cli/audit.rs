@@ -21,7 +21,7 @@ fn audit_finds_what_is_wrong_already_on_every_page() {
     let gone = s.add_node("gone", &[]);
     s.create(&s.job_for(IMAGE_PULL_JOB, "job", &[gone.name()]));
     s.delete(&gone);
-    run_hooked(&s, &hooked(&s, "agent", "http: {port: 9}"), 1);
+    run_hooked(&s, &hooked(&s, "agent", "delay: 10m"), 1);
     // No scheduler has this name, so these cost the cluster nothing. They fill the first page.
     let idle = json!({"spec": {"schedulerName": "none", "containers": [{"name": "app", "image": "app"}]}});
     for number in 0..250 {
@@ -35,8 +35,12 @@ fn audit_finds_what_is_wrong_already_on_every_page() {
     );
 
     let all = s.cli("audit -o json");
-    let expected =
-        ["DaemonSet UndeclaredPort", "ImagePullJob NodeNotFound", "Pod PodDoomed", "Pod ProtectionExpired"];
+    let expected = [
+        "DaemonSet DelayExceedsTimeout",
+        "ImagePullJob NodeNotFound",
+        "Pod PodDoomed",
+        "Pod ProtectionExpired",
+    ];
     assert_eq!(findings(&all), expected);
     assert_eq!(report(&all)["checked"], 255);
 

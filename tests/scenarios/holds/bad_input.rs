@@ -2,25 +2,61 @@
 
 use holdfast_tests::in_seconds;
 
-use super::history::assert_hooked_then_removed;
 use super::*;
 
 #[test]
-fn an_undeclared_port_is_reported_and_never_called_and_the_rollout_goes_on() {
+fn a_request_that_leaves_a_hooks_port_undeclared_is_refused() {
     let s = Scenario::shared();
-    let set = on_free_port(&s, hooked(&s, DAEMON_SET, json!({"http": {"port": "admin"}})));
-    s.dry_run().try_create(&set).admitted().warning("[UndeclaredPort]");
-    let pod = start_one(&s, &set);
-    let (endpoint, recorder) = (Endpoint::answering(&pod, 503), s.record_pods());
+    let mistyped = json!({"http": {"port": "admin"}});
+    s.try_create(&hooked(&s, STATEFUL_SET, mistyped.clone())).refused(422).saying("[UndeclaredPort]");
+    let ring = s.create(&hooked(&s, STATEFUL_SET, json!({"http": {"port": "http"}})));
 
-    set_image(&s, &set, NEXT_IMAGE);
-    s.wait_for_pods(&set, 1);
-
-    for object in [&set, &pod] {
-        assert!(s.wait_for_event(object, "UndeclaredPort").text("/message").contains("admin"));
+    let with_no_port =
+        json!({"spec": {"template": {"spec": {"containers": [{"name": "app", "image": "app"}]}}}});
+    let with_another_port = json!({"metadata": {"annotations": {OVERRIDES: mistyped.to_string()}}});
+    for patch in [with_no_port, with_another_port] {
+        s.try_patch(&ring, patch).refused(422).saying("[UndeclaredPort]");
     }
-    assert!(endpoint.requests().is_empty());
-    assert_hooked_then_removed(&recorder.moments(), &[pod]);
+}
+
+#[test]
+fn a_call_to_a_port_that_a_profile_has_wrong_fails_until_it_is_corrected() {
+    let profile = |port| json!({"config": {"preDelete": {"profiles": {"data": {"http": {"port": port}}}}}});
+    let s = Scenario::private().replicas(1).values(profile("http")).start();
+    let ring = on_free_port(&s, s.workload(STATEFUL_SET, "ring").labelled(OPT_IN, "data"));
+    let member = start_replicas(&s, &ring, 1).remove(0);
+    let endpoint = Endpoint::answering(&member, 200);
+    s.holdfast().reconfigure(profile("admin"));
+
+    s.try_patch(&ring, json!({"spec": {"replicas": 0}})).admitted().warning("[UndeclaredPort]");
+
+    stays_at_step(&s, &member, "http");
+    s.cli("status").saying("the pod declares no TCP port \"admin\"");
+    assert!(s.wait_for_event(&ring, "UndeclaredPort").text("/message").contains("admin"));
+    assert!(endpoint.requests().is_empty() && s.events_for(&member, "HookFinished").is_empty());
+    s.holdfast().reconfigure(profile("http"));
+    s.wait_until_gone(&member);
+    assert_eq!(endpoint.calls(), ["/ scaleDown"]);
+}
+
+#[test]
+fn a_pod_that_is_older_than_its_hooks_port_holds_up_no_rollout_and_is_reported() {
+    let s = Scenario::shared();
+    let set = hooked(&s, DAEMON_SET, json!({}));
+    let pod = start_one(&s, &set);
+
+    let mut with_port = hooked(&s, DAEMON_SET, json!({"http": {"port": "admin"}})).running(NEXT_IMAGE);
+    with_port.0["spec"]["template"]["spec"]["containers"][0]["ports"][0]["name"] = "admin".into();
+    s.patch(&set, with_port.0);
+
+    s.wait_for_pods(&set, 1);
+    for (object, reason) in [(&pod, "HookFailed"), (&set, "HookSkipped")] {
+        assert!(
+            s.wait_for_event(object, reason).text("/message").contains("declares no TCP port"),
+            "{reason}"
+        );
+    }
+    assert!(s.events_for(&pod, "HookFinished").is_empty());
 }
 
 /// Values for the state label and the hold annotation, and what the Event says of them.

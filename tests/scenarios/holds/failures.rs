@@ -86,7 +86,8 @@ fn a_pod_whose_kubelet_has_just_restarted_keeps_its_hook_and_one_long_unready_is
 
 #[test]
 fn hooks_outlast_faults_or_are_reported() {
-    let s = Scenario::private().fault_proxies().start();
+    let fail_open = json!({"webhook": {"hookedPods": {"failurePolicy": "Ignore"}}});
+    let s = Scenario::private().values(fail_open).fault_proxies().start();
     a_hook_that_is_skipped_is_reported_once_and_clean_up_is_not(&s.sibling());
     a_pod_that_went_while_the_watch_was_down_is_reported(&s.sibling());
     the_gate_stays_open_if_the_services_cannot_be_read(&s.sibling());

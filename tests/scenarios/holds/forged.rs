@@ -1,4 +1,4 @@
-//! What a review that no API server sent can do to a Deployment.
+//! What a forged review can do to a Deployment, if the secret path leaks.
 
 use super::beside::wait_for_serving;
 use super::history::{fewest_serving, hooks_started, pods_at};

@@ -8,6 +8,7 @@ mod disruption;
 mod drainers;
 mod drains;
 mod examples;
+mod fail_closed;
 mod failures;
 mod fields;
 mod forged;
@@ -36,6 +37,7 @@ mod scarce_replacements;
 mod stateful_set_members;
 mod stateful_sets;
 mod tenants;
+mod turned_off;
 mod uncordons;
 mod uninstalls;
 

@@ -1,4 +1,4 @@
-//! With Holdfast down, a `Fail` profile keeps its pods, and what the others lose is reported afterwards.
+//! Opting out of failing closed: a `Fail` profile still keeps its pods, and what the others lose is reported.
 
 use holdfast_tests::Tool;
 
@@ -10,8 +10,7 @@ const POLICY: &str = "holdfast.dev/failure-policy";
 fn a_fail_profile_keeps_its_members_and_blocks_neither_clean_up_nor_other_profiles() {
     let profiles = json!({"data": {"onTimeout": "hold", "failurePolicy": "Fail"}});
     let s = Scenario::private()
-        .values(json!({"config": {"preDelete": {"profiles": profiles}}}))
-        .all_kinds()
+        .values(json!({"config": {"preDelete": {"profiles": profiles}}, "webhook": {"hookedPods": {"failurePolicy": "Ignore"}}}))
         .start();
     let (deleted, emptied) = (s.sibling(), s.sibling());
     let ring = |s| manual(s, STATEFUL_SET, json!({})).labelled(OPT_IN, "data");
@@ -50,7 +49,8 @@ fn a_fail_profile_keeps_its_members_and_blocks_neither_clean_up_nor_other_profil
 
 #[test]
 fn each_workload_that_lost_a_hook_in_an_outage_is_told_once_holdfast_is_back() {
-    let s = Scenario::private().all_kinds().start();
+    let profiles = json!({"default": {"failurePolicy": "Ignore"}});
+    let s = Scenario::private().values(json!({"config": {"preDelete": {"profiles": profiles}}})).start();
     let (ring, web) =
         (hooked(&s, STATEFUL_SET, json!({"reasons": ["scaleDown"]})), hooked(&s, DEPLOYMENT, json!({})));
     let agent = hooked(&s, DAEMON_SET, json!({}));
@@ -80,7 +80,7 @@ fn each_workload_that_lost_a_hook_in_an_outage_is_told_once_holdfast_is_back() {
 }
 
 #[test]
-fn installing_hold_without_fail_gets_a_warning_and_the_defaults_add_no_webhook() {
+fn installing_a_profile_that_holds_and_fails_open_gets_a_warning() {
     let s = Scenario::shared();
     let notes = |flags: &str| {
         let line = format!(
@@ -90,9 +90,13 @@ fn installing_hold_without_fail_gets_a_warning_and_the_defaults_add_no_webhook()
     };
     let warning = "The profile data has onTimeout: hold";
 
-    notes("").succeeds().saying(warning).not_saying("hooked-pods-fail");
-    notes("--set config.preDelete.profiles.data.failurePolicy=Fail")
-        .succeeds()
-        .not_saying(warning)
-        .saying("hooked-pods-fail");
+    let (by_default, by_profile) = (
+        "--set webhook.hookedPods.failurePolicy=Ignore",
+        "--set config.preDelete.profiles.data.failurePolicy",
+    );
+
+    notes("").succeeds().not_saying(warning);
+    notes(by_default).succeeds().saying(warning);
+    notes(&format!("{by_profile}=Ignore")).succeeds().saying(warning);
+    notes(&format!("{by_default} {by_profile}=Fail")).succeeds().not_saying(warning);
 }

@@ -31,6 +31,29 @@ fn a_hold_that_cannot_be_recorded_does_not_hold() {
 }
 
 #[test]
+fn a_hold_that_cannot_be_recorded_does_not_hold_whichever_replicas_get_the_two_calls() {
+    let s = Scenario::shared();
+    let set = manual(&s, DAEMON_SET, json!({}));
+    let pods = start(&s, &set, &s.add_nodes(4));
+    refuse_pod_updates(&s, &pods[0]);
+    let secret_path = format!("/validate/{}", s.holdfast().secret());
+
+    for (pod, [public, secret]) in pods.iter().zip([[0, 1], [1, 0], [0, 0], [1, 1]]) {
+        let body = holdfast_tests::review("DELETE", &s.get(pod), "admin").0.to_string();
+        // The public call comes first, so that it cannot learn anything from the other.
+        for (replica, path) in [(public, "/validate"), (secret, &secret_path)] {
+            let answer = eventually(&format!("replica {replica} admits {pod}"), || {
+                let answer = s.holdfast().replica(replica).post(path, body.clone()).admitted().object();
+                require(answer["response"]["allowed"] == true, &answer.0).map(|()| answer)
+            });
+            assert!(answer.text("/response/warnings/0").contains("[HoldNotRecorded]"), "{answer:?}");
+        }
+        eventually("the deletion is admitted", || s.try_delete(pod).having(200)).warning("[HoldNotRecorded]");
+    }
+    assert!(s.wait_for_event(&set, "HoldNotRecorded").text("/message").contains("frozen"));
+}
+
+#[test]
 fn a_hook_whose_end_cannot_be_recorded_keeps_no_pod_and_none_out_of_service_past_its_deadline() {
     let s = Scenario::shared();
     let set = manual(&s, DAEMON_SET, json!({"timeout": "15s", "maxConcurrent": 3}));

@@ -1,4 +1,4 @@
-//! Reviews that no API server sent, to replicas with no `--client-ca`.
+//! What bounds the harm if the secret path leaks.
 
 use holdfast_tests::kind::POD;
 use holdfast_tests::{Endpoint, Object, Scenario, eventually, json, require};

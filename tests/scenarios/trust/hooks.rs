@@ -49,7 +49,11 @@ fn a_hook_reaches_only_its_pod_whatever_its_path_holds_or_its_reply_says() {
 fn a_port_that_the_pod_does_not_declare_is_never_called() {
     let s = Scenario::shared();
     let [declared, private] = [(); 2].map(|()| s.cluster().sandbox().reserve_port().port());
-    let pod = run_pod(&s, declared, json!({"port": private}));
+    let pod = run_pod(&s, declared, json!({"port": declared}));
+    // The template gains the port, and this pod is not replaced.
+    let mut set = hooked(&s, "agent", json!({"http": {"port": private}}));
+    set.0["spec"]["template"]["spec"]["containers"][0]["ports"] = json!([{"containerPort": private}]);
+    s.patch(&set, set.clone().with(json!({"spec": {"updateStrategy": {"type": "OnDelete"}}})).0);
     let listener = Endpoint::at((pod.text("/status/podIP"), private), vec![Endpoint::reply(200)]);
 
     run_hook(&s, &pod);

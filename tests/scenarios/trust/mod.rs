@@ -3,15 +3,18 @@
 mod client_ca;
 mod forged;
 mod hooks;
+mod secret_path;
+mod strangers;
 mod text;
 
 use holdfast_tests::kind::DAEMON_SET;
 use holdfast_tests::{Object, Scenario, Value, json, review};
 
-/// Tells every replica that `user` is deleting `pod`.
+/// Tells every replica that `user` is deleting `pod`, as someone who has learnt the secret.
 pub(crate) fn forge(s: &Scenario, pod: &Object, user: &str) {
+    let path = format!("/validate/{}", s.holdfast().secret());
     for replica in s.holdfast().replicas() {
-        replica.post("/validate", review("DELETE", pod, user).0.to_string()).admitted();
+        replica.post(&path, review("DELETE", pod, user).0.to_string()).admitted();
     }
 }
 

@@ -31,7 +31,7 @@ pub(crate) fn agent(s: &Scenario, workflow: &Object, node: &Object) -> Object {
     step(s, workflow, "agent", node).labelled("workflows.argoproj.io/component", "agent")
 }
 
-fn exit_handler(s: &Scenario, workflow: &Object, node: &Object) -> Object {
+pub(crate) fn exit_handler(s: &Scenario, workflow: &Object, node: &Object) -> Object {
     step(s, workflow, "exit", node).labelled("workflows.argoproj.io/on-exit", "true")
 }
 

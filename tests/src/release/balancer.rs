@@ -12,9 +12,17 @@ use tokio::time::timeout;
 use super::replica::Ports;
 use crate::wait::{Task, background, block_on};
 
+#[derive(Clone, Copy)]
+pub(super) enum Mode {
+    ToReadyReplicas,
+    ToAnyReplica,
+    /// It accepts connections, and never answers.
+    Silent,
+}
+
 pub(super) struct Balancer {
     pub(super) address: SocketAddr,
-    silent: watch::Sender<bool>,
+    mode: watch::Sender<Mode>,
     _accept: Task,
 }
 
@@ -22,35 +30,40 @@ impl Balancer {
     pub(super) fn start(mut replicas: Vec<Ports>) -> Self {
         let listener = block_on(TcpListener::bind("127.0.0.1:0")).expect("a loopback port");
         let address = listener.local_addr().expect("an address");
-        let (silent, mode) = watch::channel(false);
+        let (mode, modes) = watch::channel(Mode::ToReadyReplicas);
         let accept = background(async move {
             let mut connections = JoinSet::new();
             while let Ok((client, _)) = listener.accept().await {
                 while connections.try_join_next().is_some() {}
                 let next = replicas.len().min(1);
                 replicas.rotate_left(next);
-                connections.spawn(serve(client, replicas.clone(), mode.clone()));
+                connections.spawn(serve(client, replicas.clone(), modes.clone()));
             }
         });
-        Self { address, silent, _accept: accept }
+        Self { address, mode, _accept: accept }
     }
 
     /// Also closes the open connections.
-    pub(super) fn set_silent(&self, silent: bool) {
-        self.silent.send_replace(silent);
+    pub(super) fn set_mode(&self, mode: Mode) {
+        self.mode.send_replace(mode);
     }
 }
 
-async fn serve(mut client: TcpStream, replicas: Vec<Ports>, mut mode: watch::Receiver<bool>) {
-    let silent = *mode.borrow_and_update();
+async fn serve(mut client: TcpStream, replicas: Vec<Ports>, mut modes: watch::Receiver<Mode>) {
+    let mode = *modes.borrow_and_update();
     tokio::select! {
-        _ = mode.changed() => {}
-        _ = forward(&mut client, &replicas), if !silent => {}
+        _ = modes.changed() => {}
+        _ = forward(&mut client, &replicas, mode) => {}
     }
 }
 
-async fn forward(client: &mut TcpStream, replicas: &[Ports]) -> Option<()> {
-    let mut replica = TcpStream::connect(first_ready(replicas).await?).await.ok()?;
+async fn forward(client: &mut TcpStream, replicas: &[Ports], mode: Mode) -> Option<()> {
+    let address = match mode {
+        Mode::ToReadyReplicas => first_ready(replicas).await?,
+        Mode::ToAnyReplica => replicas.first()?.webhook,
+        Mode::Silent => std::future::pending().await,
+    };
+    let mut replica = TcpStream::connect(address).await.ok()?;
     client.set_nodelay(true).and(replica.set_nodelay(true)).ok()?;
     copy_bidirectional(client, &mut replica).await.ok().map(drop)
 }

@@ -4,6 +4,7 @@ mod balancer;
 mod chart;
 mod replica;
 mod standalone;
+mod webhooks;
 
 use std::sync::Arc;
 
@@ -12,7 +13,7 @@ use base64::engine::general_purpose::STANDARD;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use self::balancer::Balancer;
+use self::balancer::{Balancer, Mode};
 use self::chart::Container;
 pub use self::replica::Replica;
 pub use self::standalone::Standalone;
@@ -21,6 +22,7 @@ use crate::sandbox::{tail, unique};
 use crate::{Cluster, Command, Kind, Object, Tool, User, eventually, require};
 
 const NAME: &str = "holdfast";
+const EFFECTS: &str = "holdfast-effects";
 const NAMESPACE: &str = "holdfast";
 /// These fail open after a short wait, which a loaded machine could use up.
 const IMPATIENT_WEBHOOKS: [&str; 8] = [
@@ -159,23 +161,51 @@ impl Holdfast {
     /// While silent, the Service accepts connections and never answers. Either way the open connections are
     /// closed, so the next review goes to the next ready replica.
     pub fn set_silent(&self, silent: bool) {
-        self.balancer.set_silent(silent);
+        self.balancer.set_mode(if silent { Mode::Silent } else { Mode::ToReadyReplicas });
     }
 
-    /// Waits until every webhook has a caBundle and the API server acts on the configurations as stored.
+    /// While this is set, each new connection goes to the next replica, ready or not. The open ones are closed.
+    pub fn keep_sending_to_dead_replicas(&self, is_set: bool) {
+        self.balancer.set_mode(if is_set { Mode::ToAnyReplica } else { Mode::ToReadyReplicas });
+    }
+
+    /// Waits until every webhook has a caBundle, the replicas that run have put the secret path in place, and the
+    /// API server acts on the configurations as stored.
     #[track_caller]
     pub fn wait_until_in_force(&self) {
         for kind in [VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS] {
-            for configuration in self.rendered(kind) {
-                self.admin.wait_until(&configuration, "has its caBundle", |stored| {
-                    stored
-                        .items("/webhooks")
-                        .iter()
-                        .all(|webhook| webhook["clientConfig"]["caBundle"].is_string())
+            if self.rendered(kind).iter().any(|configuration| configuration.name() == NAME) {
+                let has_replica = self.replicas.iter().any(Replica::is_ready);
+                eventually(&format!("each {} is complete", kind.name), || {
+                    let [chart, effects] =
+                        [NAME, EFFECTS].map(|name| self.admin.get(&Object::new(kind, name)));
+                    let has_bundles = webhooks::have_ca_bundles(&chart);
+                    let has_copies = !has_replica || webhooks::has_copies_in_force(&chart, &effects);
+                    require(has_bundles && has_copies, format_args!("{chart:?}\n{effects:?}"))
                 });
             }
             self.wait_until_loaded(kind);
         }
+    }
+
+    /// The secret that the API server now puts at the end of a review's path.
+    #[track_caller]
+    pub fn secret(&self) -> String {
+        let effects = self.admin.get(&Object::new(VALIDATING_WEBHOOKS, EFFECTS));
+        effects.text("/webhooks/0/clientConfig/url").rsplit_once('/').expect("an entry").1.to_owned()
+    }
+
+    pub fn namespaces_whose_evictions_fail_closed(&self) -> Vec<String> {
+        webhooks::guarded_namespaces(&self.admin.get(&Object::new(VALIDATING_WEBHOOKS, NAME)))
+    }
+
+    #[track_caller]
+    pub fn wait_until_evictions_fail_closed(&self, namespace: &str) {
+        eventually(&format!("evictions in {namespace} fail closed"), || {
+            let listed = self.namespaces_whose_evictions_fail_closed();
+            require(listed.iter().any(|name| name == namespace), format_args!("{listed:?}"))
+        });
+        self.wait_until_loaded(VALIDATING_WEBHOOKS);
     }
 
     /// The API server learns of configurations from a watch, in order. So once a new one takes effect, all

@@ -18,29 +18,40 @@ validating:
       {{- include "holdfast.notSelfOrCleanUp" .root | nindent 6 }}
       {{- include "holdfast.notExempt" .root | nindent 6 }}
   {{- end }}
-  {{- $entries := dict "hooked-pods" $webhook.hookedPods }}
-  {{- range .config.profiles }}
-    {{- if and $.enforced (eq (dig "failurePolicy" "" (. | default dict)) "Fail") }}
-      {{- $_ := set $entries "hooked-pods-fail" (merge (dict "failurePolicy" "Fail") $webhook.hookedPods) }}
-    {{- end }}
-  {{- end }}
-  {{- range $name, $settings := $entries }}
-  - {{- include "holdfast.entry" (list $ "/validate" $name $settings) | nindent 4 }}
-    {{- if $.enforced }}
+  - {{- include "holdfast.entry" (list . "/validate" "hooked-pods" (merge (dict "failurePolicy" "Ignore") $webhook.hookedPods)) | nindent 4 }}
+    {{- if .enforced }}
     objectSelector:
       matchLabels: {holdfast.dev/hooked: "true"}
-      {{- if gt (len $entries) 1 }}
-      matchExpressions:
-        - {key: holdfast.dev/failure-policy, operator: {{ eq $name "hooked-pods" | ternary "NotIn" "In" }}, values: [Fail]}
-      {{- end }}
     {{- end }}
-    {{- include "holdfast.podDeletion" $.root | nindent 4 }}
-      {{- if not $.enforced }}
+    {{- include "holdfast.podDeletion" .root | nindent 4 }}
+      {{- if not .enforced }}
       # No pod is labelled, so the preview has to go by the owner.
       - name: of-a-workload
         expression: {{ include "holdfast.isOwnedBy" (list "oldObject" $kinds) | quote }}
       {{- end }}
-      {{- if eq $settings.failurePolicy "Fail" }}
+
+  {{- $failsByDefault := eq $webhook.hookedPods.failurePolicy "Fail" }}
+  {{- $someProfileFails := false }}
+  {{- range .config.profiles }}
+    {{- $someProfileFails = or $someProfileFails (eq (dig "failurePolicy" "" (. | default dict) | toString) "Fail") }}
+  {{- end }}
+  {{- if and .enforced (or $failsByDefault $someProfileFails) }}
+  # The hooked pods that stay while Holdfast is down. A pod has the label only if its profile names a policy.
+  - {{- include "holdfast.entry" (list . "/validate" "hooked-pods" (merge (dict "failurePolicy" "Fail") $webhook.hookedPods)) | nindent 4 }}
+    objectSelector:
+      matchLabels: {holdfast.dev/hooked: "true"}
+      matchExpressions:
+        {{- if $failsByDefault }}
+        - {key: holdfast.dev/failure-policy, operator: NotIn, values: [Ignore]}
+        {{- else }}
+        - {key: holdfast.dev/failure-policy, operator: In, values: [Fail]}
+        {{- end }}
+    {{- include "holdfast.podDeletion" .root | nindent 4 }}
+      # Holdfast may need the replacement of a network plug-in in order to start.
+      - name: not-node-critical
+        expression: >-
+          oldObject.metadata.?labels[?'holdfast.dev/failure-policy'].orValue('') == 'Fail' ||
+          {{ include "holdfast.isNotNodeCritical" "oldObject" }}
       # Where all controllers share one user, the request itself shows clean-up: the namespace controller deletes
       # collections, the garbage collector names a propagation policy, and taint eviction sets a condition first.
       - name: not-shared-clean-up
@@ -48,7 +59,6 @@ validating:
           request.userInfo.username != 'system:kube-controller-manager' ||
           has(request.name) && request.name != '' && !has(request.options.propagationPolicy) &&
           !oldObject.?status.?conditions.orValue([]).exists(c, c.type == 'DisruptionTarget' && c.status == 'True')
-      {{- end }}
   {{- end }}
 
 mutating:
@@ -130,7 +140,7 @@ mutating:
       {{- if eq $webhook.daemonSetPods.failurePolicy "Fail" }}
       # Holdfast cannot start on a node whose network plug-in is waiting for Holdfast.
       - name: not-node-critical
-        expression: "!object.spec.?hostNetwork.orValue(false) && object.spec.?priorityClassName.orValue('') != 'system-node-critical'"
+        expression: {{ include "holdfast.isNotNodeCritical" "object" | quote }}
       {{- end }}
   {{- end }}
 
@@ -153,6 +163,11 @@ rbac:
   - {apiGroups: [apps], resources: [replicasets], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
   {{- end }}
+{{- end }}
+
+{{/* Takes the name of a pod in CEL. */}}
+{{- define "holdfast.isNotNodeCritical" -}}
+!{{ . }}.spec.?hostNetwork.orValue(false) && {{ . }}.spec.?priorityClassName.orValue('') != 'system-node-critical'
 {{- end }}
 
 {{/* Takes (list POD KINDS), with the name of a pod in CEL. */}}

@@ -35,6 +35,10 @@ impl Error {
         self.code() == Some(409)
     }
 
+    pub(crate) fn is_throttled(&self) -> bool {
+        self.code() == Some(429)
+    }
+
     /// Whether the API server said no, as it does for a policy or a lack of rights.
     pub(crate) fn is_refusal(&self) -> bool {
         self.code().is_some_and(|code| (400..500).contains(&code) && ![404, 408, 409, 429].contains(&code))

@@ -79,6 +79,17 @@ impl ApiClient {
         Ok(patched.await?.read(key.resource))
     }
 
+    /// Whether the API server would take this patch.
+    pub(crate) async fn dry_run_patch<P: Serialize + std::fmt::Debug>(
+        &self,
+        key: &Key,
+        patch: &Patch<P>,
+    ) -> Result<(), Error> {
+        let params = &PatchParams::default().dry_run();
+        self.in_any_version(key, |api| async move { api.patch(&key.name, params, patch).await.map(drop) })
+            .await
+    }
+
     /// Deletes the object only if it has this UID, and this resourceVersion if one is given.
     pub async fn delete(
         &self,

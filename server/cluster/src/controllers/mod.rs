@@ -3,6 +3,7 @@
 
 mod calls;
 mod gates;
+mod guarded_namespaces;
 mod holds;
 mod listed;
 mod lists;
@@ -23,6 +24,7 @@ use jiff::Timestamp;
 use tokio::sync::watch;
 
 use self::calls::Calls;
+pub use self::guarded_namespaces::ChartConfiguration;
 use self::replica::{Leader, Replica};
 use crate::Cluster;
 use crate::events::Recorder;
@@ -34,6 +36,7 @@ pub struct Controllers {
     calls: Calls,
     /// From then on this replica has seen every hooked pod that went.
     started: Timestamp,
+    configuration: ChartConfiguration,
 }
 
 impl Controllers {
@@ -42,10 +45,11 @@ impl Controllers {
         recorder: &Recorder,
         identity: &Identity,
         config: watch::Receiver<Arc<Config>>,
+        configuration: ChartConfiguration,
     ) -> Self {
         let (cluster, recorder, identity) = (cluster.with_own_limits(), recorder.clone(), identity.clone());
         let replica = Replica { cluster, recorder, identity, config, term: Arc::default() };
-        Self { calls: Calls::new(replica.clone()), replica, started: Timestamp::now() }
+        Self { calls: Calls::new(replica.clone()), replica, started: Timestamp::now(), configuration }
     }
 
     /// The loops of every replica. They run until this is dropped.
@@ -76,6 +80,7 @@ impl Controllers {
             let loops = async {
                 tokio::join!(
                     holds::run(&leader, &self.calls),
+                    guarded_namespaces::run(&leader, self.configuration.clone()),
                     protected::run(&leader),
                     reach::run(&leader),
                     sweeps::vanished_nodes(&leader),

@@ -8,7 +8,7 @@ mod response;
 pub use self::request::{NotAReview, Operation, Review};
 pub use self::response::Verdict;
 use crate::decide::{ALL, check_keys};
-use crate::engine::{Code, Context, Decision, Finding, Refusal, Removal, Subject, decide_by};
+use crate::engine::{Code, Context, Decision, Finding, Refusal, Removal, Subject, Write, decide_by};
 use crate::hooks;
 use crate::k8s::object::{Object, Resource};
 use crate::rules::{RULES, node_release};
@@ -23,7 +23,24 @@ pub enum Route {
 }
 
 impl Review {
-    /// The verdict, with only the edits and effects that this request may have.
+    /// For a review that anyone may have sent: the verdict, with no write and no Event.
+    pub fn decide_unproven(&self, route: Route, cx: Context<'_>) -> Decision {
+        let mut decision = self.decide(route, Context { facts: cx.facts.with_failed_trials(), ..cx });
+        let effects = std::mem::take(&mut decision.effects).into_iter();
+        decision.trials = effects.filter(|effect| matches!(effect.write, Write::EditPod(_))).collect();
+        decision.notices.clear();
+        decision
+    }
+
+    /// Whether the chart sends such a request on the secret path. No other review has effects.
+    pub fn needs_proof(&self, route: Route) -> bool {
+        let can_have_effects = |subject| {
+            matches!(subject, Subject::Removal(_) | Subject::Eviction { .. } | Subject::NodeUpdate { .. })
+        };
+        route != Route::Keys && self.subject().is_some_and(can_have_effects)
+    }
+
+    /// For a review that the API server has sent: the verdict, with the edits and effects that it may have.
     pub fn decide(&self, route: Route, cx: Context<'_>) -> Decision {
         let is_mutable =
             |subject: &Subject<'_>| matches!(subject, Subject::NewPod(_) | Subject::Write { .. });

@@ -62,9 +62,9 @@ pub struct Hook {
     /// After a delete's or an eviction's hook, evict the pod if its caller has not come back within 10 s.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub remove_after_hook: bool,
-    /// Profiles only: under `Fail`, the pod cannot be deleted while Holdfast is down. The default is `Ignore`.
-    #[serde(skip_serializing_if = "FailurePolicy::is_ignore", deserialize_with = "failure_policy")]
-    pub failure_policy: FailurePolicy,
+    /// Profiles only: whether the pod stays (`Fail`) or may be deleted (`Ignore`) while Holdfast is down. By default `webhook.hookedPods.failurePolicy` decides.
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "failure_policy")]
+    pub failure_policy: Option<FailurePolicy>,
 }
 
 /// Defines the reader of a field, whose error names the right values. Serde's own would name a Rust type.
@@ -104,7 +104,7 @@ impl Default for Hook {
             idle: None,
             on_drain: OnDrain::Skip,
             remove_after_hook: false,
-            failure_policy: FailurePolicy::Ignore,
+            failure_policy: None,
         }
     }
 }
@@ -178,16 +178,10 @@ pub enum OnTimeout {
     Hold,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Display, EnumString)]
 pub enum FailurePolicy {
     Ignore,
     Fail,
-}
-
-impl FailurePolicy {
-    pub(crate) fn is_ignore(&self) -> bool {
-        *self == Self::Ignore
-    }
 }
 
 /// Why a pod is being removed.

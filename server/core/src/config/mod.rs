@@ -55,9 +55,8 @@ impl Config {
 
     /// For a caller who may not read the installed config. A workload's hook is then the one that it shows.
     pub fn unknown() -> Self {
-        let kinds = vec![WorkloadKind::DaemonSet, WorkloadKind::Deployment, WorkloadKind::StatefulSet];
         Self {
-            pre_delete: PreDelete { kinds, profiles: BTreeMap::new(), ..PreDelete::default() },
+            pre_delete: PreDelete { profiles: BTreeMap::new(), ..PreDelete::default() },
             ..Self::default()
         }
     }
@@ -198,7 +197,7 @@ impl Default for PreDelete {
     fn default() -> Self {
         Self {
             mode: Mode::Enforce,
-            kinds: vec![WorkloadKind::DaemonSet],
+            kinds: vec![WorkloadKind::DaemonSet, WorkloadKind::Deployment, WorkloadKind::StatefulSet],
             scope: HookScope::Labelled,
             namespace_selector: Selector::default(),
             drain_namespace_selector: Selector::default(),

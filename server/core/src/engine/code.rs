@@ -98,7 +98,7 @@ pub enum Code {
     /// A hook has a field that does not fit its workload's kind, such as `replaceFirst` on a StatefulSet.
     #[strum(message = "Use another profile, or set the field to `null` in the overrides.")]
     FieldNotForKind,
-    /// A hook names a port that the pod does not declare, so its HTTP step is skipped.
+    /// A hook names a port that the pod does not declare, so its call fails. A request that brings this about is refused.
     #[strum(message = "Add the port to a container's `ports`, or correct `http.port`.")]
     UndeclaredPort,
     /// A hook's command is for a container that the pod lacks.
@@ -158,6 +158,9 @@ pub enum Code {
     /// Event: the hook reached its deadline, and the removal goes ahead.
     #[strum(message = "Find out why the step that the message names did not end, or raise `timeout`.")]
     HookTimedOut,
+    /// Event: the hook's call could not be made, as the pod is older than its port. The removal goes ahead.
+    #[strum(message = "Nothing, for pods that are older than the hook. Their replacements have the port.")]
+    HookFailed,
     /// The hook is past its deadline, and `onTimeout: hold` keeps the pod.
     #[strum(message = "Finish the step, or use `holdfast delete --now` or `holdfast cancel`.")]
     HookOverdue,

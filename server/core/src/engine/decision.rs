@@ -18,6 +18,9 @@ pub struct Decision {
     pub edits: Vec<PatchOperation>,
     /// Writes to the cluster.
     pub effects: Vec<Effect>,
+    /// For a review with no proof: the edits of pods that its twin, which has proof, is to make. The caller tries
+    /// each as a dry run. That is how this verdict learns of a hold that cannot be recorded, wherever the twin went.
+    pub trials: Vec<Effect>,
     /// Findings that are also recorded as an Event on another object.
     pub notices: Vec<(Target, Finding)>,
     /// The caller is a controller, which has its own way of retrying and must not be told to wait.

@@ -67,6 +67,9 @@ impl WatchKind {
 pub struct Cache {
     watches: [Index; WatchKind::COUNT],
     pub failed_writes: FailedWrites,
+    /// The same for the dry runs of reviews with no proof. Only such reviews go by them, so that a stranger has no
+    /// say in a verdict that counts.
+    pub failed_trials: FailedWrites,
     /// The same for the reads that a verdict lacked, by the pod's namespace and name.
     pub failed_reads: FailedWrites,
 }

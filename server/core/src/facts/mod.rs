@@ -38,6 +38,7 @@ pub struct Facts<'a> {
     needs: &'a RefCell<BTreeSet<Need>>,
     watches: Option<&'a dyn Watches>,
     source: Source,
+    failed_trials: Option<&'a FailedWrites>,
 }
 
 /// Lists that the caller has at hand, which saves running the rule again for them.
@@ -61,13 +62,20 @@ pub fn consult<T>(
     rule: impl FnOnce(Facts<'_>) -> T,
 ) -> (T, BTreeSet<Need>) {
     let needs = RefCell::default();
-    let result = rule(Facts { cache, answers, needs: &needs, watches: None, source: Source::Cache });
+    let facts =
+        Facts { cache, answers, needs: &needs, watches: None, source: Source::Cache, failed_trials: None };
+    let result = rule(facts);
     (result, needs.into_inner())
 }
 
 impl<'a> Facts<'a> {
     pub fn with_watches(self, watches: &'a dyn Watches) -> Self {
         Self { watches: Some(watches), ..self }
+    }
+
+    /// The same facts, in which a failed dry run counts as a failed write.
+    pub(crate) fn with_failed_trials(self) -> Self {
+        Self { failed_trials: Some(&self.cache.failed_trials), ..self }
     }
 
     /// The same facts, with every `get` read from the API server.
@@ -173,7 +181,7 @@ impl<'a> Facts<'a> {
 
     /// How this replica's writes to `pod` have been failing, if they have.
     pub(crate) fn failed_write(self, pod: &Pod, now: Timestamp) -> Option<&'a FailedWrite> {
-        self.cache.failed_writes.get(&pod.meta.uid, now)
+        self.failures().find_map(|failures| failures.get(&pod.meta.uid, now))
     }
 
     /// Why this replica has just admitted the removal of `pod` unchecked, if it has.
@@ -188,7 +196,11 @@ impl<'a> Facts<'a> {
         length: Duration,
         now: Timestamp,
     ) -> Option<&'a FailedWrite> {
-        self.cache.failed_writes.lasting(&pod.meta.uid, length, now)
+        self.failures().find_map(|failures| failures.lasting(&pod.meta.uid, length, now))
+    }
+
+    fn failures(self) -> impl Iterator<Item = &'a FailedWrites> {
+        [&self.cache.failed_writes].into_iter().chain(self.failed_trials)
     }
 
     fn views<V: View>(self, query: Query, need: fn(Query) -> Need) -> Result<Vec<&'a V>, Unknown> {

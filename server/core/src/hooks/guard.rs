@@ -6,10 +6,10 @@ use super::transition::{Input, next};
 use super::verdict::{Asker, Verdict, admits};
 use super::workload::Workload;
 use super::{marks, profile};
-use crate::config::{Hook, Mode, OnDrain, OnTimeout, Reason};
+use crate::config::{FailurePolicy, Hook, Mode, OnDrain, OnTimeout, Reason};
 use crate::engine::{Code, Context, Decision, Effect, Finding, Refusal, Removal, label_command};
 use crate::facts::Unknown;
-use crate::k8s::names::{FAIL, FAILURE_POLICY, HOOKED};
+use crate::k8s::names::{FAILURE_POLICY, HOOKED};
 use crate::k8s::object::{Name, Node, Pod, Target};
 
 pub(super) fn removal(it: Removal<'_>, is_marker: bool, cx: Context<'_>, out: &mut Decision) {
@@ -21,12 +21,21 @@ pub(super) fn removal(it: Removal<'_>, is_marker: bool, cx: Context<'_>, out: &m
             out.notices.extend(found);
         }),
     };
-    // A failed read keeps no pod whose hook has yet to begin, unless its profile says so.
     if let Err(unknown) = judged {
         let finding =
             Finding::could_not_check(format!("the preDelete hook of pod {}", it.pod.key()), &unknown);
-        let fails = it.pod.meta.label(FAILURE_POLICY) == Some(FAIL);
-        out.report(if fails { finding.refusing() } else { finding.related(it.pod.key()) });
+        let is_refused = cx.config.pre_delete.mode == Mode::Enforce && stays_if_unknown(it.pod, &unknown);
+        out.report(if is_refused { finding.refusing() } else { finding.related(it.pod.key()) });
+    }
+}
+
+/// A replica that cannot read is no better than none, so this follows the pod's failure policy. By default a
+/// workload that is malformed keeps no pod, since asking again would not help.
+fn stays_if_unknown(pod: &Pod, unknown: &Unknown) -> bool {
+    match pod.meta.label(FAILURE_POLICY).and_then(|label| label.parse().ok()) {
+        Some(FailurePolicy::Fail) => true,
+        Some(FailurePolicy::Ignore) => false,
+        None => !pod.is_node_critical && !unknown.is_malformed(),
     }
 }
 
@@ -173,7 +182,9 @@ fn held(Removal { pod, is_eviction, .. }: Removal<'_>, phase: &Phase, hook: Opti
         (Phase::InService | Phase::Restoring(_), Some(hook)) => format!("that takes up to {}", hook.timeout),
         _ => "a hook has taken a pod out of service, and Holdfast has yet to find room for this one".into(),
     };
-    let message = format!("pod {} is held until its preDelete hook has run; {progress}", pod.key());
+    // The request may never be recorded, so a pod is called held only once it shows that it is.
+    let state = if phase.request().is_some() { "is held until" } else { "may go only once" };
+    let message = format!("pod {} {state} its preDelete hook has run; {progress}", pod.key());
     let (name, namespace) = (Name(&pod.meta.name), Name(&pod.meta.namespace));
     let delete = format!("To see it through: holdfast delete pod/{name} -n {namespace}");
     let skip = label_command(pod, format_args!("{HOOKED}=false --overwrite"));

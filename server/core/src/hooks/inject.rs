@@ -4,18 +4,17 @@ use serde_json::json;
 
 use super::profile::{self, HookResolution};
 use super::workload::{Workload, last_effective};
-use super::{gate, validation};
+use super::{gate, marks, validation};
 use crate::config::{Hook, Mode};
 use crate::engine::{Code, Context, Decision, Finding, Refusal, Severity};
 use crate::facts::Unknown;
-use crate::k8s::names::{
-    self, EFFECTIVE, FAIL, FAILURE_POLICY, HOLD, HOOKED, OVERRIDES, PRE_DELETE, REPLICAS, RESTORING, STATE,
-};
+use crate::k8s::names::{self, EFFECTIVE, HOLD, HOOKED, OVERRIDES, PRE_DELETE, REPLICAS, RESTORING, STATE};
 use crate::k8s::object::Pod;
 use crate::k8s::patch::{add, remove};
 
 pub(super) fn workload(new: &Workload<'_>, old: Option<&Workload<'_>>, cx: Context<'_>, out: &mut Decision) {
-    let (running, old) = (old.map_or(0, |old| old.pod_count), old.map(|old| old.meta));
+    let (running, old_ports) = (old.map_or(0, |old| old.pod_count), old.map(|old| old.ports));
+    let old = old.map(|old| old.meta);
     let resolve = |cx| new.resolve(old, cx);
     // The namespace may have been labelled a moment ago, by the same `kubectl apply`.
     let resolution = resolve(cx).map(|cached| match cached.fault.as_ref().map(|fault| fault.code) {
@@ -30,10 +29,10 @@ pub(super) fn workload(new: &Workload<'_>, old: Option<&Workload<'_>>, cx: Conte
     // With no config, the new hook cannot be told from the stored one.
     let hook = hook.filter(|_| cx.config.pre_delete.is_known());
     let is_faulty = fault.is_some();
+    let profile = new.meta.label(PRE_DELETE);
+    let has_new_profile = profile.is_some() && profile != old.and_then(|old| old.label(PRE_DELETE));
+    let has_new_overrides = new.meta.annotation(OVERRIDES) != old.and_then(|old| old.annotation(OVERRIDES));
     if let Some(fault) = fault {
-        let profile = new.meta.label(PRE_DELETE);
-        let has_new_profile = profile.is_some() && profile != old.and_then(|old| old.label(PRE_DELETE));
-        let has_new_overrides = new.meta.annotation(OVERRIDES) != old.and_then(|it| it.annotation(OVERRIDES));
         let is_introduced = match fault.code {
             Code::KeyHasNoEffect => false,
             Code::UnknownProfile => has_new_profile,
@@ -46,6 +45,13 @@ pub(super) fn workload(new: &Workload<'_>, old: Option<&Workload<'_>>, cx: Conte
         out.report(validation::stored_fault(fault, new, hook.is_some()));
     }
     if let Some(hook) = hook {
+        if let Some(fault) = validation::undeclared_port(&hook, new.ports) {
+            let had_the_port =
+                old_ports.is_some_and(|ports| validation::undeclared_port(&hook, ports).is_none());
+            if has_new_profile || has_new_overrides || had_the_port {
+                return out.report(Finding { severity: Severity::Refusal(Refusal::Invalid), ..fault });
+            }
+        }
         out.findings.extend(validation::of_hook(&hook, new));
         if !old.and_then(last_effective).is_some_and(|last| last.mark_pod_not_ready) {
             out.findings.extend(validation::gate_missing(new, &hook, running));
@@ -79,9 +85,10 @@ pub(super) fn new_pod(pod: &Pod, cx: Context<'_>, out: &mut Decision) {
     } else if pod.meta.label(HOOKED) != Some("true") {
         out.edits.push(add(["metadata", "labels", HOOKED], "true".into()));
     }
-    let fails =
-        (!hook.failure_policy.is_ignore()).then(|| add(["metadata", "labels", FAILURE_POLICY], FAIL.into()));
-    out.edits.extend(fails);
+    out.edits.extend(marks::failure_policy(pod, Some(&hook)).map(|(key, value)| match value {
+        Some(value) => add(["metadata", "labels", key], value.into()),
+        None => remove(["metadata", "labels", key]),
+    }));
     if let Some(count) = workload.replicas().map(|replicas| replicas.0.spec.replicas().to_string()) {
         out.edits.push(match pod.meta.annotations {
             Some(_) => add(["metadata", "annotations", REPLICAS], count.into()),

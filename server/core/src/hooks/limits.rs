@@ -13,9 +13,9 @@ pub(super) const MAX_TIMEOUT: &str = "preDelete.maxTimeout";
 pub(super) fn check_overrides(hook: &Hook, profile: &Hook) -> Result<(), String> {
     if hook.on_timeout == OnTimeout::Hold && profile.on_timeout != OnTimeout::Hold {
         return Err("onTimeout: only a profile may say hold".into());
-    } else if hook.failure_policy != profile.failure_policy {
-        let (asked, given) = (hook.failure_policy, profile.failure_policy);
-        return Err(format!("failurePolicy: only a profile may say {asked:?}, and this one says {given:?}"));
+    }
+    if hook.failure_policy != profile.failure_policy {
+        return Err("failurePolicy: only a profile may set it".into());
     }
     Ok(())
 }

@@ -9,7 +9,7 @@ use super::workload::{Workload, edit_for_controller, is_marked_by_kruise};
 use crate::config::{Hook, OnTimeout};
 use crate::engine::{Code, Context, Effect, Finding, PodEdit, Write};
 use crate::k8s::names::{
-    CANCEL, EFFECTIVE, FAIL, FAILURE_POLICY, HELD_SINCE, HOLD, HOOKED, REPLICAS, RESTORING, STATE,
+    CANCEL, EFFECTIVE, FAILURE_POLICY, HELD_SINCE, HOLD, HOOKED, REPLICAS, RESTORING, STATE,
 };
 use crate::k8s::object::{Meta, Object, Pod, Resource, Target};
 use crate::k8s::patch::remove;
@@ -47,10 +47,10 @@ pub(super) fn edit(
     edit
 }
 
-/// What `pod` lacks of the label that sends its deletions to the webhook that fails closed.
+/// The change, if any, to the label by which the API server knows the `failurePolicy` of the pod's profile.
 pub(super) fn failure_policy(pod: &Pod, hook: Option<&Hook>) -> Option<(&'static str, Option<String>)> {
-    let value = hook.is_some_and(|hook| !hook.failure_policy.is_ignore()).then_some(FAIL);
-    (pod.meta.label(FAILURE_POLICY) != value).then(|| (FAILURE_POLICY, value.map(String::from)))
+    let value = hook.and_then(|hook| hook.failure_policy).map(|policy| policy.to_string());
+    (pod.meta.label(FAILURE_POLICY) != value.as_deref()).then_some((FAILURE_POLICY, value))
 }
 
 pub(super) fn open_gate(pod: &Pod) -> Option<Effect> {

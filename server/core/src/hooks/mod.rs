@@ -18,6 +18,7 @@ mod profile;
 mod skipped;
 mod steps;
 mod transition;
+mod turned_off;
 mod validation;
 mod verdict;
 mod waiter;

@@ -18,6 +18,8 @@ pub(super) struct Observation {
     pub(super) turn: Turn,
     /// The step that its hook waits for, and how that last failed. `None` once all are done.
     pub(super) step: Option<(WaitingFor, Option<String>)>,
+    /// Why its call has been given up, if it has. The other steps still run.
+    pub(super) failed_call: Option<String>,
     /// A closed gate would stall its controller, or hand the pod to a rollout that has no room for it.
     pub(super) must_stay_ready: bool,
     /// Of its node, if its hook runs for one.

@@ -3,8 +3,8 @@
 //! This is judged from the pod once it is terminating, since the webhook may never have been asked.
 
 use super::hold::{self, Phase, RULE_NAME, State, Via};
-use super::steps;
 use super::workload::Workload;
+use super::{steps, turned_off};
 use crate::config::{Exempt, Hook, Reason};
 use crate::engine::{Code, Context, Finding};
 use crate::k8s::names::HOOKED;
@@ -20,6 +20,9 @@ pub fn skipped(pod: &Pod, cx: Context<'_>) -> Option<(Target, Finding)> {
     let is_same = |live: &Pod| live.meta.uid == pod.meta.uid;
     if !pod.meta.is_terminating() && cx.facts.live().get(&pod.key()).ok()?.is_some_and(is_same) {
         return None;
+    }
+    if let Some(report) = turned_off::report(pod, cx) {
+        return Some(report);
     }
     // Live, since a workload, a namespace or a node goes only a moment before its pods do.
     let cx = cx.live_if_quick();
@@ -38,6 +41,9 @@ pub fn skipped(pod: &Pod, cx: Context<'_>) -> Option<(Target, Finding)> {
         (Some(failure), _) => &format!("its hold could not be recorded: {}", failure.cause),
         _ if node.meta.is_terminating() && !pod.is_evicted => "the time for its node's deletion was up",
         _ if !node.is_ready => "its node was not Ready",
+        _ if let Some(why) = steps::missing_port(&hook, &pod.ports).filter(|_| hold::has_begun(pod)) => {
+            &{ why }
+        }
         _ if !steps::can_answer(pod, cx) || !pod.containers_are_ready => "its containers were not ready",
         (_, Some((it, State::ReadyToDelete, _))) if it.reason().is_none() => "its reason could not be read",
         (_, Some((_, State::ReadyToDelete, _))) => "it could not answer the hook",

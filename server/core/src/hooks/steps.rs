@@ -8,7 +8,7 @@ use crate::config::{Hook, Step};
 use crate::engine::Context;
 use crate::facts::Query;
 use crate::k8s::names::{HOOKED, STATE, kruise};
-use crate::k8s::object::{self, Malformed, Node, Pod, Resource};
+use crate::k8s::object::{self, Malformed, Node, Pod, Ports, Resource};
 use crate::text::Duration;
 
 /// How long the kubelet is given to report a closed gate before the delay starts without it.
@@ -59,12 +59,17 @@ pub(super) fn pending(pod: &Pod, phase: &Phase, hook: &Hook, called: bool, cx: C
         Step::Delay if *index > present && !hook.delay.is_zero() => true,
         Step::Delay if phase.closes_gate(hook) && pod.has_gate && pod.in_service != Some(false) => true,
         Step::Delay => Some(cx.now) < delay_end(pod, phase, hook),
-        Step::Call if called || hook.exec.is_some() => !called,
-        Step::Call => hook.http.as_ref().is_some_and(|it| pod.ports.find(&it.port).is_some()),
+        Step::Call => !called && (hook.http.is_some() || hook.exec.is_some()),
         Step::Dependents => has_dependents(pod, hook, cx),
         Step::Handlers => handlers(pod, hook).next().is_some(),
     })?;
     Some([steps[index], steps[index.max(present)]])
+}
+
+/// Why the hook's call cannot be made to a pod with these ports, if it cannot.
+pub(super) fn missing_port(hook: &Hook, ports: &Ports) -> Option<String> {
+    let http = hook.http.as_ref().filter(|http| ports.find(&http.port).is_none())?;
+    Some(format!("the pod declares no TCP port {}", http.port))
 }
 
 /// The delay is for traffic to move away, so it counts from when the pod really stopped being Ready.

@@ -131,6 +131,9 @@ pub(super) fn next(phase: Phase, input: Input<'_>, now: Timestamp) -> Next {
             if is_news { next.with(Code::HookWaiting, format!("the hook waits for {awaited}")) } else { next }
         }
         // "hook ends"
+        (Preparing(it, ..), _) if let Some(why) = &seen.failed_call => {
+            finish(it, true).warning(Code::HookFailed, format!("the hook's call failed, as {why}"))
+        }
         (Preparing(it, ..), _) => finish(it, false).with(Code::HookFinished, "the preDelete hook is done"),
 
         // "drain is over". The node may stay out of service for days, and needs no second hook.

@@ -28,7 +28,7 @@ pub(super) fn stored_fault(fault: Finding, workload: &Workload<'_>, has_hook: bo
     Finding { message: format!("{}; {outcome}", fault.message), ..fault }
 }
 
-/// Only warnings: another webhook may yet add the sidecar that declares the port.
+/// The warnings about a hook that is in force.
 pub(super) fn of_hook(hook: &Hook, workload: &Workload<'_>) -> impl Iterator<Item = Finding> + use<> {
     let too_slow = (hook.delay >= hook.timeout).then(|| {
         let message = format!("the hook's delay ({}) uses up its timeout ({})", hook.delay, hook.timeout);
@@ -64,7 +64,7 @@ pub(super) fn gate_missing(workload: &Workload<'_>, hook: &Hook, pods: usize) ->
 
 pub(super) fn undeclared_port(hook: &Hook, ports: &Ports) -> Option<Finding> {
     let (field, http) = hook.requests().find(|(_, http)| ports.find(&http.port).is_none())?;
-    let outcome = if field == "http" { "its HTTP step is skipped" } else { "no pod counts as idle" };
+    let outcome = if field == "http" { "its call fails" } else { "no pod counts as idle" };
     let message = format!("no container declares the hook's TCP port {}, so {outcome}", http.port);
     let remedy = format!("Add it to a container's ports, or correct {field}.port");
     Some(Finding::warning(Code::UndeclaredPort, message).remedy(remedy))

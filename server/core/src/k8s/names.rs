@@ -25,9 +25,8 @@ pub const INJECTED: &str = "holdfast.dev/pre-delete-injected";
 
 /// Label on a pod that has a hook. `"false"` is the override.
 pub const HOOKED: &str = "holdfast.dev/hooked";
-/// Label on a hooked pod, with the value [`FAIL`], whose profile keeps it while Holdfast is down.
+/// Label on a hooked pod with its profile's `failurePolicy`, if that names one.
 pub(crate) const FAILURE_POLICY: &str = "holdfast.dev/failure-policy";
-pub(crate) const FAIL: &str = "Fail";
 /// Label on a held pod that says how far its hold has come.
 pub const STATE: &str = "holdfast.dev/state";
 /// Annotation on a held pod with the rest of its hold.
@@ -58,6 +57,10 @@ pub const BLOCKED_SINCE: &str = "holdfast.dev/blocked-since";
 pub const UNBLOCKED_AT: &str = "holdfast.dev/unblocked-at";
 /// Label on a protected pod that says which autoscalers' annotations on it are Holdfast's.
 pub const TOLD_AUTOSCALERS: &str = "holdfast.dev/told-autoscalers";
+
+/// Label on a namespace. With the value [`OPEN`], its evictions pass while Holdfast is down.
+pub const EVICTIONS: &str = "holdfast.dev/evictions";
+pub const OPEN: &str = "open";
 
 /// Label on the pod whose eviction is the sign of a drain.
 pub const MARKER: &str = "holdfast.dev/marker";

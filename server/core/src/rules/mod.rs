@@ -26,6 +26,7 @@
 //! - Only hooked, protected and marker pods are cached, and an eviction does not carry its pod. To refuse the
 //!   eviction of other pods without a live read, add a `WatchKind` in `facts/cache.rs`.
 
+pub mod guarded_namespaces;
 pub(crate) mod keys;
 pub mod node_labels;
 pub(crate) mod node_release;

@@ -48,7 +48,7 @@ fn overrides_are_checked() {
         ("default", "maxConcurrent: 0", "InvalidOverrides!"),
         ("default", "onTimeout: hold", "InvalidOverrides!"),
         ("stubborn", "delay: 1s", ""),
-        ("default", "http: {port: admin}", "UndeclaredPort"),
+        ("default", "http: {port: admin}", "UndeclaredPort!"),
         ("default", "timeout: 5s", "DelayExceedsTimeout"),
         ("typo", "", "UnknownProfile!"),
         ("disabled", "dealy: 1s", ""),

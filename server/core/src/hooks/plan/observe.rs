@@ -39,10 +39,18 @@ pub(super) fn own(pod: &Pod, phase: &Phase, pass: &mut Pass<'_, '_>) -> Observat
         Phase::Preparing(mut it, step, progress) => {
             it.gate_open |= seen.must_stay_ready;
             it.reason = it.reason().or(seen.demand.reason());
+            let missing_port = steps::missing_port(hook, &pod.ports);
+            // A wrong port fails like any wrong call, which leaves time to correct the hook. But a pod that is
+            // older than a port of its template has nothing to wait for.
+            let is_older_than_port = steps::missing_port(hook, workload.ports).is_none();
+            seen.failed_call =
+                missing_port.clone().filter(|_| is_older_than_port && hook.on_timeout == OnTimeout::Proceed);
             let answer = pass.plan.memory.calls.get(&CallId::new(pod, it.since)).cloned();
+            let answer = answer.or(missing_port.map(Err));
+            let is_call_over = answer == Some(Ok(())) || seen.failed_call.is_some();
             let (call, phase) = (Call::of_hook(pod, &it, hook), Phase::Preparing(it, step, progress));
             pass.notice(pod, validation::undeclared_port(hook, &pod.ports));
-            if let Some([step, shown]) = steps::pending(pod, &phase, hook, answer == Some(Ok(())), cx) {
+            if let Some([step, shown]) = steps::pending(pod, &phase, hook, is_call_over, cx) {
                 let shown = WaitingFor::at(shown, hook);
                 seen.step = Some((shown, answer.and_then(Result::err).filter(|_| step == Step::Call)));
                 pass.plan.calls.extend(call.filter(|_| step == Step::Call));

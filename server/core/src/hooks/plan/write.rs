@@ -4,10 +4,10 @@ use super::pass::Plan;
 use crate::config::Hook;
 use crate::engine::{Code, Context, Effect, Finding, Write};
 use crate::hooks::hold::{Phase, Via};
-use crate::hooks::marks;
 use crate::hooks::observation::{Demand, Observation, Removal};
 use crate::hooks::transition::{Input, Next, end_of, next};
 use crate::hooks::workload::Workload;
+use crate::hooks::{marks, turned_off};
 use crate::k8s::names::{HOOKED, kubernetes};
 use crate::k8s::object::Pod;
 use crate::text::Duration;
@@ -24,6 +24,7 @@ pub(super) struct Writer<'w> {
 impl Writer<'_> {
     /// Ends the hold of a pod that has no hook.
     pub(super) fn withdraw(self, pod: &Pod, plan: &mut Plan) {
+        plan.notices.extend(turned_off::report(pod, self.cx));
         let min_ready = self.workload.map_or(Duration::ZERO, |workload| workload.min_ready);
         let demand = Demand::Withdrawn("the pod no longer has a preDelete hook".into());
         let seen = Observation { min_ready, demand, ..Observation::default() };

@@ -51,6 +51,8 @@ pub struct Pod {
     pub(crate) is_evicted: bool,
     /// Of one of Kubernetes' two critical priority classes.
     pub(crate) is_critical: bool,
+    /// On the host network, or of class `system-node-critical`: other pods may need it in order to start.
+    pub(crate) is_node_critical: bool,
     pub(crate) tolerates_karpenters_taint: bool,
     pub(crate) tolerates_a_cordon: bool,
     /// Of all its containers together.
@@ -145,6 +147,7 @@ struct Spec {
     volumes: Vec<Volume>,
     readiness_gates: Option<Vec<Gate>>,
     priority_class_name: CompactString,
+    host_network: bool,
     tolerations: Vec<Toleration>,
 }
 
@@ -231,6 +234,7 @@ impl From<Wire> for Pod {
                 &*spec.priority_class_name,
                 "system-node-critical" | "system-cluster-critical"
             ),
+            is_node_critical: spec.host_network || spec.priority_class_name == "system-node-critical",
             tolerates_karpenters_taint: tolerates(KARPENTER_TAINT),
             tolerates_a_cordon: tolerates("node.kubernetes.io/unschedulable"),
             restarts: status.container_statuses.iter().fold(0, |sum, it| sum.wrapping_add(it.restart_count)),

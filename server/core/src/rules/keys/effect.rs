@@ -4,7 +4,8 @@ use super::keyed::Keyed;
 use crate::config::{HookScope, Mode, WorkloadKind};
 use crate::engine::{Code, Context, Finding};
 use crate::k8s::names::{
-    ALLOW_MISSING_NODES, DISABLED, OVERRIDES, PRE_DELETE, PROTECT, PROTECT_REASON, PROTECT_UNTIL, RELEASE_AT,
+    ALLOW_MISSING_NODES, DISABLED, EVICTIONS, OPEN, OVERRIDES, PRE_DELETE, PROTECT, PROTECT_REASON,
+    PROTECT_UNTIL, RELEASE_AT,
 };
 use crate::k8s::object::{Meta, Name, Resource};
 use crate::rules::protect;
@@ -58,6 +59,9 @@ pub(super) fn check(
         (OVERRIDES, _) if meta.label(PRE_DELETE).is_some_and(|profile| profile != DISABLED) => None,
         (OVERRIDES, _) => {
             turned_off("preDelete", config.pre_delete.mode).or_else(|| no_opt_in(meta, object, cx))
+        }
+        (EVICTIONS, _) if value != OPEN => {
+            Some(no_effect(format!("with the value {}", Quoted(value)), format!("Write \"{OPEN}\"")))
         }
         (RELEASE_AT, _) => disabled("nodeRelease", config.node_release.mode),
         (ALLOW_MISSING_NODES, _) => {

@@ -1,9 +1,9 @@
 //! Each of Holdfast's keys, and where it belongs.
 
 use crate::k8s::names::{
-    ALLOW_MISSING_NODES, AUTHORS_COST, BLOCKED_SINCE, CANCEL, EFFECTIVE, FAILURE_POLICY, HELD_SINCE, HOLD,
-    HOOKED, INJECTED, MARKER, OVERRIDES, PRE_DELETE, PROTECT, PROTECT_REASON, PROTECT_UNTIL, RELEASE_AT,
-    REPLICA_SET, REPLICAS, RESTORING, STATE, TOLD_AUTOSCALERS, UNBLOCKED_AT,
+    ALLOW_MISSING_NODES, AUTHORS_COST, BLOCKED_SINCE, CANCEL, EFFECTIVE, EVICTIONS, FAILURE_POLICY,
+    HELD_SINCE, HOLD, HOOKED, INJECTED, MARKER, OVERRIDES, PRE_DELETE, PROTECT, PROTECT_REASON,
+    PROTECT_UNTIL, RELEASE_AT, REPLICA_SET, REPLICAS, RESTORING, STATE, TOLD_AUTOSCALERS, UNBLOCKED_AT,
 };
 use crate::k8s::object::Meta;
 
@@ -82,6 +82,7 @@ pub(super) const KNOWN: &[Known] = &[
         home: "one of Kruise's prepull jobs",
         is_output: false,
     },
+    Known { places: &[Place::Namespace], home: "a namespace", ..on_pods(EVICTIONS, Map::Labels) },
     Known { places: &[Place::Node], home: "a node", ..on_pods(RELEASE_AT, Map::Annotations) },
     Known { is_output: true, ..on_pods(BLOCKED_SINCE, Map::Annotations) },
     Known { is_output: true, ..on_pods(UNBLOCKED_AT, Map::Annotations) },

@@ -1,0 +1,110 @@
+//! Deciding a review against a live cluster, and carrying out what the decision asks for.
+
+mod queue;
+
+use backon::Retryable;
+use holdfast_core::engine::{Code, Decision, Effect, Finding, Write};
+use holdfast_core::facts::{Answers, Facts, consult};
+use jiff::Timestamp;
+use tokio::time::{Instant, timeout_at};
+
+use self::queue::{Attempt, Queue};
+use crate::client::Error;
+use crate::events::Recorder;
+use crate::retry::PAUSES;
+use crate::{Cluster, Outcome};
+
+/// How often a review is judged afresh because its pod changed before the hold could be recorded.
+const TRIES: usize = 3;
+
+#[derive(Clone)]
+pub struct Reviews {
+    cluster: Cluster,
+    recorder: Recorder,
+    writes: Queue,
+    /// A queue of its own, so that strangers cannot take the places of real writes.
+    trials: Queue,
+}
+
+impl Reviews {
+    pub fn new(cluster: &Cluster, recorder: &Recorder) -> Self {
+        Self {
+            cluster: cluster.clone(),
+            recorder: recorder.clone(),
+            writes: Queue::new(cluster, Attempt::Write(recorder.clone())),
+            trials: Queue::new(cluster, Attempt::Trial),
+        }
+    }
+
+    /// The decision, if it takes no read and no write. Most do not.
+    pub fn decide_from_cache(&self, rule: impl Fn(Facts<'_>) -> Decision) -> Option<Decision> {
+        let (decision, needs) = self.cluster.with_cache(|cache| consult(cache, &Answers::new(), rule));
+        let is_only_a_verdict =
+            decision.effects.is_empty() && decision.trials.is_empty() && decision.notices.is_empty();
+        (needs.is_empty() && is_only_a_verdict).then_some(decision)
+    }
+
+    pub async fn decide(&self, deadline: Instant, rule: impl Fn(Facts<'_>) -> Decision) -> Decision {
+        let mut decision = self.cluster.settle(deadline, &rule).await;
+        if let Some(marker) = decision.effects.pop_if(|effect| effect.write == Write::CreateMarker) {
+            decision.findings.extend(Box::pin(self.create_marker(&marker, deadline)).await);
+        }
+        if !decision.effects.is_empty() || !decision.trials.is_empty() {
+            // Boxed, so that the many reviews with no write do not carry its state around.
+            decision = Box::pin(self.record(decision, deadline, rule)).await;
+        }
+        decision.notices.iter().for_each(|(about, finding)| self.recorder.event_only(about, finding));
+        decision
+    }
+
+    /// Remembers the pods that `decision` admits unchecked, so that the report of a skipped hook can say why.
+    pub fn note_unchecked(&self, decision: &Decision) {
+        let is_unchecked =
+            |finding: &&Finding| finding.code == Code::LookupFailed && finding.refuses().is_none();
+        for finding in decision.findings.iter().filter(is_unchecked) {
+            if let Some(pod) = &finding.related {
+                let failed_reads = &mut self.cluster.cache.write().failed_reads;
+                failed_reads.note_failure(&pod.to_string(), &finding.message, false, Timestamp::now());
+            }
+        }
+    }
+
+    /// The one write that an answer waits for, since the drainer lists the node's pods right after it.
+    async fn create_marker(&self, marker: &Effect, deadline: Instant) -> Option<Finding> {
+        let attempts = (|| self.cluster.apply(marker)).retry(PAUSES).when(Error::is_throttled);
+        let created = timeout_at(deadline, attempts).await.unwrap_or(Err(Error::TimedOut));
+        let finding =
+            Finding::could_not_write(marker, created.inspect(|_| self.recorder.done(marker)).err()?);
+        self.recorder.event_only(&marker.target, &finding);
+        Some(finding)
+    }
+
+    /// The verdict does not depend on the writes. But where they end quickly, it can take their outcome in.
+    async fn record(
+        &self,
+        mut decision: Decision,
+        deadline: Instant,
+        rule: impl Fn(Facts<'_>) -> Decision,
+    ) -> Decision {
+        for _ in 0..TRIES {
+            let writes = decision.effects.drain(..).filter_map(|effect| self.writes.push(effect));
+            let trials = decision.trials.drain(..).filter_map(|effect| self.trials.push(effect));
+            let attempts = futures::future::join_all(writes.chain(trials));
+            let mut outcomes =
+                self.cluster.if_quick(deadline, attempts).await.into_iter().flatten().flatten();
+            match outcomes.find(|(_, outcome)| !matches!(outcome, Ok(Outcome::Done | Outcome::Gone))) {
+                None => break,
+                Some((_, Ok(_))) => decision = self.cluster.settle(deadline, &rule).await,
+                // A hold that cannot be recorded may not hold.
+                Some((effect, Err(error))) => {
+                    let mut decision = self.cluster.settle(deadline, &rule).await;
+                    decision
+                        .findings
+                        .extend(decision.refusal().map(|_| Finding::could_not_write(&effect, error)));
+                    return decision;
+                }
+            }
+        }
+        decision
+    }
+}
