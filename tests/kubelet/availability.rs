@@ -91,6 +91,12 @@ fn an_outage_blocks_only_what_asked_to_be_guarded() {
     for guarded in [&db, &released, &agent] {
         s.try_delete(guarded).refused(500).saying("failed calling webhook");
     }
+    // The Deployment shows the outage at once, and to someone who may only read.
+    s.kubectl("create clusterrolebinding reader --clusterrole=view --user=reader").succeeds();
+    eventually("a reader is told of the outage", || {
+        let status = s.acting_as("reader", &[]).cli("status");
+        require(status.stdout.starts_with("Holdfast is down") && status.stdout.contains("assuming"), &status)
+    });
     s.label(&released, PROTECT, None);
     s.label(&agent, "holdfast.dev/hooked", "false");
     for free in [&plain, &released, &agent, &Object::new(NAMESPACE, doomed.namespace())] {

@@ -17,7 +17,9 @@ default for it, and would end the holds of Deployments and StatefulSets.
 {{- end }}
 apiVersion: v1
 kind: ConfigMap
-{{ include "holdfast.metadata" (dict "root" . "component" "config") }}
+{{- /* With webhook.url, the Deployment's status does not tell the command line whether Holdfast is running. */}}
+{{- $annotations := dict "holdfast.dev/called-by" (empty .Values.webhook.url | ternary "service" "url") }}
+{{ include "holdfast.metadata" (dict "root" . "component" "config" "annotations" $annotations) }}
 data:
   config.yaml: |
     {{- toYaml $config | nindent 4 }}

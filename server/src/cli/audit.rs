@@ -7,18 +7,19 @@ use anyhow::{Context, bail};
 use holdfast_core::engine::{Code, Subject};
 use holdfast_core::facts::{Query, WatchKind};
 use holdfast_core::k8s::object::{Key, Malformed, Object, Resource};
+use holdfast_core::reports::availability::{Availability, holdfast_is_down};
 use holdfast_core::reports::preview;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
-use super::Exit;
 use super::output::{self, OutputArgs, Reported};
 use super::session::{IgnoreArgs, Scope, ScopeArgs, Session, SessionArgs, cannot_list, plural};
 use super::target::singular;
+use super::{Exit, availability};
 
 /// Look for trouble in what is already in the cluster
 ///
-/// Finds pods that a kubelet's restart would kill, pods that are permanently stuck, jobs whose nodes are gone,
+/// Finds an outage of Holdfast, pods that a kubelet's restart would kill, pods that are permanently stuck, jobs whose nodes are gone,
 /// hooks that are missing or cannot work, expired protections, and mistakes in Holdfast's labels and
 /// annotations. Nodes and KubeEdge's jobs belong to no namespace, so they take -A. Nothing is written. Exits 0
 /// if nothing is found, and 1 if anything is.
@@ -66,11 +67,15 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
         bail!("namespace {namespace} does not exist");
     }
     let mut report = audit(&mut session, &scope).await?;
+    let holdfast = availability::find(&session, &scope).await;
+    if holdfast == Some(Availability::Down) {
+        report.items.insert(0, Item::of_outage(&session));
+    }
     report.leave_out(|finding| args.ignore.ignore.contains(&finding.code));
+    args.output.print(holdfast, &report, |report| render(report, &scope))?;
     for gap in &report.not_checked {
         output::warn(format_args!("not checked: {gap}"));
     }
-    args.output.print(&report, |report| render(report, &scope))?;
     let mut findings = report.items.iter().flat_map(|item| &item.findings);
     Ok(match findings.any(|finding| finding.code != Code::LookupFailed) {
         true => Exit::No,
@@ -132,6 +137,23 @@ async fn audit(session: &mut Session, scope: &Scope) -> anyhow::Result<Report> {
         report.not_checked.push(format!("you may not list {}", forbidden.join(", ")));
     }
     Ok(report)
+}
+
+impl Item {
+    /// A user who may not look for the installation gets its usual name.
+    fn of_outage(session: &Session) -> Self {
+        let installation = session.installed().found();
+        let namespace = installation.map(|found| found.namespace().to_owned());
+        let name = installation.map_or("holdfast", |found| found.release_name());
+        let key = Key::new(Resource::Deployment, namespace.as_deref().unwrap_or_default(), name);
+        Self {
+            kind: "Deployment",
+            namespace,
+            name: name.into(),
+            findings: vec![holdfast_is_down().into()],
+            key,
+        }
+    }
 }
 
 impl Report {

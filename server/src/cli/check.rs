@@ -219,7 +219,7 @@ async fn stored(
 }
 
 fn print(report: &Report, args: &Args) -> anyhow::Result<()> {
-    let common = |format| OutputArgs { format }.print(report, table::render);
+    let common = |format| OutputArgs { format }.print(None, report, table::render);
     let text = match args.output {
         // Where nothing could be read, the errors are all there is to say to a person.
         Format::Table if report.items.len() + report.skipped == 0 => return Ok(()),

@@ -7,25 +7,28 @@ use holdfast_cluster::client::Error;
 use holdfast_cluster::{Cluster, Outcome};
 use holdfast_core::engine::Code;
 use holdfast_core::hooks::hold::{Phase, State};
-use holdfast_core::hooks::{NextTry, next_try, skip};
+use holdfast_core::hooks::{MissedHook, NextTry, next_try, skip};
+use holdfast_core::k8s::names::PROTECT;
 use holdfast_core::k8s::object::{Key, Name, Object, Pod};
+use holdfast_core::reports::availability::{Availability, WebhookCall};
 use indicatif::{ProgressBar, ProgressFinish};
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
 use super::cancel::TRIES;
+use super::session::{Scope, Session};
 use super::target::{PodArgs, read_pod};
-use super::{Exit, output};
+use super::{Exit, availability, output};
 use crate::flags::ClusterArgs;
 
 const POLL: Duration = Duration::from_secs(1);
-/// How long the API server may be away, as during its own upgrade, before the wait is given up.
+/// How long the API server or Holdfast may be away, as during an upgrade, before the wait is given up.
 const LONGEST_OUTAGE: Duration = Duration::from_secs(60);
 
 /// Delete a pod, and wait for its preDelete hook however long that takes
 ///
 /// The pod is deleted with your own credentials, so every other guard applies. Exits 0 once the pod is gone,
-/// and 1 if it is refused, its hold is cancelled, the wait is interrupted or the time is up.
+/// and 1 if it is refused, Holdfast is down, its hold is cancelled, the wait is interrupted or the time is up.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  holdfast delete pod/agent-x7k2p -n logging")]
 pub(crate) struct Args {
@@ -36,7 +39,7 @@ pub(crate) struct Args {
     #[arg(long)]
     now: bool,
 
-    /// Exit 1 if the hook timed out, though the pod is gone
+    /// Exit 1 unless a hook ran to its end, though the pod is gone
     #[arg(long)]
     strict: bool,
 
@@ -53,6 +56,36 @@ enum Reply {
     Admitted,
     NotYet(String),
     Refused(String),
+    /// The call to an entry of Holdfast's that fails closed got no answer.
+    HoldfastDown,
+}
+
+impl Reply {
+    /// Gives the error back unless it is a verdict.
+    fn of_error(error: Error) -> Result<Self, Error> {
+        match error {
+            // Gone, or replaced by another of its name.
+            Error::Status { code: 404 | 409, .. } => Ok(Self::Admitted),
+            Error::Status { code: 429, message, .. } => Ok(Self::NotYet(message)),
+            Error::Status { message, .. }
+                if WebhookCall::of_refusal(&message) == Some(WebhookCall::Failed) =>
+            {
+                Ok(Self::HoldfastDown)
+            }
+            // Only the wording tells an admission refusal from a lack of rights.
+            Error::Status { code: ..500, message, .. } if message.contains(" denied ") => {
+                Ok(Self::Refused(message))
+            }
+            error => Err(error),
+        }
+    }
+}
+
+/// What one try has come to.
+enum Progress {
+    Waiting,
+    HoldfastDown,
+    Ended(End),
 }
 
 /// How the waiting ended.
@@ -68,17 +101,31 @@ struct Deletion {
     uid: String,
     /// The pod's phase as it was last seen.
     phase: Phase,
-    /// The last line of progress.
+    /// The first version of the pod that was terminating, or until then the newest.
+    last_seen: Pod,
+    /// When the pod was first seen terminating.
+    removed_at: Option<Timestamp>,
+    /// The last line of progress, and the last one about a failure.
     said: String,
+    warned: String,
     spinner: ProgressBar,
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     let (cluster, key) = args.pod.connect(&args.cluster).await?;
-    let uid = read_pod(&cluster, &key).await?.meta.uid;
+    let pod = read_pod(&cluster, &key).await?;
     let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
-    let mut deletion =
-        Deletion { cluster, key: key.clone(), uid, phase: Phase::InService, said: String::new(), spinner };
+    let mut deletion = Deletion {
+        cluster,
+        key: key.clone(),
+        uid: pod.meta.uid.clone(),
+        phase: Phase::InService,
+        last_seen: pod,
+        removed_at: None,
+        said: String::new(),
+        warned: String::new(),
+        spinner,
+    };
 
     let unfinished = |why: &str| {
         let pod = format!("pod/{} -n {}", Name(&key.name), Name(&key.namespace));
@@ -91,21 +138,17 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
         () = sleep(limit.unwrap_or_default().into()), if limit.is_some() => unfinished("the time is up"),
         _ = tokio::signal::ctrl_c() => unfinished("interrupted"),
     };
-    // The webhook admits the removal at the deadline, even if the leader has yet to record that.
-    let timed_out = match &deletion.phase {
-        phase @ Phase::Preparing(_, step, progress) if phase.is_overdue(Timestamp::now()) => {
-            Some(progress.awaited(*step))
-        }
-        phase => phase.request().and_then(|request| request.timed_out.clone()),
-    };
-    drop(deletion);
+    deletion.spinner.finish_and_clear();
     match end {
         End::Gone => {
-            timed_out
-                .iter()
-                .for_each(|step| output::warn(format_args!("its hook timed out, waiting for {step}")));
+            let missed = deletion.missed_hook(args.strict).await;
+            if let Some(missed) =
+                missed.as_ref().filter(|missed| args.strict || **missed != MissedHook::NoHook)
+            {
+                output::warn(missed);
+            }
             output::print_line(format_args!("pod {key} deleted"))?;
-            Ok(if args.strict && timed_out.is_some() { Exit::No } else { Exit::Yes })
+            Ok(if args.strict && missed.is_some() { Exit::No } else { Exit::Yes })
         }
         End::Stopped(why) => {
             output::error(format_args!("pod {key} is still there: {why}"));
@@ -118,21 +161,32 @@ impl Deletion {
     async fn see_through(&mut self, skips_hook: bool) -> anyhow::Result<End> {
         if skips_hook {
             // Otherwise a pod that another guard keeps would be left without its hook.
-            if let Reply::Refused(message) = self.ask(true).await? {
-                return Ok(End::Stopped(message));
+            match self.dry_run().await? {
+                Reply::Refused(message) => return Ok(End::Stopped(message)),
+                Reply::HoldfastDown if self.is_labelled_protected() => return Ok(self.stopped_by_outage()),
+                Reply::HoldfastDown | Reply::NotYet(_) | Reply::Admitted => self.skip_hook().await?,
             }
-            self.skip_hook().await?;
+            // So that the report has the override, even if this pod is never seen terminating.
+            self.read().await?;
         }
-        if let Some(end) = self.request().await? {
-            return Ok(end);
+        match self.request().await? {
+            Progress::Ended(end) => return Ok(end),
+            Progress::HoldfastDown => return Ok(self.stopped_by_outage()),
+            Progress::Waiting => {}
         }
         let mut last_contact = Instant::now();
         loop {
-            match self.step().await {
-                Ok(Some(end)) => return Ok(end),
-                Ok(None) => last_contact = Instant::now(),
-                Err(error) if error.is_temporary() && last_contact.elapsed() < LONGEST_OUTAGE => {
-                    self.say(format!("trying again, as {error}"), None);
+            let progress = self.step().await;
+            let is_patient = last_contact.elapsed() < LONGEST_OUTAGE;
+            match progress {
+                Ok(Progress::Ended(end)) => return Ok(end),
+                Ok(Progress::Waiting) => last_contact = Instant::now(),
+                Ok(Progress::HoldfastDown) if is_patient => {
+                    self.warn_once("trying again, as Holdfast is down".into())
+                }
+                Ok(Progress::HoldfastDown) => return Ok(self.stopped_by_outage()),
+                Err(error) if error.is_temporary() && is_patient => {
+                    self.warn_once(format!("trying again, as {error}"))
                 }
                 Err(error) => return Err(error.into()),
             }
@@ -140,19 +194,19 @@ impl Deletion {
         }
     }
 
-    async fn step(&mut self) -> Result<Option<End>, Error> {
+    async fn step(&mut self) -> Result<Progress, Error> {
         let Some(pod) = self.read().await? else {
-            return Ok(Some(End::Gone));
+            return Ok(Progress::Ended(End::Gone));
         };
         if pod.meta.is_terminating() {
-            self.phase = Phase::of(&pod, Timestamp::now());
             self.say("Terminating".into(), None);
-            return Ok(None);
+            return Ok(Progress::Waiting);
         }
         let now = Timestamp::now();
         let (phase, next) = (Phase::of(&pod, now), next_try(&pod, &self.phase, now));
-        if next == NextTry::AskIfFree && !matches!(self.ask(true).await?, Reply::Admitted) {
-            return Ok(Some(End::Stopped("its hold was cancelled, and it is back in service".into())));
+        if next == NextTry::AskIfFree && !matches!(self.dry_run().await?, Reply::Admitted) {
+            let why = "its hold was cancelled, and it is back in service";
+            return Ok(Progress::Ended(End::Stopped(why.into())));
         }
         if let Some((request, state, step)) = phase.held() {
             let line = match state {
@@ -167,35 +221,68 @@ impl Deletion {
             self.say(line, request.deadline.filter(|_| next == NextTry::Wait));
         }
         self.phase = phase;
-        if next == NextTry::Wait { Ok(None) } else { self.request().await }
+        if next == NextTry::Wait { Ok(Progress::Waiting) } else { self.request().await }
     }
 
-    async fn request(&mut self) -> Result<Option<End>, Error> {
-        match self.ask(false).await? {
-            Reply::Refused(message) => return Ok(Some(End::Stopped(message))),
+    async fn request(&mut self) -> Result<Progress, Error> {
+        let reply = match self.cluster.api().delete_pod(&self.key, &self.uid).await {
+            Ok(deleted) => {
+                deleted.iter().filter_map(Object::view).for_each(|pod| self.note(pod));
+                Reply::Admitted
+            }
+            Err(error) => Reply::of_error(error)?,
+        };
+        match reply {
+            Reply::Refused(message) => return Ok(Progress::Ended(End::Stopped(message))),
+            Reply::HoldfastDown => return Ok(Progress::HoldfastDown),
             // A hook's own progress is read from the pod.
             Reply::NotYet(message) if !message.contains(&format!("[{}]", Code::PodHeld)) => {
                 self.say(message, None)
             }
             Reply::NotYet(_) | Reply::Admitted => {}
         }
-        Ok(None)
+        Ok(Progress::Waiting)
     }
 
-    async fn ask(&self, is_dry_run: bool) -> Result<Reply, Error> {
-        match self.cluster.api().delete(&self.key, &self.uid, None, is_dry_run).await {
-            // Gone, or replaced by another of its name.
-            Ok(()) | Err(Error::Status { code: 404 | 409, .. }) => Ok(Reply::Admitted),
-            Err(Error::Status { code: 429, message, .. }) => Ok(Reply::NotYet(message)),
-            // Only the wording tells an admission refusal from a lack of rights.
-            Err(Error::Status { code: ..500, message, .. }) if message.contains(" denied ") => {
-                Ok(Reply::Refused(message))
+    async fn dry_run(&self) -> Result<Reply, Error> {
+        let answer = self.cluster.api().delete(&self.key, &self.uid, None, true).await;
+        answer.map(|()| Reply::Admitted).or_else(Reply::of_error)
+    }
+
+    /// The API server then refuses its deletion in an outage, whatever becomes of its hook.
+    fn is_labelled_protected(&self) -> bool {
+        self.last_seen.meta.label(PROTECT).is_some_and(|value| value != "false")
+    }
+
+    fn stopped_by_outage(&self) -> End {
+        let way_out = match self.is_labelled_protected() {
+            true => format!("remove the label {PROTECT}"),
+            false => "skip the hook with --now".into(),
+        };
+        End::Stopped(format!(
+            "Holdfast is down, and the pod fails closed. Run this again when Holdfast is back, or {way_out}"
+        ))
+    }
+
+    /// Once the pod has gone. Without `is_strict`, a hold that ended well is taken at its word.
+    async fn missed_hook(&self, is_strict: bool) -> Option<MissedHook> {
+        let (pod, removed_at) = (&self.last_seen, self.removed_at.unwrap_or_else(Timestamp::now));
+        if !is_strict && MissedHook::of_hold(pod, removed_at).is_none() {
+            return None;
+        }
+        let session = Session::open_quietly(self.cluster.api()).await;
+        let caller = session.caller().await.unwrap_or_default();
+        let missed = session.settle(|cx| MissedHook::of(pod, removed_at, &caller, cx)).await?;
+        let scope = Scope(Some(self.key.namespace.to_string()));
+        match missed.if_holdfast_is_down() {
+            Some(in_outage) if availability::find(&session, &scope).await == Some(Availability::Down) => {
+                Some(in_outage)
             }
-            Err(error) => Err(error),
+            _ => Some(missed),
         }
     }
 
-    async fn skip_hook(&self) -> anyhow::Result<()> {
+    async fn skip_hook(&mut self) -> anyhow::Result<()> {
         for _ in 0..TRIES {
             match self.read().await?.as_ref().and_then(skip) {
                 Some(effect) if self.cluster.apply(&effect).await? == Outcome::Stale => {}
@@ -205,11 +292,29 @@ impl Deletion {
         bail!("it kept changing")
     }
 
-    async fn read(&self) -> Result<Option<Pod>, Error> {
+    async fn read(&mut self) -> Result<Option<Pod>, Error> {
         match self.cluster.api().get(&self.key).await?.filter(|pod| pod.meta().uid == self.uid) {
-            Some(Object::Pod(pod)) => Ok(Some(*pod)),
+            Some(Object::Pod(pod)) => {
+                self.note(&pod);
+                Ok(Some(*pod))
+            }
             Some(Object::Malformed(pod)) => Err(Error::Unreadable(pod.cause)),
             _ => Ok(None),
+        }
+    }
+
+    fn note(&mut self, pod: &Pod) {
+        if self.removed_at.is_none() {
+            self.last_seen = pod.clone();
+            self.removed_at = pod.meta.is_terminating().then(Timestamp::now);
+        }
+    }
+
+    /// The hold's own line comes between two failures, so [`Self::say`] would repeat both at each try.
+    fn warn_once(&mut self, line: String) {
+        if line != self.warned {
+            self.spinner.suspend(|| output::note(&line));
+            self.warned = line;
         }
     }
 

@@ -4,12 +4,34 @@ use anyhow::{Context, bail};
 use holdfast_cluster::client::{ApiClient, Error};
 use holdfast_core::config::Config;
 use k8s_openapi::api::core::v1::ConfigMap;
+use kube::ResourceExt;
 use kube::api::{Api, ListParams};
 
 /// Where the docs install Holdfast, and where `serve` takes itself to be.
 pub(super) const USUAL_NAMESPACE: &str = "holdfast";
 const LABELS: &str = "app.kubernetes.io/name=holdfast,app.kubernetes.io/component=config";
 const FILE: &str = "config.yaml";
+/// Annotation on the ConfigMap, with the value `url` where the chart has `webhook.url`.
+const CALLED_BY: &str = "holdfast.dev/called-by";
+
+pub(super) enum Installed {
+    Yes(Box<Installation>),
+    No,
+    /// The user may not look for it.
+    Unknown,
+}
+
+impl Installed {
+    pub(super) fn found(&self) -> Option<&Installation> {
+        if let Self::Yes(installation) = self { Some(installation) } else { None }
+    }
+}
+
+impl From<Option<Installation>> for Installed {
+    fn from(found: Option<Installation>) -> Self {
+        found.map_or(Self::No, |installation| Self::Yes(Box::new(installation)))
+    }
+}
 
 pub(super) struct Installation(ConfigMap);
 
@@ -41,6 +63,11 @@ impl Installation {
     /// What the chart's objects are named after.
     pub(super) fn release_name(&self) -> &str {
         self.0.metadata.name.as_deref().unwrap_or_default()
+    }
+
+    /// Whether the API server calls something other than the Deployment's pods.
+    pub(super) fn is_called_by_url(&self) -> bool {
+        self.0.annotations().get(CALLED_BY).is_some_and(|value| value == "url")
     }
 
     pub(super) fn config(&self) -> anyhow::Result<Config> {

@@ -2,6 +2,7 @@
 //! rule of its own.
 
 mod audit;
+mod availability;
 mod cancel;
 mod check;
 mod cleanup;

@@ -14,7 +14,7 @@ use holdfast_core::k8s::caller::Caller;
 use holdfast_core::k8s::object::{Key, Object, Resource};
 use jiff::Timestamp;
 
-use super::installation::{Installation, USUAL_NAMESPACE};
+use super::installation::{Installation, Installed, USUAL_NAMESPACE};
 use super::output;
 use super::target::parse_namespace;
 use crate::flags::ClusterArgs;
@@ -113,6 +113,7 @@ pub(super) struct Session {
     source: Source,
     config: Config,
     identity: Identity,
+    installed: Installed,
     cache: Cache,
     /// Objects that count as applied already.
     overlay: Snapshot,
@@ -142,46 +143,82 @@ impl SessionArgs {
     }
 
     pub(super) async fn open_with(&self, use_cluster: UseCluster) -> anyhow::Result<Session> {
-        let mut config = self.config.as_deref().map(files::config_or_values).transpose()?;
-        let mut namespace = self.holdfast_namespace.clone();
-        let source = if let Some(client) = self.connect(use_cluster).await? {
-            let api = ApiClient::new(client.clone(), Metrics::default());
-            let found = Installation::find(&api, namespace.as_deref()).await;
-            if config.is_none() && found.as_ref().is_err_and(is_forbidden) {
-                output::warn(UNKNOWN_CONFIG);
-                config = Some(Config::unknown());
-            }
-            let installed = if config.is_some() { found.ok().flatten() } else { found? };
-            namespace = installed.as_ref().map(|installed| installed.namespace().into()).or(namespace);
-            let marker = installed.as_ref().map(|installed| {
-                MarkerTemplate::of_installation(installed.namespace(), installed.release_name())
-            });
-            match installed {
-                _ if config.is_some() => {}
-                Some(installed) => config = Some(installed.config()?),
-                None => output::warn("Holdfast is not installed; this is what it would do with its defaults"),
-            }
-            Source::Cluster(Box::new(Cluster::new(client, Metrics::default(), marker)))
-        } else if self.snapshot.is_empty() {
-            Source::Nothing
-        } else {
-            let snapshot = manifests::snapshot(&self.snapshot, output::warn)?;
-            if snapshot.objects().is_empty() {
-                output::warn("the snapshot has no nodes, pods or other objects that a rule reads");
-            }
-            Source::Snapshot(Box::new(snapshot))
+        let given = self.config.as_deref().map(files::config_or_values).transpose()?;
+        let namespace = self.holdfast_namespace.as_deref();
+        let Some(client) = self.connect(use_cluster).await? else {
+            return Ok(Session::new(
+                self.source_without_cluster()?,
+                given.unwrap_or_default(),
+                Installed::No,
+                namespace,
+            ));
         };
-        Ok(Session {
-            source,
-            config: config.unwrap_or_default(),
-            identity: Identity { namespace: namespace.or(Some(USUAL_NAMESPACE.into())), username: None },
-            cache: Cache::default(),
-            overlay: Snapshot::default(),
-        })
+        let api = ApiClient::new(client.clone(), Metrics::default());
+        let installed = match Installation::find(&api, namespace).await {
+            Ok(found) => Installed::from(found),
+            Err(error) if given.is_some() || is_forbidden(&error) => Installed::Unknown,
+            Err(error) => return Err(error),
+        };
+        let config = match (given, &installed) {
+            (Some(config), _) => config,
+            (None, Installed::Yes(installation)) => installation.config()?,
+            (None, Installed::No) => {
+                output::warn("Holdfast is not installed; this is what it would do with its defaults");
+                Config::default()
+            }
+            (None, Installed::Unknown) => {
+                output::warn(UNKNOWN_CONFIG);
+                Config::unknown()
+            }
+        };
+        Ok(Session::on_cluster(client, config, installed, namespace))
+    }
+
+    fn source_without_cluster(&self) -> anyhow::Result<Source> {
+        if self.snapshot.is_empty() {
+            return Ok(Source::Nothing);
+        }
+        let snapshot = manifests::snapshot(&self.snapshot, output::warn)?;
+        if snapshot.objects().is_empty() {
+            output::warn("the snapshot has no nodes, pods or other objects that a rule reads");
+        }
+        Ok(Source::Snapshot(Box::new(snapshot)))
     }
 }
 
 impl Session {
+    /// For a command that can do without the installed config, and so says nothing if that cannot be read.
+    pub(super) async fn open_quietly(api: &ApiClient) -> Self {
+        let installed = Installation::find(api, None).await.map_or(Installed::Unknown, Installed::from);
+        let config = installed.found().and_then(|installation| installation.config().ok());
+        Self::on_cluster(api.client().clone(), config.unwrap_or_else(Config::unknown), installed, None)
+    }
+
+    fn on_cluster(
+        client: kube::Client,
+        config: Config,
+        installed: Installed,
+        namespace: Option<&str>,
+    ) -> Self {
+        let marker = installed
+            .found()
+            .map(|found| MarkerTemplate::of_installation(found.namespace(), found.release_name()));
+        let cluster = Cluster::new(client, Metrics::default(), marker);
+        Self::new(Source::Cluster(Box::new(cluster)), config, installed, namespace)
+    }
+
+    /// `namespace` is where the user says that Holdfast is.
+    fn new(source: Source, config: Config, installed: Installed, namespace: Option<&str>) -> Self {
+        let namespace =
+            installed.found().map(Installation::namespace).or(namespace).unwrap_or(USUAL_NAMESPACE);
+        let identity = Identity { namespace: Some(namespace.into()), username: None };
+        Self { source, config, identity, installed, cache: Cache::default(), overlay: Snapshot::default() }
+    }
+
+    pub(super) fn installed(&self) -> &Installed {
+        &self.installed
+    }
+
     pub(super) fn cluster(&self) -> Option<&Cluster> {
         if let Source::Cluster(cluster) = &self.source { Some(cluster) } else { None }
     }

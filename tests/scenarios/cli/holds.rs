@@ -37,8 +37,9 @@ fn status_shows_a_held_rollout_and_follows_it() {
     s.delete(&client);
     watch.wait_for_output("Released");
     s.wait_for_pods(&set, 1);
-    let states: Vec<_> =
-        watch.output().lines().filter_map(|row| row.split_whitespace().nth(2).map(String::from)).collect();
+    let output = watch.output();
+    let rows = output.lines().filter(|row| row.starts_with(pod.name()));
+    let states: Vec<_> = rows.filter_map(|row| row.split_whitespace().nth(2).map(String::from)).collect();
     assert!(
         states.ends_with(&["PreparingDelete", "ReadyToDelete", "Released"].map(String::from)),
         "{states:?}"

@@ -6,6 +6,7 @@ mod audit;
 mod connecting;
 mod drain;
 mod holds;
+mod outages;
 
 use holdfast_tests::kind::{CLUSTER_ROLE_BINDING, DAEMON_SET};
 use holdfast_tests::{Object, Outcome, Scenario, User, Value, eventually, json, require};

@@ -36,7 +36,7 @@ mod scale_downs;
 mod scarce_replacements;
 mod stateful_set_members;
 mod stateful_sets;
-mod tenants;
+pub(crate) mod tenants;
 mod turned_off;
 mod uncordons;
 mod uninstalls;

@@ -5,7 +5,7 @@ use holdfast_tests::{Tool, User};
 
 use super::*;
 
-pub(super) fn tenant(s: &Scenario, role: &str) -> User {
+pub(crate) fn tenant(s: &Scenario, role: &str) -> User {
     let name = s.name(role);
     s.kubectl(&format!("create rolebinding {role} --clusterrole={role} --user={name}")).succeeds();
     let tenant = s.acting_as(&name, &[]);

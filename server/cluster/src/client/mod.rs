@@ -102,6 +102,13 @@ impl ApiClient {
         self.in_any_version(key, |api| async move { api.delete(&key.name, params).await.map(drop) }).await
     }
 
+    /// Deletes the pod with this UID. Returns the pod as it was when its deletion was admitted.
+    pub async fn delete_pod(&self, pod: &Key, uid: &str) -> Result<Option<Object>, Error> {
+        let pods = raw_api(self.kube(), Resource::Pod, "v1", Some(&pod.namespace));
+        let answer = pods.delete(&pod.name, &delete_params(uid, None, false)).await?;
+        Ok(answer.left().map(|deleted| deleted.read(Resource::Pod)))
+    }
+
     /// With the preconditions of [`Self::delete`].
     pub(crate) async fn evict(
         &self,

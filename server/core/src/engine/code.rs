@@ -283,4 +283,10 @@ pub enum Code {
     /// `explain`: the drain would evict Holdfast, which has no other node to run on.
     #[strum(message = "Install Holdfast with `examples/values/single-node.yaml`.")]
     NoOtherNode,
+    /// `explain` and `audit`: no replica answers, so no hook runs and removals that fail closed have to wait.
+    #[strum(message = "Start Holdfast again, or use the override that the message names.")]
+    HoldfastDown,
+    /// `explain`: no replica answers and the removal fails open, so the pod would go without its hook or its protection.
+    #[strum(message = "Start Holdfast again before you remove the pod.")]
+    PodUnguarded,
 }

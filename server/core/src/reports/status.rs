@@ -5,6 +5,7 @@ use serde::Serialize;
 use strum::EnumIter;
 
 use super::awaited;
+use super::outage::{ASSUMED, Passage, Prospect};
 use crate::config::Reason;
 use crate::engine::{Code, Context, Finding, Removal, Rule, Subject, decide_by};
 use crate::facts::Query;
@@ -48,6 +49,45 @@ pub struct Entry {
     /// How the present step last failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_error: Option<String>,
+    /// Only while Holdfast is down.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outage: Option<InOutage>,
+}
+
+/// What would become of a request to remove the pod. `None` where that cannot be told.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct InOutage {
+    deletion: Option<Passage>,
+    eviction: Option<Passage>,
+    /// No dry run could tell, so this assumes the chart's default failure policies.
+    assumed: bool,
+}
+
+impl Entry {
+    /// The same while Holdfast is down, when no step runs and no deadline has an effect. `user` makes the dry runs.
+    pub fn in_outage(self, pod: &Pod, user: &Caller, cx: Context<'_>) -> Self {
+        let prospects = [false, true].map(|is_eviction| {
+            let removal = Removal { pod, caller: &Caller::default(), is_eviction };
+            // An exempt user's dry run says nothing about anyone else's request.
+            if cx.exempts(user) { Prospect::assumed(removal, cx) } else { Prospect::of(removal, cx) }.ok()
+        });
+        let assumed = prospects.iter().flatten().any(|prospect| prospect.is_assumed);
+        let [deletion, eviction] = prospects.map(|prospect| prospect.map(|prospect| prospect.passage));
+        let words = match (deletion, eviction) {
+            (Some(Passage::Passes), Some(Passage::Passes)) => "nothing: a deletion or an eviction would pass",
+            (Some(Passage::Passes), _) => "Holdfast to come back, but a deletion would pass",
+            (_, Some(Passage::Passes)) => "Holdfast to come back, but an eviction would pass",
+            _ => "Holdfast to come back",
+        };
+        Self {
+            waiting_for: format!("{words}{}", if assumed { ASSUMED } else { "" }),
+            until: None,
+            step_until: None,
+            last_error: None,
+            outage: Some(InOutage { deletion, eviction, assumed }),
+            ..self
+        }
+    }
 }
 
 impl HeldPodList {

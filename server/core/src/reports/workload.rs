@@ -1,10 +1,13 @@
 //! One workload's hook and holds, for `holdfast explain`.
 
+use super::availability::Availability;
+use super::preview;
 use super::status::{Entry, HeldPodList};
 use crate::config::Hook;
-use crate::engine::{Context, Finding, Subject};
+use crate::engine::{Context, Finding, Removal, Subject};
 use crate::hooks::Workload;
-use crate::k8s::object::Object;
+use crate::k8s::caller::Caller;
+use crate::k8s::object::{Object, Pod};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Explained {
@@ -14,12 +17,27 @@ pub struct Explained {
 }
 
 /// `None` unless `object` is of a kind that can have a hook. Its hooked pods have to be in the cache.
-pub fn explain(object: &Object, cx: Context<'_>) -> Option<Explained> {
+pub fn explain(
+    object: &Object,
+    caller: &Caller,
+    holdfast: Option<Availability>,
+    cx: Context<'_>,
+) -> Option<Explained> {
     let workload = Workload::of_object(object)?;
-    let pods = workload.cached_pods(cx).into_iter();
+    let pods = workload.cached_pods(cx);
+    let is_down = holdfast == Some(Availability::Down);
+    let hold_of = |pod: &&Pod| {
+        let entry = HeldPodList::Holds.entry(pod, cx)?;
+        Some(if is_down { entry.in_outage(pod, caller, cx) } else { entry })
+    };
+    let mut findings = crate::decide(Subject::Existing(object), cx).findings;
+    // One pod stands for all: they have the same template and the same profile.
+    if is_down && let Some(pod) = pods.iter().find(|pod| pod.is_active()) {
+        findings.extend(preview::removal(Removal { pod, caller, is_eviction: false }, holdfast, cx).findings);
+    }
     Some(Explained {
         hook: workload.hook(cx).ok().and_then(|resolution| resolution.hook),
-        holds: pods.filter_map(|pod| HeldPodList::Holds.entry(pod, cx)).collect(),
-        findings: crate::decide(Subject::Existing(object), cx).findings,
+        holds: pods.iter().filter_map(hold_of).collect(),
+        findings,
     })
 }

@@ -6,6 +6,7 @@ mod index;
 mod injection;
 mod keys;
 mod never_panics;
+mod outages;
 mod plans;
 mod prepull;
 mod protocol;

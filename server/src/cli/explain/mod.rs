@@ -3,16 +3,16 @@
 mod workload;
 
 use anyhow::{Context, anyhow, bail};
-use holdfast_core::engine::Removal;
+use holdfast_core::engine::{Code, Removal};
 use holdfast_core::hooks::{DrainHook, Stage};
 use holdfast_core::k8s::object::{Key, Object, Resource};
 use holdfast_core::reports::preview::{self, Fate, Outcome};
 use serde::Serialize;
 
-use super::Exit;
 use super::output::{self, Cell, OutputArgs, Reported, Table};
-use super::session::SessionArgs;
+use super::session::{Scope, SessionArgs};
 use super::target::{self, parse_namespace, singular};
+use super::{Exit, availability};
 
 const KINDS: [Resource; 6] = [
     Resource::Node,
@@ -33,7 +33,7 @@ Examples:
 /// For a node, this previews `kubectl drain --ignore-daemonsets` by you: Holdfast's guards,
 /// PodDisruptionBudgets, the pods that kubectl itself stops at, and the hooks that would run, in order. For a
 /// workload, it shows its hook, its holds and what each waits for. Nothing is written. Exits 0 if nothing is in
-/// the way, and 1 if any pod is or would be held or refused.
+/// the way, and 1 if any pod is or would be held or refused, or would go unguarded because Holdfast is down.
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 // One path at a time, or the flag would swallow a KIND/NAME that comes after it.
@@ -86,19 +86,23 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     let subject = format!("{} {key}", singular(resource));
     let object = session.stored(&key).await.with_context(|| format!("cannot read {subject}"))?;
     let caller = &session.caller().await?;
+    let scope = Scope(resource.is_namespaced().then(|| key.namespace.to_string()));
+    let holdfast = availability::find(&session, &scope).await;
 
     let (action, mut fates) = match object.as_deref() {
         Some(Object::Node(node)) => {
-            let fates = session.settle(|cx| preview::drain(node, caller, cx)).await;
+            let fates = session.settle(|cx| preview::drain(node, caller, holdfast, cx)).await;
             ("Draining", fates.map_err(|unknown| anyhow!("cannot list the pods on {subject}: {unknown}"))?)
         }
         Some(Object::Pod(pod)) => {
             let removal = Removal { pod, caller, is_eviction: args.eviction };
-            let fate = session.settle(|cx| preview::removal(removal, cx)).await;
+            let fate = session.settle(|cx| preview::removal(removal, holdfast, cx)).await;
             (if args.eviction { "Evicting" } else { "Deleting" }, vec![fate])
         }
         Some(Object::Malformed(object)) => bail!("{subject} is malformed: {}", object.cause),
-        Some(object) => return workload::run(session, object, &subject, &args.output).await,
+        Some(object) => {
+            return workload::run(session, object, caller, holdfast, &subject, &args.output).await;
+        }
         None => bail!("{subject} does not exist"),
     };
     fates.sort_by(|a, b| b.outcome.cmp(&a.outcome).then_with(|| a.pod.cmp(&b.pod)));
@@ -109,8 +113,17 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
         findings.extend(cluster.try_marker(&key).await.map(Reported::from));
     }
     let report = Report { verdict, items: fates.into_iter().map(Item::from).collect(), findings };
-    args.output.print(&report, |report| render(report, &format!("{action} {subject}")))?;
-    Ok(verdict.into())
+    args.output.print(holdfast, &report, |report| render(report, &format!("{action} {subject}")))?;
+    Ok(exit(verdict, report.items.iter().flat_map(|item| &item.findings)))
+}
+
+/// A script that drains only after a 0 must not lose a guarded pod to an outage.
+fn exit<'a>(verdict: Outcome, findings: impl IntoIterator<Item = &'a Reported>) -> Exit {
+    if findings.into_iter().any(is_unguarded) { Exit::No } else { verdict.into() }
+}
+
+fn is_unguarded(finding: &Reported) -> bool {
+    finding.code == Code::PodUnguarded
 }
 
 impl From<Fate> for Item {
@@ -149,6 +162,7 @@ fn render(Report { verdict, items, findings }: &Report, action: &str) -> String 
         Outcome::Refused => "would be blocked",
         Outcome::Held => "would have to wait",
         Outcome::Unknown => "may meet more than could be checked",
+        _ if items.iter().flat_map(|item| &item.findings).any(is_unguarded) => "would go through unguarded",
         _ => "would go through",
     };
     let tally = output::tally(items.iter().map(|item| item.verdict));

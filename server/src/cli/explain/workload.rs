@@ -3,7 +3,9 @@
 use anyhow::Context;
 use holdfast_core::config::Hook;
 use holdfast_core::facts::WatchKind;
+use holdfast_core::k8s::caller::Caller;
 use holdfast_core::k8s::object::Object;
+use holdfast_core::reports::availability::Availability;
 use holdfast_core::reports::preview::Outcome;
 use holdfast_core::reports::status::Entry;
 use holdfast_core::reports::workload::{self, Explained};
@@ -27,19 +29,21 @@ struct Report {
 pub(super) async fn run(
     mut session: Session,
     object: &Object,
+    caller: &Caller,
+    holdfast: Option<Availability>,
     subject: &str,
     output: &OutputArgs,
 ) -> anyhow::Result<Exit> {
     let scope = Scope(Some(object.meta().namespace.to_string()));
     session.load(WatchKind::HookedPods, &scope).await?;
-    let explained = session.settle(|cx| workload::explain(object, cx)).await;
+    let explained = session.settle(|cx| workload::explain(object, caller, holdfast, cx)).await;
     let Explained { hook, holds, findings, .. } =
         explained.with_context(|| format!("{subject} can have no hook"))?;
     let verdict = if holds.is_empty() { Outcome::Admitted } else { Outcome::Held };
     let report =
         Report { verdict, hook, items: holds, findings: findings.into_iter().map(Reported::from).collect() };
-    output.print(&report, |report| render(report, subject, &scope))?;
-    Ok(verdict.into())
+    output.print(holdfast, &report, |report| render(report, subject, &scope))?;
+    Ok(super::exit(verdict, &report.findings))
 }
 
 fn render(Report { hook, items, findings, .. }: &Report, subject: &str, scope: &Scope) -> String {

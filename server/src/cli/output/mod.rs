@@ -10,6 +10,7 @@ use std::io::{ErrorKind, Write};
 
 use anstyle::{AnsiColor, Style};
 use anyhow::Context;
+use holdfast_core::reports::availability::Availability;
 use holdfast_core::reports::preview::Outcome;
 use holdfast_core::text::Duration;
 use holdfast_core::text::one_line;
@@ -27,6 +28,9 @@ pub(super) const GREEN: Style = AnsiColor::Green.on_default();
 pub(super) const YELLOW: Style = AnsiColor::Yellow.on_default();
 
 const LONGEST_LINE: usize = 4096;
+const DOWN: &str = "Holdfast is down: no replica answers. What follows holds until one does.";
+const AVAILABILITY_UNKNOWN: &str =
+    "cannot tell whether Holdfast is running with your rights; this assumes that it is";
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub(super) enum Format {
@@ -42,19 +46,44 @@ pub(super) struct OutputArgs {
     pub(super) format: Format,
 }
 
+/// A report, after whether Holdfast is running.
+#[derive(Serialize)]
+struct Headed<'a, R> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    holdfast: Option<Availability>,
+    #[serde(flatten)]
+    report: &'a R,
+}
+
 impl OutputArgs {
     pub(super) fn print<R: Serialize>(
         &self,
+        holdfast: Option<Availability>,
         report: &R,
         table: impl FnOnce(&R) -> String,
     ) -> anyhow::Result<()> {
+        announce(holdfast, self.format)?;
         let text = match self.format {
             Format::Table => table(report),
-            Format::Json => serde_json::to_string_pretty(report)? + "\n",
-            Format::Yaml => serde_saphyr::to_string(report)?,
+            Format::Json => serde_json::to_string_pretty(&Headed { holdfast, report })? + "\n",
+            Format::Yaml => serde_saphyr::to_string(&Headed { holdfast, report })?,
         };
         print(&text).map(drop)
     }
+}
+
+/// Says so, unless Holdfast is known to be running. In a table an outage is a part of the report, so that no
+/// redirection can lose it.
+pub(super) fn announce(holdfast: Option<Availability>, format: Format) -> anyhow::Result<()> {
+    match holdfast {
+        Some(Availability::Down) if format == Format::Table => {
+            _ = print(&(paint(RED.bold(), DOWN) + "\n\n"))?
+        }
+        Some(Availability::Down) => warn(DOWN),
+        Some(Availability::Unknown) => warn(AVAILABILITY_UNKNOWN),
+        Some(Availability::Up) | None => {}
+    }
+    Ok(())
 }
 
 /// False once nobody reads any more, as after `| head`. That is no error, and leaves the exit code alone.

@@ -5,14 +5,16 @@ mod watch;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
+use holdfast_core::k8s::caller::Caller;
 use holdfast_core::k8s::object::{Key, Name, Object, Pod};
+use holdfast_core::reports::availability::Availability;
 use holdfast_core::reports::status::{Entry, HeldPodList};
 use serde::Serialize;
 use strum::IntoEnumIterator;
 
-use super::Exit;
 use super::output::{self, Cell, OutputArgs, Table};
 use super::session::{Scope, ScopeArgs, Session, SessionArgs, cannot_list};
+use super::{Exit, availability};
 
 /// Show the pods that are held or protected: why, at whose request, and for how long
 ///
@@ -56,15 +58,15 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     if let Some(cluster) = session.cluster().filter(|_| args.watch) {
         return watch::run(&session, cluster.api(), &scope, query, args.output.format).await;
     }
+    let viewer = Viewer::new(&session, &scope).await?;
     let mut items = Vec::new();
     for list in HeldPodList::iter() {
         let query = query(list);
-        let listed =
-            session.each_page(&query, async |page| items.extend(entries(&session, list, &page).await));
+        let listed = session.each_page(&query, async |page| items.extend(viewer.entries(list, &page).await));
         listed.await.with_context(|| cannot_list(&query))?;
     }
     items.sort_by(|a, b| (&a.namespace, &a.pod).cmp(&(&b.namespace, &b.pod)));
-    args.output.print(&Report { items }, |Report { items }| {
+    args.output.print(viewer.holdfast, &Report { items }, |Report { items }| {
         if items.is_empty() {
             output::note(format_args!("No pod is held or protected{}.", scope.describe()));
             return String::new();
@@ -80,8 +82,34 @@ pub(super) fn render(entries: &[Entry], scope: &Scope) -> String {
     table.render()
 }
 
-async fn entries(session: &Session, list: HeldPodList, pods: &[Arc<Object>]) -> Vec<Entry> {
-    session.settle(|cx| pods.iter().filter_map(|pod| list.entry(pod.view::<Pod>()?, cx)).collect()).await
+/// Turns pods into entries, for the state that Holdfast was last found in.
+struct Viewer<'a> {
+    session: &'a Session,
+    holdfast: Option<Availability>,
+    /// While Holdfast is down, the user who makes the dry runs.
+    in_outage: Option<Caller>,
+}
+
+impl<'a> Viewer<'a> {
+    async fn new(session: &'a Session, scope: &Scope) -> anyhow::Result<Self> {
+        let holdfast = availability::find(session, scope).await;
+        let in_outage = match holdfast {
+            Some(Availability::Down) => Some(session.caller().await?),
+            _ => None,
+        };
+        Ok(Self { session, holdfast, in_outage })
+    }
+
+    async fn entries(&self, list: HeldPodList, pods: &[Arc<Object>]) -> Vec<Entry> {
+        let entry = |pod: &Pod, cx: holdfast_core::engine::Context<'_>| {
+            let entry = list.entry(pod, cx)?;
+            Some(match &self.in_outage {
+                Some(user) => entry.in_outage(pod, user, cx),
+                None => entry,
+            })
+        };
+        self.session.settle(|cx| pods.iter().filter_map(|pod| entry(pod.view()?, cx)).collect()).await
+    }
 }
 
 /// As with kubectl, the first column is there only for all namespaces.

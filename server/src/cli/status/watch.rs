@@ -9,11 +9,13 @@ use futures::{Stream, StreamExt, TryStreamExt, stream};
 use holdfast_cluster::client::{ApiClient, WatchEvent};
 use holdfast_core::facts::Query;
 use holdfast_core::k8s::object::{Key, Object, Pod, Resource};
+use holdfast_core::reports::availability::Availability;
 use holdfast_core::reports::status::{Entry, HeldPodList};
 use jiff::Timestamp;
 use strum::IntoEnumIterator;
+use tokio::time::MissedTickBehavior;
 
-use super::{entries, row, table};
+use super::{Viewer, row, table};
 use crate::cli::Exit;
 use crate::cli::output::{self, Format};
 use crate::cli::session::{Scope, Session, cannot_list};
@@ -22,6 +24,8 @@ use crate::cli::session::{Scope, Session, cannot_list};
 const RELEASED: &str = "Released";
 /// Time running out and workflows moving on change no pod, so they send no event.
 const RECHECK: Duration = Duration::from_secs(5);
+/// Nor does an outage. Looking for one can take a dry run, so it is done less often.
+const AVAILABILITY_RECHECK: Duration = Duration::from_secs(15);
 
 enum Update {
     Listed(HeldPodList, Vec<Arc<Object>>),
@@ -43,16 +47,21 @@ pub(super) async fn run(
     query: impl Fn(HeldPodList) -> Query,
     format: Format,
 ) -> anyhow::Result<Exit> {
+    let mut viewer = Viewer::new(session, scope).await?;
+    output::announce(viewer.holdfast, format)?;
     let mut watches = stream::SelectAll::new();
     let (mut board, mut changed) = (Board::default(), Vec::new());
     for list in HeldPodList::iter() {
         let mut updates = updates(api, list, query(list)).boxed();
         if let Some(listed) = updates.try_next().await? {
-            changed.extend(board.update(session, listed).await);
+            changed.extend(board.update(&viewer, listed).await);
         }
         watches.push(updates);
     }
     let (mut table, mut recheck) = (table(scope), tokio::time::interval(RECHECK));
+    let mut availability_recheck = tokio::time::interval(AVAILABILITY_RECHECK);
+    availability_recheck.reset();
+    availability_recheck.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         let mut text = String::new();
         for entry in &changed {
@@ -66,15 +75,27 @@ pub(super) async fn run(
             return Ok(Exit::Yes);
         }
         changed = tokio::select! {
-            Some(update) = watches.next() => board.update(session, update?).await,
-            _ = recheck.tick() => board.recheck(session).await,
+            Some(update) = watches.next() => board.update(&viewer, update?).await,
+            _ = recheck.tick() => board.recheck(&viewer).await,
+            _ = availability_recheck.tick() => match Viewer::new(session, scope).await {
+                Ok(fresh) if fresh.holdfast != viewer.holdfast => {
+                    if viewer.holdfast == Some(Availability::Down) && fresh.holdfast == Some(Availability::Up) {
+                        output::note("Holdfast is running again.");
+                    }
+                    viewer = fresh;
+                    output::announce(viewer.holdfast, format)?;
+                    board.judge_all(&viewer).await
+                }
+                // If the API server is away, the watches say so.
+                Ok(_) | Err(_) => Vec::new(),
+            },
         };
     }
 }
 
 impl Board {
     /// Returns the entries that have changed.
-    async fn update(&mut self, session: &Session, update: Update) -> Vec<Entry> {
+    async fn update(&mut self, viewer: &Viewer<'_>, update: Update) -> Vec<Entry> {
         let key = |pod: &Object| pod.meta().key(Resource::Pod);
         let (list, mut touched, present) = match update {
             Update::Applied(list, pod) => (list, vec![key(&pod)], vec![Arc::new(pod)]),
@@ -90,17 +111,26 @@ impl Board {
         }
         touched.sort();
         touched.dedup();
-        self.judge(session, list, touched).await
+        self.judge(viewer, list, touched).await
     }
 
-    async fn recheck(&mut self, session: &Session) -> Vec<Entry> {
+    async fn recheck(&mut self, viewer: &Viewer<'_>) -> Vec<Entry> {
         let mut changed = Vec::new();
         for list in HeldPodList::iter() {
             let until = |key: &Key| self.shown.get(&(list, key.clone()))?.until;
             let is_due =
                 |key: &&Key| list.follows_workflows() || until(key).is_some_and(|at| at <= Timestamp::now());
             let due = self.keys(list).filter(is_due).cloned().collect();
-            changed.extend(self.judge(session, list, due).await);
+            changed.extend(self.judge(viewer, list, due).await);
+        }
+        changed
+    }
+
+    async fn judge_all(&mut self, viewer: &Viewer<'_>) -> Vec<Entry> {
+        let mut changed = Vec::new();
+        for list in HeldPodList::iter() {
+            let keys = self.keys(list).cloned().collect();
+            changed.extend(self.judge(viewer, list, keys).await);
         }
         changed
     }
@@ -109,10 +139,10 @@ impl Board {
         self.pods.keys().filter(move |(own, _)| *own == list).map(|(_, key)| key)
     }
 
-    async fn judge(&mut self, session: &Session, list: HeldPodList, keys: Vec<Key>) -> Vec<Entry> {
+    async fn judge(&mut self, viewer: &Viewer<'_>, list: HeldPodList, keys: Vec<Key>) -> Vec<Entry> {
         let pods: Vec<_> =
             keys.iter().filter_map(|key| self.pods.get(&(list, key.clone()))).cloned().collect();
-        let current = entries(session, list, &pods).await.into_iter();
+        let current = viewer.entries(list, &pods).await.into_iter();
         let mut current: BTreeMap<_, _> =
             current.map(|each| (Key::pod(&each.namespace, &each.pod), each)).collect();
         let changes = keys.into_iter().filter_map(|key| match current.remove(&key) {

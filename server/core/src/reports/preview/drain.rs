@@ -6,10 +6,18 @@ use crate::facts::{Query, Unknown};
 use crate::hooks;
 use crate::k8s::caller::Caller;
 use crate::k8s::object::{DaemonSet, Key, Name, Node, Pod, Resource};
+use crate::reports::availability::Availability;
+use crate::reports::outage;
 use crate::text::Quoted;
 
 /// The fate of each pod on `node`, if `caller` drained it now.
-pub fn drain(node: &Node, caller: &Caller, cx: Context<'_>) -> Result<Vec<Fate>, Unknown> {
+pub fn drain(
+    node: &Node,
+    caller: &Caller,
+    holdfast: Option<Availability>,
+    cx: Context<'_>,
+) -> Result<Vec<Fate>, Unknown> {
+    let is_down = holdfast == Some(Availability::Down);
     let mut budgets = Budgets::default();
     let pods = cx.facts.list::<Pod>(Query::all(Resource::Pod).on_node(&node.meta.name))?;
     let fates = pods.into_iter().map(|pod| {
@@ -18,11 +26,18 @@ pub fn drain(node: &Node, caller: &Caller, cx: Context<'_>) -> Result<Vec<Fate>,
         let owner =
             pod.daemon_set().filter(|owner| owner.resource == Resource::DaemonSet && !pod.is_finished());
         let is_abandoned = owner.as_ref().map(|owner| matches!(cx.facts.get::<DaemonSet>(owner), Ok(None)));
+        let has_drain_hook = || hooks::drain_hook(pod, false, cx).is_some();
         let fate = match is_abandoned {
-            Some(false) if hooks::drain_hook(pod, false, cx).is_some() => {
+            Some(false) if is_down && has_drain_hook() => {
+                skipped(pod, "it belongs to a DaemonSet", Some(outage::drain_does_not_wait(pod)))
+            }
+            Some(false) if has_drain_hook() => {
                 Fate { outcome: Outcome::Held, ..skipped(pod, "the drain waits for its hook", None) }
             }
             Some(false) => skipped(pod, "it belongs to a DaemonSet", unstarted_hook(removal, cx)),
+            _ if cx.is_marker(pod) && is_down => {
+                skipped(pod, "it is the marker, which would go at once", None)
+            }
             _ if cx.is_marker(pod) => {
                 skipped(pod, "it is the marker, which goes once the hooks have ended", None)
             }
@@ -34,11 +49,11 @@ pub fn drain(node: &Node, caller: &Caller, cx: Context<'_>) -> Result<Vec<Fate>,
                     lingering(pod, node),
                     homeless(pod, cx),
                 ];
-                fate(removal, found.into_iter().flatten().collect(), &mut budgets, cx)
+                fate(removal, holdfast, found.into_iter().flatten().collect(), &mut budgets, cx)
             }
         };
         let is_held = fate.findings.iter().any(|finding| finding.code == Code::PodHeld);
-        Fate { hook: hooks::drain_hook(pod, is_held, cx), ..fate }
+        Fate { hook: hooks::drain_hook(pod, is_held, cx).filter(|_| !is_down), ..fate }
     });
     Ok(fates.collect())
 }

@@ -11,6 +11,8 @@ use strum::Display;
 
 use self::budget::Budgets;
 pub use self::drain::{drain, node_with_drain_hook};
+use super::availability::Availability;
+use super::outage;
 use crate::engine::{Code, Context, Decision, Finding, Refusal, Removal, Subject};
 use crate::hooks::{self, DrainHook};
 use crate::k8s::object::{Key, Name, Pod};
@@ -57,13 +59,22 @@ pub struct Fate {
 }
 
 /// What deleting or evicting one pod would meet.
-pub fn removal(removal: Removal<'_>, cx: Context<'_>) -> Fate {
-    fate(removal, Vec::new(), &mut Budgets::default(), cx)
+pub fn removal(removal: Removal<'_>, holdfast: Option<Availability>, cx: Context<'_>) -> Fate {
+    fate(removal, holdfast, Vec::new(), &mut Budgets::default(), cx)
 }
 
-fn fate(removal: Removal<'_>, before: Vec<Finding>, budgets: &mut Budgets, cx: Context<'_>) -> Fate {
+fn fate(
+    removal: Removal<'_>,
+    holdfast: Option<Availability>,
+    before: Vec<Finding>,
+    budgets: &mut Budgets,
+    cx: Context<'_>,
+) -> Fate {
     let pod = removal.pod;
     let mut decision = crate::decide(Subject::Removal(removal), cx);
+    if holdfast == Some(Availability::Down) {
+        decision.findings = outage::findings(removal, decision.findings, cx);
+    }
     let is_held = decision.findings.iter().any(|finding| finding.code == Code::PodHeld);
     // Its replacement makes room in its budget.
     let is_replaced_first = is_held && hooks::is_replaced_first(pod, cx);
