@@ -88,6 +88,8 @@ jobs:
       options: --privileged
     steps:
       - uses: actions/checkout@v4
+        # The tests of upgrades build the previous release from the history.
+        with: {fetch-depth: 0}
       # The image has this toolchain under its full version, which is another name to rustup.
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
       - run: apt-get update && apt-get install -y --no-install-recommends python3-pip

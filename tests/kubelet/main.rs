@@ -10,6 +10,7 @@
 //! | `ingress` | Through a real kube-proxy, a client in a network namespace of its own loses no request in a rollout of the ingress example, with or without Holdfast, nor while the last endpoint runs its hook. |
 //! | `packages` | From the files of `release/package` alone: the binary serves a review, and the chart and `install.yaml` each guard a cluster. |
 //! | `uninstalls` | On Helm 3 and 4, an uninstall during a call fails, says why and leaves Holdfast working, until it is forced. |
+//! | `upgrades` | On Helm 3 and 4, an upgrade from the previous release and a rollback to it, in mid-hook. That release's own chart and binary run. No hook is lost, no deletion of a guarded pod is admitted meanwhile, and no eviction afterwards. |
 //! | `workloads` | A container leaves its Service and answers its hook before SIGTERM. A protected pod, and a pod's hook, survive a kubelet restart. The config reloads. An uninstall with pods on hold leaves nothing behind. |
 //!
 //! Each cluster lives in private network, mount and PID namespaces (`isolate`), and leaves no process, mount,
@@ -25,6 +26,7 @@ mod helm;
 mod ingress;
 mod packages;
 mod uninstalls;
+mod upgrades;
 mod workloads;
 
 mod handshake;

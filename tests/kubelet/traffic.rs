@@ -1,4 +1,4 @@
-//! Continuous fail-closed requests.
+//! Continuous requests.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -12,8 +12,7 @@ use crate::site::guarded;
 const CALLERS: usize = 4;
 const PAUSE: Duration = Duration::from_millis(20);
 
-/// Callers that keep trying to delete a protected pod, and never retry. Any answer but Holdfast's refusal is a
-/// failed call. Dropping this stops them.
+/// Callers that repeat a call, and count each failure. Dropping this stops them.
 pub(crate) struct Traffic {
     shared: Arc<Shared>,
     callers: Vec<JoinHandle<Vec<String>>>,
@@ -26,22 +25,31 @@ struct Shared {
 }
 
 impl Traffic {
+    /// Callers that keep trying to delete a protected pod. Any answer but Holdfast's refusal is a failed call.
     pub(crate) fn start(user: &User, pod: &Object) -> Self {
+        let (user, pod) = (user.clone(), pod.clone());
+        Self::of(std::iter::repeat_n(move || guarded(&user.try_delete(&pod)), CALLERS), PAUSE)
+    }
+
+    /// One caller for each of `calls`.
+    pub(crate) fn of<C>(calls: impl IntoIterator<Item = C>, pause: Duration) -> Self
+    where
+        C: Fn() -> Result<(), String> + Send + 'static,
+    {
         let (shared, start) = (Arc::<Shared>::default(), Instant::now());
-        let caller = |_| {
-            let (shared, user, pod) = (Arc::clone(&shared), user.clone(), pod.clone());
+        let caller = |call: C| {
+            let shared = Arc::clone(&shared);
             thread::spawn(move || {
                 let mut failures = Vec::new();
                 while !shared.is_over.load(Relaxed) {
-                    let answer = guarded(&user.try_delete(&pod));
-                    failures.extend(answer.err().map(|seen| format!("after {:?}: {seen}", start.elapsed())));
+                    failures.extend(call().err().map(|seen| format!("after {:?}: {seen}", start.elapsed())));
                     shared.calls.fetch_add(1, Relaxed);
-                    thread::sleep(PAUSE);
+                    thread::sleep(pause);
                 }
                 failures
             })
         };
-        let callers = (0..CALLERS).map(caller).collect();
+        let callers = calls.into_iter().map(caller).collect();
         Self { shared, callers }
     }
 

@@ -40,15 +40,12 @@ impl RealNode {
         let cluster = Arc::new(Cluster::start(Options { real_node: true, ..Options::default() }));
         let sandbox = cluster.sandbox();
         let containerd = containerd(sandbox, idle_image);
-        for archive in archives {
-            let import = Command::of(sandbox, "ctr").words("--namespace k8s.io images import");
-            import.args([archive.as_ref()]).run().succeeds();
-        }
         let node = Self {
             kubelet: Mutex::default(),
             _containerd: containerd,
             admin: User::admin(&cluster, "default"),
         };
+        archives.iter().for_each(|archive| node.import_image(archive.as_ref()));
         node.restart_kubelet();
         eventually("the node takes pods", || {
             let stored = node.admin.try_get(&node.object()).object();
@@ -56,6 +53,12 @@ impl RealNode {
             require(is_open, format_args!("{stored:?}\n{}", tail(&sandbox.read("kubelet.log"))))
         });
         node
+    }
+
+    pub fn import_image(&self, archive: &Path) {
+        let import =
+            Command::of(self.admin.cluster().sandbox(), "ctr").words("--namespace k8s.io images import");
+        import.args([archive]).run().succeeds();
     }
 
     pub fn admin(&self) -> &User {
