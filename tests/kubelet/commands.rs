@@ -147,7 +147,7 @@ fn each_cause_of_failure_is_named_and_only_an_exit_status_ends_the_step() {
 fn a_command_that_prints_for_ever_ends_at_the_deadline_and_its_output_is_nowhere() {
     let s = site();
     // The word is not in the command, which the workload's annotation shows.
-    let line = r#"w=$(echo terces | /busybox rev); /busybox yes "$w" & /busybox yes "$w" >&2"#;
+    let line = r#"w=$(echo laitnedifnoc | /busybox rev); /busybox yes "$w" & /busybox yes "$w" >&2"#;
     let set = journalled(&s, DAEMON_SET, json!({"exec": {"command": script(line)}, "timeout": "15s"}));
     let (agent, replicas) = (s.run_hooked(&set), s.wait_for_replicas(2));
 
@@ -163,10 +163,10 @@ fn a_command_that_prints_for_ever_ends_at_the_deadline_and_its_output_is_nowhere
             !s.home
                 .request("GET", &format!("{}/log", s.home.path(replica)), &json!(null))
                 .body
-                .contains("secret")
+                .contains("confidential")
         );
     }
-    assert!(s.list(EVENT, "").iter().all(|event| !event.0.to_string().contains("secret")));
+    assert!(s.list(EVENT, "").iter().all(|event| !event.0.to_string().contains("confidential")));
 }
 
 #[test]
