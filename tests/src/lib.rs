@@ -16,7 +16,7 @@
 //! | The chart | Rendered by Helm and applied: account, RBAC, config and webhook configurations. Its Deployment's pods are never scheduled, and every webhook's timeout is 10 s. |
 //! | Replicas | Local processes with the Deployment's arguments, mounts and account. |
 //! | The Service | A TCP balancer over the ready replicas, called over HTTP/1.1. |
-//! | Kubelets | Simulated, as `system:node:NAME`. A pod runs at once with an address of its own in 127.0.0.0/8, and is Ready when its readiness gates are. The image `broken` never gets ready, and `pending` never starts. A pod fails its probe while it has the annotation `example.test/fails-probe`. Deletions end at once. |
+//! | Kubelets | Simulated, as `system:node:NAME`. A pod runs at once with an address of its own in 127.0.0.0/8, and is Ready when its readiness gates are. The image `broken` never gets ready, and `pending` never starts. A pod fails its probe while it has the annotation `example.test/fails-probe`. No `preStop` is run. Deletions end at once, or after 2 s if they shorten the grace period. |
 //! | KubeEdge, OpenKruise, Argo | Only their CRDs. |
 //!
 //! # Writing a scenario
@@ -57,6 +57,7 @@
 //! | Operate Holdfast | `s.holdfast()`: `reconfigure`, `leader`, `secret`, `kill`, `start`, `metric`; a replica's `stop`, `pause`, `log`, `post` |
 //! | Call Holdfast with no cluster | `Standalone::on_snapshot`, or `Standalone::against` a `StandIn` for sizes that a real API server would take minutes to reach; `review` |
 //! | Reach the cluster another way | `ForwardProxy::to(s.cluster())`; with `oidc()`, `s.cluster().oidc().login(..)` |
+//! | Add another project's webhook | `OtherWebhook::mutating`, `OtherWebhook::refusing_deletes` |
 //! | Break the API server | `s.cluster().stop_api_server()`; with `fault_proxies()`, `replica.proxy().inject(calls, fault)` |
 
 mod api;
@@ -68,6 +69,7 @@ pub mod kind;
 mod loads;
 mod manifests;
 mod object;
+mod other_webhook;
 mod proxy;
 mod recorder;
 mod release;
@@ -86,6 +88,7 @@ pub use endpoint::Endpoint;
 pub use forward_proxy::ForwardProxy;
 pub use kind::Kind;
 pub use object::Object;
+pub use other_webhook::OtherWebhook;
 pub use proxy::{Calls, Fault, Injected, Proxy};
 pub use recorder::{Moment, Recorder};
 pub use release::{Holdfast, Replica, Standalone};

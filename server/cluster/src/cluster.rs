@@ -156,7 +156,7 @@ impl Cluster {
 
 /// Whether a dry run's error is about the removal, and not about Holdfast's rights or the API server's health.
 /// Only the wording tells: a webhook may refuse with any code, and a pod with two budgets gets a 500.
-fn is_verdict(code: u16, message: &str) -> bool {
+pub(crate) fn is_verdict(code: u16, message: &str) -> bool {
     let signs = [" denied ", "failed calling webhook", "disruption budget", "PodDisruptionBudget"];
     code != 409 && signs.iter().any(|sign| message.contains(sign))
 }

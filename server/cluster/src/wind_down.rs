@@ -95,7 +95,8 @@ impl<'a> WindDown<'a> {
         let unit = unit_of(pod);
         let workload = self.cluster.api.get(&unit).await.ok().flatten();
         let about = workload.map_or_else(|| pod.target(), |found| Target::new(unit.resource, found.meta()));
-        let message = format!("an uninstall cut the preDelete hook of pod {} short", pod.key());
+        let kubelet = hooks::what_the_kubelet_had(pod);
+        let message = format!("an uninstall cut the preDelete hook of pod {} short; {kubelet}", pod.key());
         let finding = Finding { rule: hooks::RULE.name, ..Finding::warning(Code::HookSkipped, message) };
         // The target's version names the Event, which has to be one for each pod.
         let about = Target { resource_version: pod.meta.uid.clone(), ..about };

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use holdfast_core::engine::{ControllerChange, Effect, PodEdit, Write};
+use holdfast_core::engine::{ControllerChange, Effect, PodEdit, ShortRemoval, Write};
 use holdfast_core::facts::WatchKind;
 use holdfast_core::k8s::names::IN_SERVICE;
 use holdfast_core::k8s::object::{Owner, Resource, Target};
@@ -115,6 +115,9 @@ impl Cluster {
             Request::Evict => {
                 return self.api.evict(key, uid, Some(resource_version), false).await;
             }
+            Request::ShortRemoval(removal) => {
+                return self.api.remove(key, uid, Some(resource_version), removal).await;
+            }
             Request::CreateMarker => return self.create_marker(&key.name, PostParams::default()).await,
             Request::Patch(edits) => {
                 // A stale version gives a 409, where a failed `test` would look like a bad patch.
@@ -214,6 +217,7 @@ fn gate(in_service: bool) -> PodCondition {
 enum Request<'a> {
     Delete,
     Evict,
+    ShortRemoval(ShortRemoval),
     CreateMarker,
     Patch(&'a [json_patch::PatchOperation]),
     Marks(&'a PodEdit),
@@ -225,6 +229,7 @@ fn requests(write: &Write) -> Vec<Request<'_>> {
     match write {
         Write::Delete => vec![Request::Delete],
         Write::Evict => vec![Request::Evict],
+        Write::ShortRemoval(removal) => vec![Request::ShortRemoval(*removal)],
         Write::CreateMarker => vec![Request::CreateMarker],
         Write::Patch(edits) => vec![Request::Patch(edits)],
         Write::EditPod(edit) => {

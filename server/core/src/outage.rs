@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use crate::config::{Hook, Reason};
 use crate::engine::{Code, Context, Finding};
-use crate::hooks::{RULE, Workload};
+use crate::hooks::{RULE, Workload, has_call_for_kubelet};
 use crate::k8s::object::{Key, Name, Object, Resource, Target};
 
 /// What one Event says of a pod.
@@ -82,8 +82,14 @@ pub fn skipped(
     let unless = if is_unsure { ", if their reason called for one" } else { "" };
     // Only `HookFinished` shows that a hook had ended before the outage.
     let or_done = if cx.config.pre_delete.step_events { "" } else { ", unless it had ended earlier" };
+    // The pods are gone, and with them the record of whether they had it.
+    let kubelet = if has_call_for_kubelet(&hook) {
+        "; the kubelet had the hook's call in each that was made with it as its preStop"
+    } else {
+        ""
+    };
     let message = format!(
-        "{count} pod(s) went with no preDelete hook seen through{unless}{or_done}, as Holdfast was down from {start:.0} to {end:.0}: {names}"
+        "{count} pod(s) went with no preDelete hook seen through{unless}{or_done}, as Holdfast was down from {start:.0} to {end:.0}: {names}{kubelet}"
     );
     (count > 0).then(|| {
         (workload.target(), Finding { rule: RULE.name, ..Finding::warning(Code::HookSkipped, message) })

@@ -7,7 +7,7 @@ use holdfast_cluster::client::Error;
 use holdfast_cluster::{Cluster, Outcome};
 use holdfast_core::engine::Code;
 use holdfast_core::hooks::hold::{Phase, State};
-use holdfast_core::hooks::{MissedHook, NextTry, next_try, skip};
+use holdfast_core::hooks::{MissedHook, NextTry, next_try, short_deletion, skip};
 use holdfast_core::k8s::names::PROTECT;
 use holdfast_core::k8s::object::{Key, Name, Object, Pod};
 use holdfast_core::reports::availability::{Availability, WebhookCall};
@@ -166,8 +166,10 @@ impl Deletion {
                 Reply::HoldfastDown if self.is_labelled_protected() => return Ok(self.stopped_by_outage()),
                 Reply::HoldfastDown | Reply::NotYet(_) | Reply::Admitted => self.skip_hook().await?,
             }
-            // So that the report has the override, even if this pod is never seen terminating.
-            self.read().await?;
+            // The read also gives the report the override, even if this pod is never seen terminating.
+            if let Some(pod) = self.read().await? {
+                self.delete_with_authors_grace_period(&pod).await;
+            }
         }
         match self.request().await? {
             Progress::Ended(end) => return Ok(end),
@@ -279,6 +281,14 @@ impl Deletion {
                 Some(in_outage)
             }
             _ => Some(missed),
+        }
+    }
+
+    /// Holdfast would see to that itself, but it may be down.
+    async fn delete_with_authors_grace_period(&self, pod: &Pod) {
+        if let Some(deletion) = short_deletion(pod, Timestamp::now()) {
+            // The plain request that follows meets the same obstacle, and reports it.
+            let _ = self.cluster.api().remove(&self.key, &self.uid, None, deletion).await;
         }
     }
 

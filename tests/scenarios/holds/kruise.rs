@@ -89,11 +89,12 @@ fn delete_once_released(s: &Scenario, set: &Object, pod: &Object) {
 }
 
 /// kruise#2161
+/// With a `preStop`, Holdfast would also make a removal of its own to shorten the grace period.
 #[test]
 fn a_rollout_runs_the_hook_and_then_hands_the_pod_back_to_kruise() {
     for kind in KRUISE_DAEMON_SETS {
         let s = Scenario::shared();
-        let set = on_free_port(&s, hooked(&s, kind, json!({"http": {"port": "http"}})));
+        let set = on_free_port(&s, hooked(&s, kind, json!({"http": {"port": "http"}, "preStop": false})));
         let pods = start(&s, &set, &s.add_nodes(2));
         let endpoints: Vec<_> = pods.iter().map(|pod| Endpoint::answering(pod, 503)).collect();
         let recorder = s.record_pods();

@@ -26,6 +26,7 @@ mod marks;
 mod operations;
 mod outages;
 mod policies;
+mod pre_stop;
 mod reach;
 mod refusals;
 mod removals;

@@ -11,12 +11,17 @@ const REMOVALS: [(&str, Removal); 3] =
     [("delete", User::try_delete), ("delete", User::try_force_delete), ("eviction", User::try_evict)];
 
 /// kruise#2161. Its rollouts are in `rollouts` and `kruise`.
+/// With a `preStop`, Holdfast would also make a removal of its own to shorten the grace period.
 #[test]
 fn a_delete_a_force_delete_and_an_eviction_each_wait_for_the_hook() {
     let s = Scenario::shared();
     let nodes = s.add_nodes(REMOVALS.len());
     for kind in BOTH_KINDS {
-        let pods = start(&s, &on_free_port(&s, hooked(&s, kind, json!({"http": {"port": "http"}}))), &nodes);
+        let pods = start(
+            &s,
+            &on_free_port(&s, hooked(&s, kind, json!({"http": {"port": "http"}, "preStop": false}))),
+            &nodes,
+        );
         let recorder = s.record_pods();
         for (pod, (via, remove)) in pods.iter().zip(REMOVALS) {
             let endpoint = Endpoint::answering(pod, 503);

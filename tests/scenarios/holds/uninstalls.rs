@@ -40,11 +40,9 @@ fn forced_it_names_the_hook_that_it_cuts_short_and_does_not_tell_that_pod_that_i
     let cleaned = s.cli("cleanup --call-pods --wait 2s --force");
 
     cleaned.succeeds().saying(&format!("the hook of pod {}/ring-2 is cut short", s.namespace()));
-    assert!(
-        s.wait_for_event(&Object::new(STATEFUL_SET, "ring"), "HookSkipped")
-            .text("/message")
-            .contains("ring-2")
-    );
+    let reports = s.events_for(&Object::new(STATEFUL_SET, "ring"), "HookSkipped");
+    let words = "ring-2 short; the kubelet had the hook's call";
+    assert!(reports.iter().any(|event| event.text("/message").contains(words)), "{reports:#?}");
     s.wait_until_gone(&members[2]);
     assert!(!busy.requests().contains(&"GET /resume".into()));
 }

@@ -17,6 +17,9 @@ use crate::wait::{Task, background, block_on};
 use crate::{Object, in_seconds};
 
 const RETRY: Duration = Duration::from_millis(500);
+/// Holdfast shortens a pod's grace period by removing it just before it admits the caller's request. A kubelet that
+/// needed no time to stop a container would have the pod gone in between.
+const TIME_TO_STOP: Duration = Duration::from_secs(2);
 /// While a pod has this annotation, its containers run but fail their readiness probes.
 pub const FAILS_PROBE: &str = "example.test/fails-probe";
 
@@ -72,6 +75,9 @@ async fn sync(admin: Api, pod: Object) {
         if pod["metadata"]["deletionGracePeriodSeconds"] == 0 {
             return; // Only finalizers keep it now.
         }
+        if is_removed_sooner_than_its_spec_says(&pod) {
+            sleep(TIME_TO_STOP).await;
+        }
         ("DELETE", path, json!({"gracePeriodSeconds": 0, "preconditions": {"uid": pod.uid()}}))
     } else if let Some(status) = next_status(&pod) {
         let metadata = json!({"resourceVersion": pod["metadata"]["resourceVersion"]});
@@ -85,6 +91,11 @@ async fn sync(admin: Api, pod: Object) {
         }
         sleep(RETRY).await;
     }
+}
+
+fn is_removed_sooner_than_its_spec_says(pod: &Object) -> bool {
+    pod["metadata"]["deletionGracePeriodSeconds"].as_u64()
+        < pod["spec"]["terminationGracePeriodSeconds"].as_u64()
 }
 
 /// The status to report, if it is not the one that the pod has.

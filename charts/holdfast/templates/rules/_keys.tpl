@@ -8,7 +8,7 @@
 {{- /* What Holdfast writes itself, as CEL. It can be in anyone's request: a mutation, or a copy of a stored object. */ -}}
 {{- $own := dict
       "labels" "request.kind.kind == 'Pod' && k in ['holdfast.dev/hooked', 'holdfast.dev/state', 'holdfast.dev/failure-policy', 'holdfast.dev/told-autoscalers']"
-      "annotations" "k in ['holdfast.dev/hold', 'holdfast.dev/held-since', 'holdfast.dev/blocked-since', 'holdfast.dev/unblocked-at', 'holdfast.dev/cancel', 'holdfast.dev/restoring', 'holdfast.dev/replicas', 'holdfast.dev/deletion-cost', 'holdfast.dev/replica-set', 'holdfast.dev/pre-delete-effective', 'holdfast.dev/pre-delete-injected']" -}}
+      "annotations" "k in ['holdfast.dev/hold', 'holdfast.dev/held-since', 'holdfast.dev/blocked-since', 'holdfast.dev/unblocked-at', 'holdfast.dev/cancel', 'holdfast.dev/pre-stop', 'holdfast.dev/restoring', 'holdfast.dev/replicas', 'holdfast.dev/deletion-cost', 'holdfast.dev/replica-set', 'holdfast.dev/pre-delete-effective', 'holdfast.dev/pre-delete-injected']" -}}
 {{- $changes := list -}}
 {{- range $path := list "metadata" "spec.template.metadata" "spec.jobTemplate.metadata" "spec.jobTemplate.spec.template.metadata" -}}
   {{- range $map, $isOwn := $own -}}

@@ -21,10 +21,17 @@ validating:
   - {{- include "holdfast.entry" (list . "/validate" "hooked-pods" (merge (dict "failurePolicy" "Ignore") $webhook.hookedPods)) | nindent 4 }}
     {{- if .enforced }}
     objectSelector:
-      matchLabels: {holdfast.dev/hooked: "true"}
+      matchExpressions:
+        - {key: holdfast.dev/hooked, operator: In, values: ["true", "false"]}
     {{- end }}
     {{- include "holdfast.podDeletion" .root | nindent 4 }}
-      {{- if not .enforced }}
+      {{- if .enforced }}
+      # A pod whose hook is skipped, or that Kruise may now delete, is sent only to have its grace period shortened.
+      - name: has-a-hook-or-its-pre-stop
+        expression: >-
+          oldObject.metadata.labels['holdfast.dev/hooked'] == 'true' ||
+          oldObject.metadata.?annotations[?'holdfast.dev/pre-stop'].hasValue()
+      {{- else }}
       # No pod is labelled, so the preview has to go by the owner.
       - name: of-a-workload
         expression: {{ include "holdfast.isOwnedBy" (list "oldObject" $kinds) | quote }}
@@ -114,7 +121,8 @@ mutating:
   # A pod does not show whether its workload has opted in, so an outage must not stop any.
   - {{- include "holdfast.entry" (list . "/mutate" "workload-pods" (merge (dict "failurePolicy" "Ignore") $webhook.daemonSetPods)) | nindent 4 }}
     sideEffects: None
-    reinvocationPolicy: Never
+    # A later webhook may add a load balancer's readiness gate, or the container that the hook calls.
+    reinvocationPolicy: IfNeeded
     rules:
       - {operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods], scope: Namespaced}
     matchConditions:
@@ -126,7 +134,7 @@ mutating:
   {{- if .enforced }}
   - {{- include "holdfast.entry" (list . "/mutate" "daemonset-pods" $webhook.daemonSetPods) | nindent 4 }}
     sideEffects: None
-    reinvocationPolicy: Never
+    reinvocationPolicy: IfNeeded
     rules:
       - {operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods], scope: Namespaced}
     matchConditions:
@@ -148,7 +156,7 @@ rbac:
   # Telling whether a pod is a Service's last ready endpoint.
   - {apiGroups: [""], resources: [services], verbs: [list, watch]}
   {{- if .enforced }}
-  # Deleting for a controller that will not ask again, once a hook is done.
+  # Deleting for a controller that will not ask again, and with the author's grace period once a hook is done.
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
   # removeAfterHook. And dry runs and budgets, so that no hook starts for an eviction that would be refused.
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}

@@ -11,14 +11,18 @@ mod watcher;
 
 use std::time::Duration;
 
+use holdfast_core::engine::ShortRemoval;
 use holdfast_core::k8s::caller::Caller;
+use holdfast_core::k8s::delete_options::Propagation;
 use holdfast_core::k8s::object::{Key, Object, Resource};
 use http::{HeaderValue, Method, Request, Response, header};
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::events::v1::Event;
 use kube::Api;
-use kube::api::{DeleteParams, EvictParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::api::{
+    DeleteParams, EvictParams, ListParams, Patch, PatchParams, PostParams, Preconditions, PropagationPolicy,
+};
 use kube::client::Body;
 use kube::core::Status;
 use serde::Serialize;
@@ -123,6 +127,34 @@ impl ApiClient {
             post_options: PostParams { dry_run, ..PostParams::default() },
         };
         Ok(Api::<Pod>::namespaced(self.kube(), &pod.namespace).evict(&pod.name, &params).await.map(drop)?)
+    }
+
+    /// A delete or an eviction that names a grace period, with the preconditions of [`Self::delete`].
+    pub async fn remove(
+        &self,
+        pod: &Key,
+        uid: &str,
+        version: Option<&str>,
+        removal: ShortRemoval,
+    ) -> Result<(), Error> {
+        let params = DeleteParams {
+            grace_period_seconds: Some(removal.grace_period_seconds),
+            propagation_policy: removal.propagation.map(|propagation| match propagation {
+                Propagation::Orphan => PropagationPolicy::Orphan,
+                Propagation::Background => PropagationPolicy::Background,
+                Propagation::Foreground => PropagationPolicy::Foreground,
+            }),
+            ..delete_params(uid, version, false)
+        };
+        if removal.is_eviction {
+            let params = EvictParams { delete_options: Some(params), ..EvictParams::default() };
+            Api::<Pod>::namespaced(self.kube(), &pod.namespace).evict(&pod.name, &params).await?;
+        } else {
+            raw_api(self.kube(), Resource::Pod, "v1", Some(&pod.namespace))
+                .delete(&pod.name, &params)
+                .await?;
+        }
+        Ok(())
     }
 
     /// Whether the cluster autoscaler or Karpenter has said, in an Event, that it adds a node for this pod.

@@ -80,7 +80,7 @@ async fn report(Replica { cluster, recorder, identity, config, .. }: &Replica, (
     // At once too, since a change that follows could make it look like a removal for another reason.
     let Some((_, first)) = judge().await else { return };
     // The first report counts, so a replica that knows no cause of its own lets the others go first.
-    sleep(if first.message.ends_with(hooks::FAILED_OPEN) { SETTLING_TIME * 2 } else { SETTLING_TIME }).await;
+    sleep(if first.message.contains(hooks::FAILED_OPEN) { SETTLING_TIME * 2 } else { SETTLING_TIME }).await;
     if let Some((workload, finding)) = judge().await {
         recorder.once_for_all_replicas(&pod.meta().uid, &workload, &finding);
     }

@@ -3,7 +3,6 @@
 //! The URL is put together from an IP, a port and a path, and hyper's client knows no proxies or redirects. So
 //! nothing in a path or a reply can lead anywhere else.
 
-mod target;
 #[cfg(test)]
 mod tests;
 
@@ -11,7 +10,7 @@ use std::error::Error;
 use std::io;
 use std::time::Duration;
 
-use holdfast_core::config::Scheme;
+use holdfast_core::config::{Scheme, request_target};
 use holdfast_core::hooks::{Action, Call, HttpRequest};
 use http::{Method, Request, StatusCode, Uri, header};
 use hyper_timeout::TimeoutConnector;
@@ -86,7 +85,7 @@ fn build(hook: &HttpRequest) -> http::Result<Request<Body>> {
         .scheme(if hook.scheme == Scheme::Https { "https" } else { "http" })
         .authority(address.as_str());
     let mut request = Request::builder()
-        .uri(url.path_and_query(target::origin_form(&hook.path)?).build()?)
+        .uri(url.path_and_query(request_target(&hook.path)).build()?)
         .header(header::HOST, address)
         .header(header::USER_AGENT, USER_AGENT)
         .header(header::CONNECTION, "close");

@@ -91,7 +91,8 @@ async fn a_path_stays_a_path() {
 #[test]
 fn every_ascii_character_can_be_sent() {
     for character in (0..128).map(char::from) {
-        let target = target::origin_form(&format!("{character}?{character}")).unwrap();
+        let target =
+            http::uri::PathAndQuery::try_from(request_target(&format!("{character}?{character}"))).unwrap();
         assert!(target.as_str().bytes().all(|byte| byte.is_ascii_graphic()), "{target}");
     }
 }

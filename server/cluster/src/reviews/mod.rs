@@ -1,6 +1,7 @@
 //! Deciding a review against a live cluster, and carrying out what the decision asks for.
 
 mod queue;
+mod short_removal;
 
 use backon::Retryable;
 use holdfast_core::engine::{Code, Decision, Effect, Finding, Write};
@@ -9,12 +10,13 @@ use jiff::Timestamp;
 use tokio::time::{Instant, timeout_at};
 
 use self::queue::{Attempt, Queue};
+use self::short_removal::is_short_removal;
 use crate::client::Error;
 use crate::events::Recorder;
 use crate::retry::PAUSES;
 use crate::{Cluster, Outcome};
 
-/// How often a review is judged afresh because its pod changed before the hold could be recorded.
+/// How often a review is judged afresh because its pod changed before the write could be made.
 const TRIES: usize = 3;
 
 #[derive(Clone)]
@@ -46,6 +48,9 @@ impl Reviews {
 
     pub async fn decide(&self, deadline: Instant, rule: impl Fn(Facts<'_>) -> Decision) -> Decision {
         let mut decision = self.cluster.settle(deadline, &rule).await;
+        if decision.effects.iter().any(is_short_removal) {
+            decision = Box::pin(self.remove_first(decision, deadline, &rule)).await;
+        }
         if let Some(marker) = decision.effects.pop_if(|effect| effect.write == Write::CreateMarker) {
             decision.findings.extend(Box::pin(self.create_marker(&marker, deadline)).await);
         }
@@ -69,7 +74,7 @@ impl Reviews {
         }
     }
 
-    /// The one write that an answer waits for, since the drainer lists the node's pods right after it.
+    /// The answer waits for this write, since the drainer lists the node's pods right after it.
     async fn create_marker(&self, marker: &Effect, deadline: Instant) -> Option<Finding> {
         let attempts = (|| self.cluster.apply(marker)).retry(PAUSES).when(Error::is_throttled);
         let created = timeout_at(deadline, attempts).await.unwrap_or(Err(Error::TimedOut));

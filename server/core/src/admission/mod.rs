@@ -4,6 +4,7 @@
 
 mod request;
 mod response;
+mod short_removal;
 
 pub use self::request::{NotAReview, Operation, Review};
 pub use self::response::Verdict;
@@ -64,6 +65,9 @@ impl Review {
                 || self.caller.is_any_of(&cx.config.protect.controllers));
         if route == Route::Validate {
             decision.edits.clear();
+        }
+        if route == Route::Validate && decision.refusal().is_none() && !self.is_dry_run {
+            decision.effects.extend(self.short_removal(cx));
         }
         if self.is_dry_run {
             decision.effects.clear();

@@ -8,6 +8,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use crate::k8s::caller::Caller;
+use crate::k8s::delete_options::DeleteOptions;
 use crate::k8s::object::{Key, Object, Resource, size};
 use crate::text::one_line;
 
@@ -25,6 +26,8 @@ pub struct Review {
     pub(super) old: Option<Object>,
     /// The pod to evict, and the UID that the caller expects it to have.
     pub(super) eviction: Option<(Key, Option<String>)>,
+    /// Those of a delete or an eviction. `None` if they cannot be read.
+    pub(super) delete_options: Option<Box<DeleteOptions>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
@@ -108,6 +111,7 @@ struct Fields<'a> {
     is_dry_run: bool,
     new: Option<Body<'a>>,
     old: Option<Body<'a>>,
+    options: Option<&'a RawValue>,
 }
 
 #[derive(Default, Deserialize)]
@@ -135,19 +139,6 @@ struct Eviction {
     delete_options: Option<DeleteOptions>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct DeleteOptions {
-    dry_run: Option<Vec<IgnoredAny>>,
-    preconditions: Option<Preconditions>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Preconditions {
-    uid: Option<String>,
-}
-
 impl From<Fields<'_>> for Review {
     fn from(fields: Fields<'_>) -> Self {
         let Fields {
@@ -161,16 +152,20 @@ impl From<Fields<'_>> for Review {
             mut is_dry_run,
             new,
             old,
+            options,
         } = fields;
         let mut eviction = None;
+        let options = options.filter(|_| operation == Operation::Delete);
+        let mut delete_options = options.and_then(|raw| serde_json::from_str(raw.get()).ok());
         if sub_resource == "eviction" && kind.kind == "Eviction" {
             let body =
                 if let Some(Body::Raw(raw)) = &new { serde_json::from_str(raw.get()).ok() } else { None };
-            let options = body.and_then(|body: Eviction| body.delete_options).unwrap_or_default();
+            let options = body.map(|body: Eviction| body.delete_options.unwrap_or_default());
             // `kubectl drain --dry-run=server` says so only here, and leaves `request.dryRun` false.
-            is_dry_run |= options.dry_run.is_some_and(|stages| !stages.is_empty());
-            let uid = options.preconditions.and_then(|given| given.uid).filter(|uid| !uid.is_empty());
+            is_dry_run |= options.as_ref().is_some_and(DeleteOptions::is_dry_run);
+            let uid = options.as_ref().and_then(DeleteOptions::uid).map(String::from);
             eviction = Some((Key::pod(&namespace, &name), uid));
+            delete_options = options.map(Box::new);
         }
         // Labels can be changed through a node's status. No other subresource matters to a rule.
         let resource =
@@ -191,7 +186,19 @@ impl From<Fields<'_>> for Review {
         if let Some(object) = old.as_ref().or(new.as_ref()).filter(|_| name.is_empty()) {
             name = object.meta().name.clone();
         }
-        Self { uid, operation, resource, namespace, name, caller, is_dry_run, new, old, eviction }
+        Self {
+            uid,
+            operation,
+            resource,
+            namespace,
+            name,
+            caller,
+            is_dry_run,
+            new,
+            old,
+            eviction,
+            delete_options,
+        }
     }
 }
 
@@ -211,6 +218,7 @@ enum Field {
     DryRun,
     Object,
     OldObject,
+    Options,
     #[serde(other)]
     Other,
 }
@@ -248,6 +256,7 @@ impl<'de, const IN_ONE_PASS: bool> Visitor<'de> for Request<'de, IN_ONE_PASS> {
                 Field::DryRun => fields.is_dry_run = map.next_value::<Option<_>>()?.unwrap_or_default(),
                 Field::Object => fields.new = map.next_value_seed(seed)?,
                 Field::OldObject => fields.old = map.next_value_seed(seed)?,
+                Field::Options => fields.options = map.next_value()?,
                 Field::Other => _ = map.next_value::<IgnoredAny>()?,
             }
         }

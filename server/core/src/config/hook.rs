@@ -50,6 +50,9 @@ pub struct Hook {
     /// The steps that this names (`delay`, `http` or `exec`, `dependents`, `handlers`) swap places to run in this order.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub order: Vec<Step>,
+    /// Also give new pods the call as their `preStop`, so that the kubelet makes it where no hold does. True by default.
+    #[serde(skip_serializing_if = "is_true")]
+    pub pre_stop: bool,
     /// Deployments only: on an eviction or a delete, have the replacement available before the other steps start.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub replace_first: bool,
@@ -65,6 +68,11 @@ pub struct Hook {
     /// Profiles only: whether the pod stays (`Fail`) or may be deleted (`Ignore`) while Holdfast is down. By default `webhook.hookedPods.failurePolicy` decides.
     #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "failure_policy")]
     pub failure_policy: Option<FailurePolicy>,
+}
+
+/// Version 0.1.0 cannot read a stored hook that has a field it does not know, so a new field's default is left out.
+fn is_true(value: &bool) -> bool {
+    *value
 }
 
 /// Defines the reader of a field, whose error names the right values. Serde's own would name a Rust type.
@@ -100,6 +108,7 @@ impl Default for Hook {
             abandon_after: Duration::from_secs(5 * 60),
             reasons: None,
             order: Vec::new(),
+            pre_stop: true,
             replace_first: false,
             idle: None,
             on_drain: OnDrain::Skip,

@@ -5,6 +5,7 @@ mod hook;
 mod http;
 mod idle;
 mod mode;
+mod request_target;
 mod values;
 
 use std::collections::BTreeMap;
@@ -18,6 +19,7 @@ pub use self::hook::{FailurePolicy, Hook, OnDrain, OnTimeout, Reason, Step};
 pub use self::http::{HttpCancel, HttpHook, Method, Scheme};
 pub use self::idle::Idle;
 pub use self::mode::Mode;
+pub use self::request_target::request_target;
 use crate::input;
 use crate::k8s::caller::CONTROLLER_MANAGER;
 pub use crate::k8s::object::PortRef;

@@ -24,7 +24,7 @@ pub enum Code {
     /// A fact could not be read from the API server, so the check was not made.
     #[strum(message = "Try again. If it lasts, check Holdfast's log, its RBAC and the API server.")]
     LookupFailed,
-    /// A hold could not be recorded on the pod.
+    /// A hold could not be recorded on the pod, or its grace period could not be shortened after its hook.
     #[strum(message = "Try again. If it lasts, look for another webhook that refuses pod updates.")]
     WriteFailed,
     /// An object has a field of the wrong type.
@@ -122,6 +122,24 @@ pub enum Code {
     /// Pods that are older than their hook have no readiness gate, so `markPodNotReady` cannot work on them.
     #[strum(message = "None needed once they are replaced. Until then they stay in their Services.")]
     GateMissing,
+    /// The kubelet cannot make the hook's request, so pods do not get it as their `preStop`, and only a hold runs it.
+    #[strum(
+        message = "Use `GET` with plain header names, or `exec`. `preStop: false` accepts that there is none."
+    )]
+    NoPreStop,
+    /// Pods that are older than their hook, or were made while Holdfast was down, do not have it as their `preStop`.
+    #[strum(message = "None needed once they are replaced. Until then only a hold runs their hook.")]
+    PreStopMissing,
+    /// Pods keep the `preStop` that an earlier hook gave them, since a pod's `preStop` cannot be changed.
+    #[strum(
+        message = "None needed once they are replaced. The kubelet runs the old one as each of them goes."
+    )]
+    StalePreStop,
+    /// Pods behind AWS's or GKE's load balancer get no `preStop` sleep, as a call or their own `preStop` has its place.
+    #[strum(
+        message = "Have the pod serve for the hook's `delay` once it is terminating, in the way that the message names."
+    )]
+    PreStopTaken,
     /// Taking the pod out of its Services would leave one of them with no ready endpoint, so the gate stays open.
     #[strum(
         message = "Roll with `maxSurge`, and add a `preStop` sleep for the load balancer's health check."

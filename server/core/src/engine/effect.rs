@@ -5,6 +5,7 @@ use json_patch::PatchOperation;
 use super::code::Code;
 use super::finding::Finding;
 use crate::facts::Unknown;
+use crate::k8s::delete_options::Propagation;
 use crate::k8s::names::HOOKED;
 use crate::k8s::object::{Owner, Pod, Target};
 use crate::text::Duration;
@@ -44,6 +45,11 @@ impl Finding {
                     format!("node {key} has no marker, so a drain does not wait for its hooks: {cause}");
                 Self::warning(Code::MarkerNotCreated, message)
             }
+            Write::ShortRemoval(_) => {
+                let message =
+                    format!("pod {key} keeps the grace period that has its hook's timeout in it: {cause}");
+                Self::warning(Code::WriteFailed, message)
+            }
             _ => Self::warning(Code::WriteFailed, format!("could not record the hold on pod {key}: {cause}")),
         };
         Self { rule: effect.event.as_ref().map_or("", |event| event.rule), ..finding }
@@ -57,8 +63,17 @@ pub enum Write {
     Delete,
     /// Removes a pod through the Eviction API, so that PodDisruptionBudgets judge it.
     Evict,
+    ShortRemoval(ShortRemoval),
     /// Puts a marker pod on the target, which is a node.
     CreateMarker,
+}
+
+/// A delete or an eviction that names the grace period of the pod's author, which is shorter than the pod's.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ShortRemoval {
+    pub is_eviction: bool,
+    pub grace_period_seconds: u32,
+    pub propagation: Option<Propagation>,
 }
 
 /// Changes to Holdfast's marks on a pod. `None` removes a key.

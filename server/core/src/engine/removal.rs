@@ -77,7 +77,7 @@ fn unchecked(mut decision: Decision, pod: &Key, unknown: &Unknown) -> Decision {
     decision
 }
 
-fn always_passes(caller: &Caller, cx: Context<'_>) -> bool {
+pub(crate) fn always_passes(caller: &Caller, cx: Context<'_>) -> bool {
     caller.is_cleaning_up() || cx.exempts(caller)
 }
 

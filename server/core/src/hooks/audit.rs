@@ -2,7 +2,7 @@
 
 use super::hold::{self, Phase};
 use super::workload::Workload;
-use super::{gate, validation};
+use super::{gate, pre_stop, validation};
 use crate::config::Mode;
 use crate::engine::{Code, Context, Decision, Finding};
 use crate::k8s::object::Pod;
@@ -17,6 +17,7 @@ pub(super) fn workload<'a>(workload: &Workload<'a>, cx: Context<'a>, out: &mut D
     let pods = workload.cached_pods(cx);
     let gateless = pods.iter().filter(|pod| !pod.has_gate).count();
     out.findings.extend(validation::gate_missing(workload, &hook, gateless));
+    out.findings.extend(pre_stop::findings::of_stored(workload, &hook, &pods));
     out.findings.extend(gate::local_service(workload, &hook, cx));
     out.findings.extend(validation::endless_dependents(workload, &hook, cx));
     let lack = match workload.pods_missing_from(&pods) {
@@ -31,6 +32,7 @@ pub(super) fn workload<'a>(workload: &Workload<'a>, cx: Context<'a>, out: &mut D
 }
 
 pub(super) fn pod(pod: &Pod, cx: Context<'_>, out: &mut Decision) {
+    out.findings.extend(pre_stop::findings::of_unhooked_pod(pod));
     match Phase::read(pod, cx.now) {
         Err(error) => out.report(hold::unreadable(pod, &error)),
         Ok(Phase::Preparing(request, step, _)) if request.is_due(cx.now) => {

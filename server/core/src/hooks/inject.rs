@@ -2,9 +2,11 @@
 
 use serde_json::json;
 
+use super::pre_stop::PodLayout;
+use super::pre_stop::findings::Change;
 use super::profile::{self, HookResolution};
 use super::workload::{Workload, last_effective};
-use super::{gate, marks, validation};
+use super::{gate, marks, pre_stop, validation};
 use crate::config::{Hook, Mode};
 use crate::engine::{Code, Context, Decision, Finding, Refusal, Severity};
 use crate::facts::Unknown;
@@ -44,6 +46,11 @@ pub(super) fn workload(new: &Workload<'_>, old: Option<&Workload<'_>>, cx: Conte
         }
         out.report(validation::stored_fault(fault, new, hook.is_some()));
     }
+    let last_hook = old.and_then(last_effective);
+    if cx.config.pre_delete.is_known() {
+        let change = Change { before: last_hook.as_ref(), after: hook.as_ref(), running };
+        out.findings.extend(pre_stop::findings::of_write(new, change, cx));
+    }
     if let Some(hook) = hook {
         if let Some(fault) = validation::undeclared_port(&hook, new.ports) {
             let had_the_port =
@@ -53,7 +60,7 @@ pub(super) fn workload(new: &Workload<'_>, old: Option<&Workload<'_>>, cx: Conte
             }
         }
         out.findings.extend(validation::of_hook(&hook, new));
-        if !old.and_then(last_effective).is_some_and(|last| last.mark_pod_not_ready) {
+        if !last_hook.is_some_and(|last| last.mark_pod_not_ready) {
             out.findings.extend(validation::gate_missing(new, &hook, running));
         }
         out.findings.extend(gate::local_service(new, &hook, cx));
@@ -89,12 +96,14 @@ pub(super) fn new_pod(pod: &Pod, cx: Context<'_>, out: &mut Decision) {
         Some(value) => add(["metadata", "labels", key], value.into()),
         None => remove(["metadata", "labels", key]),
     }));
-    if let Some(count) = workload.replicas().map(|replicas| replicas.0.spec.replicas().to_string()) {
-        out.edits.push(match pod.meta.annotations {
-            Some(_) => add(["metadata", "annotations", REPLICAS], count.into()),
-            None => add(["metadata", "annotations"], json!({REPLICAS: count})),
-        });
+    let replicas = workload.replicas().map(|replicas| replicas.0.spec.replicas().to_string());
+    let replicas = replicas.filter(|count| pod.meta.annotation(REPLICAS) != Some(count));
+    let mut edits = pre_stop::edits(pod, PodLayout::of_pod(pod, Some(workload.template)), &hook);
+    edits.extend(replicas.map(|count| add(["metadata", "annotations", REPLICAS], count.into())));
+    if !edits.is_empty() && pod.meta.annotations.is_none() {
+        out.edits.push(add(["metadata", "annotations"], json!({})));
     }
+    out.edits.extend(edits);
     let gate = json!({"conditionType": names::IN_SERVICE});
     match (hook.mark_pod_not_ready && !pod.has_gate, pod.lists_gates) {
         (true, true) => out.edits.push(add(["spec", "readinessGates", "-"], gate)),

@@ -9,7 +9,7 @@ use super::workload::{Workload, edit_for_controller, is_marked_by_kruise};
 use crate::config::{Hook, OnTimeout};
 use crate::engine::{Code, Context, Effect, Finding, PodEdit, Write};
 use crate::k8s::names::{
-    CANCEL, EFFECTIVE, FAILURE_POLICY, HELD_SINCE, HOLD, HOOKED, REPLICAS, RESTORING, STATE,
+    CANCEL, EFFECTIVE, FAILURE_POLICY, HELD_SINCE, HOLD, HOOKED, PRE_STOP, REPLICAS, RESTORING, STATE,
 };
 use crate::k8s::object::{Meta, Object, Pod, Resource, Target};
 use crate::k8s::patch::remove;
@@ -135,7 +135,7 @@ pub fn erase(object: &Object, workload: Option<&Object>) -> Option<Effect> {
             let hooked = needed_label(pod, workload.and_then(Workload::of_object).as_ref());
             let mut edit = edit(pod, &Phase::of(pod, Timestamp::MAX), &Phase::InService, hooked, None);
             let drop = |key| pod.meta.annotation(key).map(|_| (key, None));
-            edit.annotations.extend([HELD_SINCE, CANCEL, REPLICAS].into_iter().filter_map(drop));
+            edit.annotations.extend([HELD_SINCE, CANCEL, PRE_STOP, REPLICAS].into_iter().filter_map(drop));
             edit.labels.extend(failure_policy(pod, None));
             protect::erase(pod, &mut edit);
             return edit.on(pod);

@@ -4,7 +4,7 @@
 
 use super::hold::{self, Phase, RULE_NAME, State, Via};
 use super::workload::Workload;
-use super::{steps, turned_off};
+use super::{pre_stop, steps, turned_off};
 use crate::config::{Exempt, Hook, Reason};
 use crate::engine::{Code, Context, Finding};
 use crate::k8s::names::HOOKED;
@@ -79,7 +79,8 @@ fn outcome(pod: &Pod, cx: Context<'_>) -> Option<&'static str> {
 }
 
 fn finding(pod: &Pod, outcome: &str, cause: &str) -> Finding {
-    let message = format!("pod {} went with its preDelete hook {outcome}, as {cause}", pod.key());
+    let kubelet = pre_stop::what_the_kubelet_had(pod);
+    let message = format!("pod {} went with its preDelete hook {outcome}, as {cause}; {kubelet}", pod.key());
     Finding { rule: RULE_NAME, ..Finding::warning(Code::HookSkipped, message).related(pod.key()) }
 }
 

@@ -2,6 +2,7 @@
 
 pub mod affinity;
 pub mod caller;
+pub mod delete_options;
 pub mod labels;
 pub mod names;
 pub mod object;

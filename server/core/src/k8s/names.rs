@@ -41,6 +41,8 @@ pub const CANCEL: &str = "holdfast.dev/cancel";
 pub const AUTHORS_COST: &str = "holdfast.dev/deletion-cost";
 /// Annotation on a pod that has left its ReplicaSet, with that ReplicaSet's UID.
 pub const REPLICA_SET: &str = "holdfast.dev/replica-set";
+/// Annotation on a pod that says which `preStop` Holdfast gave it, and how much its grace period grew.
+pub const PRE_STOP: &str = "holdfast.dev/pre-stop";
 /// The readiness gate that takes a pod out of its Services.
 pub const IN_SERVICE: &str = "holdfast.dev/in-service";
 
@@ -106,6 +108,12 @@ pub mod autoscalers {
     pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
     pub const KARPENTER_TAINT: &str = "karpenter.sh/disrupted";
     pub const CLUSTER_AUTOSCALER_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
+}
+
+/// The readiness gates of load balancers that send requests to a pod's own address.
+pub(crate) mod load_balancers {
+    pub(crate) const AWS_GATE_PREFIX: &str = "target-health.elbv2.k8s.aws/";
+    pub(crate) const GKE_GATE: &str = "cloud.google.com/load-balancer-neg-ready";
 }
 
 /// KubeEdge's keys.

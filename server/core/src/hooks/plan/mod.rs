@@ -23,7 +23,7 @@ use super::hold::{self, Phase, RULE_NAME, Request, Via, WaitingFor, is_held};
 use super::observation::Demand;
 use super::transition::{Input, next};
 use super::workload::{Workload, is_marked_by_kruise};
-use super::{guard, marks, validation};
+use super::{guard, marks, pre_stop, validation};
 use crate::config::Mode;
 use crate::engine::{Context, Effect, Write};
 use crate::facts::{Query, Unknown};
@@ -100,6 +100,9 @@ fn plan_unit<'a>(unit: &Key, pods: &[&'a Pod], cx: Context<'a>, plan: &mut Plan)
         return Ok(());
     };
     let (pods, live, starting) = (&workload.own(pods.iter().copied()), &Default::default(), Vec::new());
+    // Only its pods show that a workload is behind a load balancer, so its first apply could not warn.
+    plan.notices
+        .extend(pre_stop::findings::taken(workload, hook, pods).map(|finding| (workload.target(), finding)));
     plan.memory.idle = idle::round(workload, hook, pods, cx, plan);
     let informed = plan.memory.idle.as_ref().and_then(|round| workload.with_idle_pods(round.idle.clone()?));
     let workload = informed.as_ref().unwrap_or(workload);

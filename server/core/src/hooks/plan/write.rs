@@ -2,12 +2,12 @@
 
 use super::pass::Plan;
 use crate::config::Hook;
-use crate::engine::{Code, Context, Effect, Finding, Write};
+use crate::engine::{Code, Context, Effect, Finding};
 use crate::hooks::hold::{Phase, Via};
 use crate::hooks::observation::{Demand, Observation, Removal};
 use crate::hooks::transition::{Input, Next, end_of, next};
 use crate::hooks::workload::Workload;
-use crate::hooks::{marks, turned_off};
+use crate::hooks::{marks, pre_stop, turned_off};
 use crate::k8s::names::{HOOKED, kubernetes};
 use crate::k8s::object::Pod;
 use crate::text::Duration;
@@ -57,11 +57,13 @@ impl Writer<'_> {
         match (edit.on(pod).filter(|_| !is_new), removal) {
             (edit, Some(Removal::Delete(cause))) if edit.is_none() || is_failing || hook.is_none() => {
                 let event = Finding::progress(Code::PodDeleted, format!("deleted the pod, as {cause}"));
-                plan.effects.push(Effect::new(pod.target(), Write::Delete).with_event(event))
+                plan.effects
+                    .push(Effect::new(pod.target(), pre_stop::own_removal(pod, false, cx)).with_event(event))
             }
             (None, Some(Removal::Evict)) => {
                 let event = Finding::progress(Code::PodDeleted, "evicted the pod, for removeAfterHook");
-                plan.effects.push(Effect::new(pod.target(), Write::Evict).with_event(event))
+                plan.effects
+                    .push(Effect::new(pod.target(), pre_stop::own_removal(pod, true, cx)).with_event(event))
             }
             // The gate is in the pod's status, which may be writable though its labels are not.
             _ if is_failing && opens_gate => plan.effects.extend(marks::open_gate(pod)),

@@ -22,6 +22,7 @@ pub(super) use self::deployment_pod::{deployment_name, edit as edit_for_controll
 pub(super) use self::kruise::has_marked as is_marked_by_kruise;
 use self::stateful_set::Members;
 use super::hold::{Via, has_begun, has_left_replica_set as has_left};
+use super::pre_stop::PodLayout;
 use crate::config::Hook;
 use crate::engine::{Context, Removal};
 use crate::facts::{Query, Unknown};
@@ -36,6 +37,7 @@ pub(crate) struct Workload<'a> {
     pub(super) meta: &'a Meta,
     pub(super) selector: &'a Selector,
     pub(super) ports: &'a Ports,
+    pub(super) template: PodLayout<'a>,
     /// How many pods it has, by its controller's last count.
     pub(super) pod_count: usize,
     /// Whether its controller has acted on this spec.
@@ -59,6 +61,7 @@ impl<'a> From<&'a DaemonSet> for Workload<'a> {
             meta: &set.meta,
             selector: &set.selector,
             ports: &set.ports,
+            template: PodLayout::of_daemon_set(set),
             pod_count: set.scheduled,
             is_observed: set.is_observed,
             concurrency: match set.strategy {
@@ -99,6 +102,7 @@ impl<'a> Workload<'a> {
                 meta: &set.meta,
                 selector: set.selector(),
                 ports: &set.template().ports,
+                template: PodLayout::of_template(set.template()),
                 pod_count: set.pod_count(),
                 is_observed: set.is_observed(),
                 concurrency: set.max_unavailable(),
@@ -110,6 +114,7 @@ impl<'a> Workload<'a> {
                 meta: &deployment.meta,
                 selector: &deployment.spec.selector,
                 ports: &deployment.spec.template.ports,
+                template: PodLayout::of_template(&deployment.spec.template),
                 pod_count: deployment.status.replicas,
                 // What its controller wants is all in the spec of each ReplicaSet.
                 is_observed: true,

@@ -6,7 +6,8 @@ use compact_str::CompactString;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
-use super::ports::Container;
+use super::container::ContainerSpec;
+use super::readiness_gate::{ReadinessGate, is_load_balanced};
 use super::template::TemplateMeta;
 use super::{Key, Meta, Node, Pod, Ports, Resource, Target};
 use crate::k8s::affinity::{Affinity, Placement};
@@ -24,6 +25,7 @@ pub struct DaemonSet {
     /// The template's. The controller overwrites a pod's own affinity with its node's name.
     pub placement: Placement,
     pub ports: Ports,
+    pub(crate) is_load_balanced: bool,
     pub strategy: Strategy,
     pub min_ready: Duration,
     /// Kruise's `spec.lifecycle`.
@@ -121,6 +123,7 @@ impl DaemonSet {
             selector: spec.selector,
             placement: Placement::new(pod.node_selector, pod.affinity),
             ports: Ports::of(pod.containers, pod.init_containers),
+            is_load_balanced: is_load_balanced(&pod.readiness_gates),
             strategy: spec.update_strategy.resolve(status.desired_number_scheduled),
             min_ready: Duration::from_secs(spec.min_ready_seconds.try_into().unwrap_or(0)),
             lifecycle: spec.lifecycle,
@@ -177,8 +180,9 @@ struct PodSpec {
     affinity: Option<Affinity>,
     tolerations: Vec<Toleration>,
     host_network: bool,
-    containers: Vec<Container>,
-    init_containers: Vec<Container>,
+    containers: Vec<ContainerSpec>,
+    init_containers: Vec<ContainerSpec>,
+    readiness_gates: Vec<ReadinessGate>,
 }
 
 #[derive(Default, Deserialize)]

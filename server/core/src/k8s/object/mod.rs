@@ -4,6 +4,7 @@
 
 mod budget;
 mod claim;
+mod container;
 mod daemon_set;
 mod deployment;
 mod job;
@@ -11,6 +12,7 @@ mod meta;
 mod node;
 mod pod;
 mod ports;
+mod readiness_gate;
 mod resource;
 mod service;
 pub(crate) mod size;
@@ -24,6 +26,7 @@ use serde_json::Value;
 
 pub use self::budget::{DisruptionBudget, Room};
 pub use self::claim::Claim;
+pub(crate) use self::container::{Container, ContainerLifecycle, Role};
 pub use self::daemon_set::{DaemonSet, Lifecycle, PreDeleteLifecycle, Revision, Strategy};
 pub use self::deployment::{Deployment, ReplicaSet};
 pub use self::job::NodeJob;
@@ -36,6 +39,7 @@ pub use self::resource::{Endpoint, Key, Name, Resource};
 pub use self::service::Service;
 pub use self::stateful_set::StatefulSet;
 pub use self::template::OtherWorkload;
+pub(crate) use self::template::PodTemplate;
 pub use self::workflow::{TaskSet, Workflow};
 use crate::text::one_line;
 

@@ -7,7 +7,8 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::ports::Container;
+use super::container::ContainerSpec;
+use super::readiness_gate::{ReadinessGate, is_load_balanced};
 use super::{Condition, Key, Meta, Ports, Resource, Target};
 use crate::k8s::affinity::{Affinity, Placement};
 use crate::k8s::labels::Labels;
@@ -29,6 +30,9 @@ pub struct Pod {
     pub lists_gates: bool,
     pub has_gate: bool,
     pub gate_index: Option<u16>,
+    /// Whether it has the readiness gate of AWS's or GKE's load balancer.
+    pub(crate) is_load_balanced: bool,
+    pub(crate) grace_period_seconds: u32,
     pub phase: Phase,
     pub ip: Option<IpAddr>,
     pub started_at: Option<Timestamp>,
@@ -57,7 +61,11 @@ pub struct Pod {
     pub(crate) tolerates_a_cordon: bool,
     /// Of all its containers together.
     pub(crate) restarts: u32,
+    /// When a container that runs was last restarted, by its node's clock.
+    pub(crate) restarted_at: Option<Timestamp>,
 }
+
+const DEFAULT_GRACE_PERIOD_SECONDS: u32 = 30;
 
 /// The reasons of the condition `DisruptionTarget` that come before a DELETE. The chart's `holdfast.podDeletion`
 /// has the same list. They tell clean-up whatever user it runs as, and a second scheduler can run as any.
@@ -142,10 +150,11 @@ struct Spec {
     node_name: CompactString,
     node_selector: Labels,
     affinity: Option<Affinity>,
-    containers: Vec<Container>,
-    init_containers: Vec<Container>,
+    containers: Vec<ContainerSpec>,
+    init_containers: Vec<ContainerSpec>,
+    termination_grace_period_seconds: Option<i64>,
     volumes: Vec<Volume>,
-    readiness_gates: Option<Vec<Gate>>,
+    readiness_gates: Option<Vec<ReadinessGate>>,
     priority_class_name: CompactString,
     host_network: bool,
     tolerations: Vec<Toleration>,
@@ -163,12 +172,6 @@ struct Volume {
 #[serde(default, rename_all = "camelCase")]
 struct ClaimSource {
     claim_name: CompactString,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Gate {
-    condition_type: CompactString,
 }
 
 #[derive(Default, Deserialize)]
@@ -224,6 +227,10 @@ impl From<Wire> for Pod {
             let mut starts = status.container_statuses.iter().map(start).peekable();
             starts.peek().is_some() && starts.all(|start| start.is_some_and(|start| start < *time))
         };
+        let restarted = status.container_statuses.iter().chain(&status.init_container_statuses);
+        let restarted = restarted.filter(|container| container.restart_count > 0);
+        let restarted_at =
+            restarted.filter_map(|container| container.state.running.as_ref()?.started_at).max();
         let unready = condition("ContainersReady").filter(|ready| !ready.is_true());
         let disruption = condition("DisruptionTarget").filter(|it| it.is_true()).map(|it| it.reason.as_str());
         let is_open = |gate| gate == names::IN_SERVICE || condition(gate).is_some_and(Condition::is_true);
@@ -238,6 +245,7 @@ impl From<Wire> for Pod {
             tolerates_karpenters_taint: tolerates(KARPENTER_TAINT),
             tolerates_a_cordon: tolerates("node.kubernetes.io/unschedulable"),
             restarts: status.container_statuses.iter().fold(0, |sum, it| sum.wrapping_add(it.restart_count)),
+            restarted_at,
             meta: metadata,
             node: Some(spec.node_name).filter(|name| !name.is_empty()),
             placement: Placement::new(spec.node_selector, spec.affinity),
@@ -247,6 +255,12 @@ impl From<Wire> for Pod {
             lists_gates: spec.readiness_gates.is_some(),
             has_gate,
             gate_index: gate_index.and_then(|index| index.try_into().ok()),
+            is_load_balanced: spec.readiness_gates.as_deref().is_some_and(is_load_balanced),
+            grace_period_seconds: spec
+                .termination_grace_period_seconds
+                .map_or(DEFAULT_GRACE_PERIOD_SECONDS, |seconds| {
+                    seconds.max(0).try_into().unwrap_or(u32::MAX)
+                }),
             phase: status.phase,
             ip: status.pod_ip.parse().ok(),
             started_at: status.start_time,

@@ -6,6 +6,7 @@ use compact_str::CompactString;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::container::{Container, ContainerSpec};
 use crate::k8s::labels;
 use crate::text::Quoted;
 
@@ -44,45 +45,72 @@ impl fmt::Display for PortRef {
     }
 }
 
-/// The TCP ports that a pod's containers declare, and the containers' names.
+/// A pod's containers, and the TCP ports that they declare.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Ports(Box<[(CompactString, u16)]>, Box<[CompactString]>);
+pub struct Ports {
+    declared: Box<[DeclaredPort]>,
+    /// The main containers, and then the init containers.
+    containers: Box<[Container]>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct DeclaredPort {
+    name: CompactString,
+    number: u16,
+    /// Its container's place in [`Ports::containers`].
+    container: u32,
+}
 
 impl Ports {
     pub fn find(&self, wanted: &PortRef) -> Option<u16> {
-        let is_wanted = |name: &str, number: u16| {
-            wanted.number() == Some(number) || matches!(wanted, PortRef::Name(wanted) if wanted == name)
-        };
-        self.0.iter().find(|(name, number)| is_wanted(name, *number)).map(|(_, number)| *number)
+        self.declared(wanted).map(|port| port.number)
+    }
+
+    fn declared(&self, wanted: &PortRef) -> Option<&DeclaredPort> {
+        self.declared.iter().find(|port| {
+            wanted.number() == Some(port.number)
+                || matches!(wanted, PortRef::Name(name) if *name == port.name)
+        })
+    }
+
+    pub(crate) fn containers(&self) -> &[Container] {
+        &self.containers
+    }
+
+    pub(crate) fn container(&self, name: &str) -> Option<&Container> {
+        self.containers.iter().find(|container| container.name == name)
+    }
+
+    /// The container that declares the port.
+    pub(crate) fn container_with(&self, port: &PortRef) -> Option<&Container> {
+        self.containers.get(usize::try_from(self.declared(port)?.container).ok()?)
     }
 
     pub(crate) fn has_container(&self, name: &str) -> bool {
-        self.1.iter().any(|container| container == name)
+        self.container(name).is_some()
     }
 
     pub(crate) fn first_container(&self) -> Option<&str> {
-        self.1.first().map(CompactString::as_str)
+        self.containers.first().map(|container| container.name.as_str())
     }
 
-    pub(super) fn of(containers: Vec<Container>, sidecars: Vec<Container>) -> Self {
-        let names = containers.iter().chain(&sidecars).map(|container| container.name.clone()).collect();
-        let ports = containers.into_iter().chain(sidecars).flat_map(|container| container.ports);
-        let tcp = ports.filter(|port| port.protocol.is_empty() || port.protocol == "TCP");
-        Self(tcp.filter_map(|port| Some((port.name, port.container_port.try_into().ok()?))).collect(), names)
+    pub(super) fn of(main: Vec<ContainerSpec>, init: Vec<ContainerSpec>) -> Self {
+        let (mut declared, mut containers) = (Vec::new(), Vec::with_capacity(main.len() + init.len()));
+        for (specs, is_init) in [(main, false), (init, true)] {
+            for (index, spec) in (0..=u16::MAX).zip(specs) {
+                let container = containers.len().try_into().unwrap_or(u32::MAX);
+                containers.push(Container::new(&spec, index, is_init));
+                let tcp =
+                    spec.ports.into_iter().filter(|port| port.protocol.is_empty() || port.protocol == "TCP");
+                declared.extend(tcp.filter_map(|port| {
+                    Some(DeclaredPort {
+                        name: port.name,
+                        number: port.container_port.try_into().ok()?,
+                        container,
+                    })
+                }));
+            }
+        }
+        Self { declared: declared.into(), containers: containers.into() }
     }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(super) struct Container {
-    name: CompactString,
-    ports: Vec<Port>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Port {
-    name: CompactString,
-    container_port: i64,
-    protocol: CompactString,
 }

@@ -2,9 +2,11 @@
 
 use serde::{Deserialize, Deserializer};
 
-use super::ports::Container;
+use super::container::ContainerSpec;
+use super::readiness_gate::{ReadinessGate, is_load_balanced};
 use super::{Annotations, Meta, Ports, Resource};
 use crate::k8s::labels::Labels;
+use crate::k8s::names::kubernetes::DEFAULT_CONTAINER;
 
 /// A template's labels and annotations.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -18,6 +20,11 @@ impl TemplateMeta {
 
     pub(crate) fn labels(&self) -> &Labels {
         &self.0.labels
+    }
+
+    /// The container that its annotation tells kubectl to pick.
+    pub(crate) fn default_container(&self) -> Option<&str> {
+        self.0.annotation(DEFAULT_CONTAINER)
     }
 }
 
@@ -35,21 +42,33 @@ impl<'de> Deserialize<'de> for TemplateMeta {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
+#[serde(from = "PodTemplateWire")]
 pub(crate) struct PodTemplate {
     pub(crate) metadata: TemplateMeta,
-    #[serde(rename = "spec", deserialize_with = "ports")]
     pub(crate) ports: Ports,
+    pub(crate) is_load_balanced: bool,
 }
 
-fn ports<'de, D: Deserializer<'de>>(from: D) -> Result<Ports, D::Error> {
-    #[derive(Default, Deserialize)]
-    #[serde(default, rename_all = "camelCase")]
-    struct PodSpec {
-        containers: Vec<Container>,
-        init_containers: Vec<Container>,
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct PodTemplateWire {
+    metadata: TemplateMeta,
+    spec: PodSpec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PodSpec {
+    containers: Vec<ContainerSpec>,
+    init_containers: Vec<ContainerSpec>,
+    readiness_gates: Vec<ReadinessGate>,
+}
+
+impl From<PodTemplateWire> for PodTemplate {
+    fn from(PodTemplateWire { metadata, spec }: PodTemplateWire) -> Self {
+        let ports = Ports::of(spec.containers, spec.init_containers);
+        Self { metadata, ports, is_load_balanced: is_load_balanced(&spec.readiness_gates) }
     }
-    PodSpec::deserialize(from).map(|spec| Ports::of(spec.containers, spec.init_containers))
 }
 
 /// A ReplicationController, Job or CronJob.

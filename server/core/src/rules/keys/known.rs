@@ -2,7 +2,7 @@
 
 use crate::k8s::names::{
     ALLOW_MISSING_NODES, AUTHORS_COST, BLOCKED_SINCE, CANCEL, EFFECTIVE, EVICTIONS, FAILURE_POLICY,
-    HELD_SINCE, HOLD, HOOKED, INJECTED, MARKER, OVERRIDES, PRE_DELETE, PROTECT, PROTECT_REASON,
+    HELD_SINCE, HOLD, HOOKED, INJECTED, MARKER, OVERRIDES, PRE_DELETE, PRE_STOP, PROTECT, PROTECT_REASON,
     PROTECT_UNTIL, RELEASE_AT, REPLICA_SET, REPLICAS, RESTORING, STATE, TOLD_AUTOSCALERS, UNBLOCKED_AT,
 };
 use crate::k8s::object::Meta;
@@ -93,6 +93,7 @@ pub(super) const KNOWN: &[Known] = &[
     Known { is_output: true, ..on_pods(HOLD, Map::Annotations) },
     Known { is_output: true, ..on_pods(RESTORING, Map::Annotations) },
     Known { is_output: true, ..on_pods(REPLICAS, Map::Annotations) },
+    Known { is_output: true, ..on_pods(PRE_STOP, Map::Annotations) },
     Known { is_output: true, ..on_pods(CANCEL, Map::Annotations) },
     Known { is_output: true, ..on_pods(AUTHORS_COST, Map::Annotations) },
     Known { is_output: true, ..on_pods(REPLICA_SET, Map::Annotations) },

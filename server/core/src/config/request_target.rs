@@ -1,6 +1,5 @@
 //! Turns a user's path into a request target that is only ever a path and a query.
 
-use http::uri::{InvalidUri, PathAndQuery};
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode_byte, utf8_percent_encode};
 
 /// The ASCII that RFC 3986 allows in neither a path nor a query.
@@ -19,8 +18,8 @@ const FORBIDDEN: &AsciiSet = &CONTROLS
     .add(b'|')
     .add(b'}');
 
-/// Escapes that the user wrote stay as they are.
-pub(super) fn origin_form(path: &str) -> Result<PathAndQuery, InvalidUri> {
+/// What a pod is asked for, by Holdfast and by the kubelet alike. Escapes that the user wrote stay as they are.
+pub fn request_target(path: &str) -> String {
     let mut target = String::from("/");
     for (index, piece) in path.strip_prefix('/').unwrap_or(path).split('%').enumerate() {
         if index > 0 {
@@ -29,5 +28,5 @@ pub(super) fn origin_form(path: &str) -> Result<PathAndQuery, InvalidUri> {
         }
         target.extend(utf8_percent_encode(piece, FORBIDDEN));
     }
-    target.try_into()
+    target
 }
