@@ -15,13 +15,14 @@ metadata:
   labels:
     holdfast.dev/pre-delete: default
   annotations:
-    # The command is run again until it exits 0, so it has to be safe to repeat.
+    # The kubelet runs the command too, as the pod's preStop. So it has to be safe to repeat, and to return only when the
+    # batch is done or its deadline has passed.
     holdfast.dev/pre-delete-overrides: |
       markPodNotReady: false
       delay: 0s
       exec:
-        command: [sh, /tmp/drain, $(HOLDFAST_REASON)]
-        cancel: {command: [rm, -f, /tmp/draining]}
+        command: [sh, /tmp/drain, $(HOLDFAST_REASON), $(HOLDFAST_DEADLINE)]
+        cancel: {command: [rm, -f, /tmp/draining, /tmp/deadline]}
 spec:
   selector:
     matchLabels: {app: relay}
@@ -36,11 +37,23 @@ spec:
             - sh
             - -c
             - |
-              echo 'echo "$1" > /tmp/draining; [ ! -e /tmp/busy ]' > /tmp/drain
+              cat > /tmp/drain <<'END'
+              # The kubelet's reason is always "termination", so the first one says more.
+              [ -e /tmp/draining ] || echo "$1" > /tmp/draining
+              # Only Holdfast's call has a deadline. It holds for the kubelet's call too, which comes after it.
+              [ -n "$2" ] && echo "$2" > /tmp/deadline
+              is_late() { [ -e /tmp/deadline ] && expr "$(date -u +%FT%TZ)" '>=' "$(cat /tmp/deadline)" > /dev/null; }
+              while [ -e /tmp/busy ] && ! is_late; do sleep 1; done
+              [ ! -e /tmp/busy ]
+              END
               trap 'echo "SIGTERM, after a drain for a $(cat /tmp/draining)"; exit' TERM
               while sleep 1; do
-                [ -e /tmp/draining ] && continue
+                # It is busy before it looks, so that a drain never misses a batch that is just starting.
                 touch /tmp/busy
-                echo 'relaying a batch' && sleep 5
+                if [ ! -e /tmp/draining ]; then
+                  echo 'batch began'
+                  sleep 5 & wait $!
+                  echo 'batch done'
+                fi
                 rm /tmp/busy
               done

@@ -1,7 +1,8 @@
 # A log shipper that empties its buffer before it gets SIGTERM.
 #
-# Holdfast posts to the pod until it answers 200, for two minutes at most. The shell script stands in for a
-# shipper: it buffers a line each second, and ships them when it is asked to flush.
+# Holdfast calls /flush, and so does the kubelet, as the pod's preStop. The call returns only when the buffer is empty
+# or its deadline has passed. The shell script stands in for a shipper: it buffers a line each second, and ships the
+# lines when it is asked to flush.
 #
 #   kubectl apply -f log-shipper.yaml
 #   kubectl logs -l app=log-shipper --follow &
@@ -18,7 +19,7 @@ metadata:
     holdfast.dev/pre-delete-overrides: |
       markPodNotReady: false
       delay: 0s
-      http: {port: admin, path: /cgi-bin/flush, method: POST, cancel: {path: /cgi-bin/resume, method: POST}}
+      http: {port: admin, path: /cgi-bin/flush, cancel: {path: /cgi-bin/resume, method: POST}}
       timeout: 2m
       onDrain: last
 spec:
@@ -46,13 +47,17 @@ spec:
               cat > cgi-bin/flush <<'END'
               #!/bin/sh
               touch /tmp/flushing
+              # Only Holdfast's call has a deadline. It holds for the kubelet's call too, which comes after it.
+              [ -n "$HTTP_HOLDFAST_DEADLINE" ] && echo "$HTTP_HOLDFAST_DEADLINE" > /tmp/deadline
+              is_late() { [ -e /tmp/deadline ] && expr "$(date -u +%FT%TZ)" '>=' "$(cat /tmp/deadline)" > /dev/null; }
+              while [ -s /tmp/buffer ] && ! is_late; do sleep 1; done
               [ -s /tmp/buffer ] && status='503 Flushing' || status='200 OK'
               printf 'HTTP/1.0 %s\r\n\r\n' "$status"
               END
               # The pod stays after all, as when its node is uncordoned.
               cat > cgi-bin/resume <<'END'
               #!/bin/sh
-              rm -f /tmp/flushing
+              rm -f /tmp/flushing /tmp/deadline
               printf 'HTTP/1.0 200 OK\r\n\r\n'
               END
               chmod +x cgi-bin/flush cgi-bin/resume

@@ -1,6 +1,8 @@
-# A worker that finishes its job before it is stopped, on a rollout, a scale-down, an eviction or a delete.
-# A scale-down takes the workers that have no job.
-# Holdfast's preDelete.kinds has to have Deployment.
+# A worker that finishes its job before it is stopped. A scale-down takes the workers that have no job.
+#
+# Holdfast calls /drain on a rollout, a scale-down, an eviction or a delete. The kubelet calls it too, as the pod's
+# preStop, which covers preemption, a failed liveness probe and the deletion of the Deployment. The kubelet calls only
+# once and ignores the answer, so /drain returns only when the job is done or its deadline has passed.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -12,7 +14,7 @@ metadata:
       markPodNotReady: false
       delay: 0s
       timeout: 30m
-      http: {port: admin, path: /cgi-bin/drain, method: POST, cancel: {path: /cgi-bin/resume, method: POST}}
+      http: {port: admin, path: /cgi-bin/drain, cancel: {path: /cgi-bin/resume, method: POST}}
       idle: {http: {port: admin, path: /cgi-bin/idle}}
 spec:
   replicas: 3
@@ -32,26 +34,36 @@ spec:
             - -c
             - |
               mkdir -p /tmp/www/cgi-bin && cd /tmp/www/cgi-bin
-              # Takes no new job, and answers 200 once the present one is done.
               cat > drain <<'END'
               #!/bin/sh
               touch /tmp/draining
+              # Only Holdfast's call has a deadline. It holds for the kubelet's call too, which comes after it.
+              [ -n "$HTTP_HOLDFAST_DEADLINE" ] && echo "$HTTP_HOLDFAST_DEADLINE" > /tmp/deadline
+              is_late() { [ -e /tmp/deadline ] && expr "$(date -u +%FT%TZ)" '>=' "$(cat /tmp/deadline)" > /dev/null; }
+              while [ -e /tmp/busy ] && ! is_late; do sleep 1; done
               if [ -e /tmp/busy ]; then printf 'HTTP/1.0 503 Busy\r\n\r\n'; else printf 'HTTP/1.0 200 OK\r\n\r\n'; fi
               END
               # The pod stays after all.
               cat > resume <<'END'
               #!/bin/sh
-              rm -f /tmp/draining
+              rm -f /tmp/draining /tmp/deadline
               printf 'HTTP/1.0 200 OK\r\n\r\n'
               END
               # Only tells, and changes nothing.
-              grep -v draining drain > idle
+              cat > idle <<'END'
+              #!/bin/sh
+              if [ -e /tmp/busy ]; then printf 'HTTP/1.0 503 Busy\r\n\r\n'; else printf 'HTTP/1.0 200 OK\r\n\r\n'; fi
+              END
               chmod +x drain resume idle
               httpd -p 8080 -h /tmp/www
-              trap exit TERM
+              trap 'echo SIGTERM; exit' TERM
               while sleep 1; do
-                [ -e /tmp/draining ] && continue
+                # It is busy before it looks, so that a drain never misses a job that is just starting.
                 touch /tmp/busy
-                echo 'working on a job' && sleep 5
+                if [ ! -e /tmp/draining ]; then
+                  echo 'job began'
+                  sleep 5 & wait $!
+                  echo 'job done'
+                fi
                 rm /tmp/busy
               done

@@ -1,6 +1,5 @@
 # One replica that a drain moves with no downtime: its replacement is available before it leaves its Service.
 # It has no PodDisruptionBudget, since no autoscaler picks the node of a pod whose budget allows no disruption.
-# Holdfast's preDelete.kinds has to have Deployment.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

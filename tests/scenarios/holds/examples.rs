@@ -52,7 +52,7 @@ fn the_log_shipper_flushes_before_it_is_stopped() {
     endpoint.answer(200);
 
     s.wait_until_gone(&pods[0]);
-    assert_eq!(endpoint.requests()[0], "POST /cgi-bin/flush");
+    assert_eq!(endpoint.requests()[0], "GET /cgi-bin/flush");
     assert_hooked_then_removed(&recorder.moments(), &pods);
 }
 
@@ -68,7 +68,7 @@ fn the_log_shipper_resumes_when_its_node_is_uncordoned() {
 
     eventually("it is told to resume", || {
         let requests = endpoint.requests();
-        require(requests == ["POST /cgi-bin/flush", "POST /cgi-bin/resume"], format_args!("{requests:?}"))
+        require(requests == ["GET /cgi-bin/flush", "POST /cgi-bin/resume"], format_args!("{requests:?}"))
     });
 }
 
@@ -91,7 +91,7 @@ fn the_queue_worker_finishes_its_job_and_takes_work_again_if_it_stays() {
         let requests = endpoint.requests();
         require(requests.last().unwrap() == "POST /cgi-bin/resume", format_args!("{requests:?}"))
     });
-    assert_eq!(endpoint.requests()[..2], ["GET /cgi-bin/idle", "POST /cgi-bin/drain"]);
+    assert_eq!(endpoint.requests()[..2], ["GET /cgi-bin/idle", "GET /cgi-bin/drain"]);
     wait_until_in_service(&s, &leaving);
 }
 
