@@ -81,7 +81,7 @@ fn a_command_is_repeated_until_it_succeeds_before_sigterm_and_taken_back_if_the_
 
     let mut lines = journal(&s);
     lines.dedup();
-    assert_eq!(lines, ["delete", "resumed", "rollout", "SIGTERM"]);
+    assert_eq!(lines, ["delete", "resumed", "rollout", "termination", "SIGTERM"]);
 }
 
 #[test]
@@ -148,7 +148,9 @@ fn a_command_that_prints_for_ever_ends_at_the_deadline_and_its_output_is_nowhere
     let s = site();
     // The word is not in the command, which the workload's annotation shows.
     let line = r#"w=$(echo laitnedifnoc | /busybox rev); /busybox yes "$w" & /busybox yes "$w" >&2"#;
-    let set = journalled(&s, DAEMON_SET, json!({"exec": {"command": script(line)}, "timeout": "15s"}));
+    // The kubelet would run it again, and keep a core busy for the whole grace period.
+    let hook = json!({"exec": {"command": script(line)}, "timeout": "15s", "preStop": false});
+    let set = journalled(&s, DAEMON_SET, hook);
     let (agent, replicas) = (s.run_hooked(&set), s.wait_for_replicas(2));
 
     s.cli(&format!("delete {agent} --strict"))

@@ -92,11 +92,14 @@ fn a_debug_copy_does_not_grow_again(s: &Site) {
     let gated = Object(QUICK.hook(Http)).with(json!({"markPodNotReady": true}));
     let original = s.wait_for_pod_of(&s.create(&with_hook(QUICK.deployment(s, "debugged"), gated.0)));
     assert_eq!(original["spec"]["terminationGracePeriodSeconds"], 70);
-    for (name, flags) in [("copy", ""), ("annotated-copy", " --keep-annotations")] {
+    for (name, flags) in [("copy", ""), ("annotated-copy", "--keep-annotations")] {
         let image = container()["image"].as_str().unwrap().to_owned();
-        s.kubectl(&format!("debug {original} --copy-to {name} --set-image app={image}{flags}")).succeeds();
+        // Without a debug container kubectl keeps the labels, and the ReplicaSet would adopt the copy and delete it.
+        let debug = format!("debug {original} --profile general --copy-to {name} --image {image} {flags}");
+        s.kubectl(debug.trim_end()).succeeds();
         let copy = s.wait_until(&Object::new(POD, name), "is Ready", Object::is_ready);
         assert_eq!(copy["spec"]["terminationGracePeriodSeconds"], 70);
+        assert_eq!(copy["metadata"]["labels"], json!(null));
     }
 }
 
