@@ -1,91 +1,128 @@
 //! The two ways through the world: every order of steps, and seeded walks for larger clusters.
 
-use std::collections::HashSet;
 use std::fmt;
+use std::ops::Range;
 use std::sync::Mutex;
 
+use foldhash::{HashMap, HashSet};
 use stateright::{Checker, HasDiscoveries, Model};
 
 use crate::case::{Bound, Case};
 use crate::memo::{self, fingerprint};
-use crate::properties::Property;
-use crate::steps::Step;
-use crate::world::World;
+use crate::promises::Defect;
+use crate::world::{Step, World};
 
 /// A world that has not come to rest after so many steps never will.
 const MOST_QUIET_STEPS: usize = 1000;
+const MOST_STEPS_SHOWN: usize = 150;
+const PODS_ON_A_WALK: u8 = 5;
+
+const PROMISES_HOLD: &str = "every property holds, but for the known defects";
+const REACHES_GOAL: &str = "the case reaches its goal";
+const SHOWS_DEFECT: &str = "the case shows its expected failure";
 
 /// The steps that break a property, and the world after them.
+#[derive(Debug)]
 pub struct Counterexample {
     case: &'static str,
     steps: Vec<Step>,
     world: Box<World>,
 }
 
-impl fmt::Debug for Counterexample {
+impl fmt::Display for Counterexample {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.world.truth.broken {
-            Some((property, pod)) => {
-                writeln!(f, "{}: {property:?} does not hold for {pod:?}, after:", self.case)?
-            }
-            None => writeln!(
+        match self.world.violation {
+            Some(violation) => writeln!(
                 f,
-                "{}: {:?} does not hold, as this goes on for ever:",
-                self.case,
-                Property::ComesToRest
+                "{}: {} does not hold for {:?}, after:",
+                self.case, violation.property, violation.pod
             )?,
+            None => writeln!(f, "{}: ComesToRest does not hold, as this goes on for ever:", self.case)?,
         }
-        self.steps.iter().take(150).try_for_each(|step| writeln!(f, "  {step:?}"))?;
-        self.world.store.pods.iter().try_for_each(|pod| writeln!(f, "{pod:?}"))
+        self.steps.iter().take(MOST_STEPS_SHOWN).try_for_each(|step| writeln!(f, "  {step}"))?;
+        self.world.store.pods.iter().try_for_each(|pod| writeln!(f, "{pod}"))
     }
+}
+
+/// What a search has seen, if it found no unexpected failure.
+pub struct Explored {
+    pub states: usize,
+    pub has_reached_goal: bool,
+    /// The shortest way to the case's expected failure.
+    pub expected_failure: Option<Counterexample>,
+}
+
+/// How a world ends if it is left alone.
+#[derive(Clone, Copy, PartialEq)]
+enum Ending {
+    AtRest,
+    KnownDefect(Defect),
+    Failure,
 }
 
 struct Search {
     case: Case,
     bound: Bound,
-    /// The fingerprints of the worlds that are known to come to rest.
-    restful: Mutex<HashSet<u64>>,
+    /// By the world's fingerprint.
+    endings: Mutex<HashMap<u64, Ending>>,
+    discovered: Mutex<HashSet<&'static str>>,
 }
 
 impl Search {
     fn new(case: &Case, bound: Bound) -> Self {
         memo::forget_all();
-        Self { case: case.clone(), bound, restful: Mutex::default() }
+        Self { case: case.clone(), bound, endings: Mutex::default(), discovered: Mutex::default() }
+    }
+
+    /// Stateright keeps the last state that it finds for a property, and the first has the shortest way to it.
+    fn is_first(&self, property: &'static str) -> bool {
+        self.discovered.lock().expect("no panic").insert(property)
     }
 
     /// Every run begins at rest.
     fn start(&self) -> World {
         let mut world = World::new(&self.case);
-        while let Some((_, next)) = world.quiet_step(&self.case) {
+        while let Some((_, next)) = world.quiet_step(&self.case).filter(|(step, _)| *step != Step::Rest) {
             world = next;
         }
         world
     }
 
-    /// Whether no property is broken in `world`, nor on its way to rest if it is left alone from now on.
-    fn check(&self, world: &World) -> Result<(), Counterexample> {
-        let mut restful = self.restful.lock().expect("no panic");
-        let (mut world, mut steps, mut passed) = (world.clone(), Vec::new(), Vec::new());
-        while world.truth.broken.is_none() && steps.len() < MOST_QUIET_STEPS {
-            let key = fingerprint(&world);
-            if restful.contains(&key) {
-                restful.extend(passed);
-                return Ok(());
-            }
-            passed.push(key);
-            match world.quiet_step(&self.case) {
-                Some((step, next)) => (world, _) = (next, steps.push(step)),
-                None => {
-                    world.truth.note_rest(&self.case, &world.store);
-                    restful.extend(world.truth.broken.is_none().then_some(key));
-                }
-            }
-        }
-        Err(Counterexample { case: self.case.name, steps, world: Box::new(world) })
+    /// Takes one quiet step, unless the run is over.
+    fn advance(&self, world: &mut World) -> Option<Step> {
+        let (step, next) = world.quiet_step(&self.case)?;
+        *world = next;
+        Some(step)
     }
 
-    fn check_after(&self, steps: Vec<Step>, world: &World) -> Result<(), Counterexample> {
-        self.check(world).map_err(|found| Counterexample { steps: [steps, found.steps].concat(), ..found })
+    fn ending(&self, world: &World) -> Ending {
+        let mut endings = self.endings.lock().expect("no panic");
+        if let Some(ending) = endings.get(&fingerprint(world)) {
+            return *ending;
+        }
+        let (mut world, mut passed) = (world.clone(), Vec::new());
+        let ending = loop {
+            let key = fingerprint(&world);
+            if let Some(ending) = endings.get(&key) {
+                break *ending;
+            }
+            passed.push(key);
+            if passed.len() > MOST_QUIET_STEPS {
+                break Ending::Failure;
+            } else if self.advance(&mut world).is_none() {
+                break world.violation.map_or(Ending::AtRest, |violation| {
+                    violation.defect.map_or(Ending::Failure, Ending::KnownDefect)
+                });
+            }
+        };
+        endings.extend(passed.into_iter().map(|key| (key, ending)));
+        ending
+    }
+
+    /// `steps` have led to `world`, which does not end at rest.
+    fn counterexample(&self, mut steps: Vec<Step>, mut world: World) -> Counterexample {
+        steps.extend(std::iter::from_fn(|| self.advance(&mut world)).take(MOST_QUIET_STEPS));
+        Counterexample { case: self.case.name, steps, world: Box::new(world) }
     }
 }
 
@@ -105,53 +142,73 @@ impl Model for Search {
         world.after(&self.case, &step)
     }
 
-    /// Stateright's `eventually` misses cycles, so coming to rest is checked from every state instead.
+    /// Stateright's `eventually` misses cycles, so each state is followed to its ending instead.
     fn properties(&self) -> Vec<stateright::Property<Self>> {
-        vec![stateright::Property::always("all properties hold", |search: &Self, world| {
-            search.check(world).is_ok()
-        })]
+        vec![
+            stateright::Property::always(PROMISES_HOLD, |search: &Self, world| {
+                search.ending(world) != Ending::Failure || !search.is_first(PROMISES_HOLD)
+            }),
+            stateright::Property::sometimes(REACHES_GOAL, |search: &Self, world: &World| {
+                world.is_at_goal && search.is_first(REACHES_GOAL)
+            }),
+            stateright::Property::sometimes(SHOWS_DEFECT, |search: &Self, world| {
+                search
+                    .case
+                    .expected_failure
+                    .is_some_and(|defect| search.ending(world) == Ending::KnownDefect(defect))
+                    && search.is_first(SHOWS_DEFECT)
+            }),
+        ]
     }
 }
 
-/// Tries every order of steps within `bound`, and returns how many states there are.
-pub fn explore(case: &Case, bound: Bound) -> Result<usize, Counterexample> {
+/// Tries every order of steps within `bound`.
+pub fn explore(case: &Case, bound: Bound) -> Result<Explored, Counterexample> {
     let checker =
         Search::new(case, bound).checker().finish_when(HasDiscoveries::AnyFailures).spawn_bfs().join();
-    if let Some(path) = checker.discoveries().into_values().next() {
+    let mut discoveries = checker.discoveries();
+    let mut counterexample = |property| {
+        let path = discoveries.remove(property)?;
         let world = path.last_state().clone();
-        checker.model().check_after(path.into_actions(), &world)?;
+        Some(checker.model().counterexample(path.into_actions(), world))
+    };
+    if let Some(failure) = counterexample(PROMISES_HOLD) {
+        return Err(failure);
     }
-    Ok(checker.unique_state_count())
+    Ok(Explored {
+        expected_failure: counterexample(SHOWS_DEFECT),
+        has_reached_goal: discoveries.contains_key(REACHES_GOAL),
+        states: checker.unique_state_count(),
+    })
 }
 
 /// Takes random steps among five pods until none is left, once for each seed, and returns how many it took.
-pub fn walk(case: &Case, bound: Bound, seeds: std::ops::Range<u64>) -> Result<usize, Counterexample> {
-    let case = &Case { pods: 5, ..case.clone() };
+pub fn walk(case: &Case, bound: Bound, seeds: Range<u64>) -> Result<usize, Counterexample> {
+    let case = &Case { pods: PODS_ON_A_WALK, ..case.clone() };
     let (search, mut count) = (Search::new(case, bound), 0);
     for mut random in seeds.map(fastrand::Rng::with_seed) {
         let (mut world, mut taken) = (search.start(), Vec::new());
-        while world.truth.broken.is_none() && taken.len() < MOST_QUIET_STEPS {
+        while taken.len() < MOST_QUIET_STEPS {
             let mut steps = world.steps(case, bound);
             random.shuffle(&mut steps);
             // Otherwise every event and fault would come at the start.
-            let is_rare = |step: &Step| {
-                matches!(
-                    step,
-                    Step::Happen { .. } | Step::Fail(_) | Step::Recover(_) | Step::Lead { late: Some(_), .. }
-                )
-            };
             if random.u8(..8) != 0 {
-                steps.sort_by_key(is_rare);
+                steps.sort_by_key(Step::is_rare);
             }
+            // A walk ends only once it has had all its events and faults.
+            steps.sort_by_key(|step| *step == Step::Rest);
             let Some((next, step)) =
                 steps.into_iter().find_map(|step| Some((world.after(case, &step)?, step)))
             else {
                 break;
             };
-            (world, _) = (next, taken.push(step));
+            world = next;
+            taken.push(step);
         }
         count += taken.len();
-        search.check_after(taken, &world)?;
+        if search.ending(&world) == Ending::Failure {
+            return Err(search.counterexample(taken, world));
+        }
     }
     Ok(count)
 }

@@ -2,27 +2,26 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `case`, `cases` | A workload, its hook, and what people may do to it |
-//! | `store`, `manifests` | What the API server has, and the same as JSON |
-//! | `controllers` | Kubernetes' and Kruise's controllers, which know nothing of hooks |
+//! | `promises` | What must hold, the exceptions, and the known defects. Start here |
+//! | `case`, `cases`, `goal` | A workload, its hook, what people may do to it, and what some run has to reach |
+//! | `kubernetes` | What the API server has, and the controllers, which know nothing of hooks |
 //! | `holdfast` | The calls that the webhook and the leader make to the core |
-//! | `properties` | What must hold, and the exceptions |
-//! | `world`, `steps` | One state of all that, and the steps from it to the next |
-//! | `explore` | The exhaustive search, and seeded walks |
+//! | `world` | One state of all that, and the steps from it to the next |
+//! | `explore`, `check` | The exhaustive search, seeded walks, and what the tests ask of a case |
 
 mod case;
 mod cases;
-mod changes;
-mod controllers;
+mod check;
 mod explore;
+mod goal;
 mod holdfast;
-mod manifests;
+mod kubernetes;
 mod memo;
-mod properties;
-mod steps;
-mod store;
+mod promises;
 mod world;
 
 pub use self::case::{Bound, Case};
 pub use self::cases::cases;
-pub use self::explore::{Counterexample, explore, walk};
+pub use self::check::{Checked, Failure, check};
+pub use self::explore::{Counterexample, Explored, explore, walk};
+pub use self::promises::{Defect, Exception, property_names};

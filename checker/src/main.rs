@@ -1,36 +1,68 @@
-//! Checks every case within a bound, and prints its count of states.
+//! Checks cases, and prints their counts of states.
 
 use std::process::ExitCode;
+use std::time::Instant;
 
 use clap::Parser;
-use holdfast_checker::{Bound, cases, explore, walk};
+use holdfast_checker::{Bound, Case, Checked, Failure, cases, check, explore, walk};
 
 #[derive(Parser)]
 struct Args {
-    #[command(flatten)]
-    bound: Bound,
+    /// The most things that people do in one run, such as a rollout or a drain. By default each case has the
+    /// bounds that the tests give it
+    #[arg(long, requires = "faults")]
+    events: Option<u8>,
+    /// The most failed reads, refused or late writes, changes of leader and outages in one run
+    #[arg(long, requires = "events")]
+    faults: Option<u8>,
     /// Take so many seeded walks through a cluster of 5 pods, instead of every order of steps
-    #[arg(long)]
+    #[arg(long, requires = "events")]
     walks: Option<u64>,
-    /// Only this case
-    name: Option<String>,
+    /// Print the steps to each expected failure too
+    #[arg(long)]
+    show_expected: bool,
+    /// Only these cases
+    #[arg(value_parser = named_case)]
+    cases: Vec<Case>,
+}
+
+fn named_case(name: &str) -> Result<Case, &'static str> {
+    cases().into_iter().find(|case| case.name == name).ok_or("there is no such case")
+}
+
+fn run(case: &Case, args: &Args) -> Result<Checked, Failure> {
+    let Some((events, faults)) = args.events.zip(args.faults) else { return check(case) };
+    let bound = Bound { events, faults };
+    let checked = match args.walks {
+        Some(walks) => walk(case, bound, 0..walks).map(|states| Checked { states, expected_failure: None }),
+        None => explore(case, bound)
+            .map(|explored| Checked { states: explored.states, expected_failure: explored.expected_failure }),
+    };
+    checked.map_err(Failure::Broken)
 }
 
 fn main() -> ExitCode {
-    let Args { bound, walks, name } = Args::parse();
-    let (mut states, mut exit) = (0, ExitCode::SUCCESS);
-    for case in cases().iter().filter(|case| name.as_ref().is_none_or(|name| case.name == name)) {
-        match walks.map_or_else(|| explore(case, bound), |walks| walk(case, bound, 0..walks)) {
-            Ok(count) => {
-                println!("{}: {count} states", case.name);
-                states += count;
+    let args = Args::parse();
+    let (mut all_states, mut exit) = (0, ExitCode::SUCCESS);
+    for case in if args.cases.is_empty() { cases() } else { args.cases.clone() } {
+        let start = Instant::now();
+        match run(&case, &args) {
+            Ok(Checked { states, expected_failure }) => {
+                println!("{}: {states} states in {:.1?}", case.name, start.elapsed());
+                all_states += states;
+                if let Some((defect, steps)) = case.expected_failure.zip(expected_failure) {
+                    println!("  expected failure: {defect}");
+                    if args.show_expected {
+                        println!("{steps}");
+                    }
+                }
             }
-            Err(counterexample) => {
-                println!("{counterexample:?}");
+            Err(failure) => {
+                println!("{failure}");
                 exit = ExitCode::FAILURE;
             }
         }
     }
-    println!("{states} states in all");
+    println!("{all_states} states in all");
     exit
 }

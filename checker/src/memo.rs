@@ -2,6 +2,7 @@
 
 use std::any::{Any, TypeId};
 use std::cell::RefCell;
+use std::fmt;
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::ops::Deref;
 use std::sync::Arc;
@@ -39,21 +40,27 @@ pub(crate) fn forget_all() {
 }
 
 /// A value that many states share, and that is hashed and compared by its fingerprint.
-#[derive(Clone)]
-pub(crate) struct Shared<T>(Arc<T>, u64);
+pub(crate) struct Shared<T> {
+    value: Arc<T>,
+    fingerprint: u64,
+}
 
 impl<T: Hash> Shared<T> {
     pub(crate) fn new(value: T) -> Self {
-        let fingerprint = fingerprint(&value);
-        Self(Arc::new(value), fingerprint)
+        Self { fingerprint: fingerprint(&value), value: Arc::new(value) }
     }
 }
 
-impl<T: std::fmt::Debug> Shared<T> {
+impl<T: fmt::Debug> Shared<T> {
     /// For the core's types, which have no `Hash`.
     pub(crate) fn by_debug(value: T) -> Self {
-        let fingerprint = fingerprint(format!("{value:?}"));
-        Self(Arc::new(value), fingerprint)
+        Self { fingerprint: fingerprint(format!("{value:?}")), value: Arc::new(value) }
+    }
+}
+
+impl<T> Clone for Shared<T> {
+    fn clone(&self) -> Self {
+        Self { value: Arc::clone(&self.value), fingerprint: self.fingerprint }
     }
 }
 
@@ -61,24 +68,24 @@ impl<T> Deref for Shared<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        &self.0
+        &self.value
     }
 }
 
 impl<T> Hash for Shared<T> {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
-        self.1.hash(hasher);
+        self.fingerprint.hash(hasher);
     }
 }
 
 impl<T> PartialEq for Shared<T> {
     fn eq(&self, other: &Self) -> bool {
-        self.1 == other.1
+        self.fingerprint == other.fingerprint
     }
 }
 
-impl<T: std::fmt::Debug> std::fmt::Debug for Shared<T> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.0.fmt(f)
+impl<T: fmt::Debug> fmt::Debug for Shared<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.value.fmt(f)
     }
 }

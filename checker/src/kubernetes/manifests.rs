@@ -4,9 +4,9 @@ use holdfast_core::k8s::names::{IN_SERVICE, MARKER, PRE_DELETE, PROTECT, kuberne
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use crate::case::{Case, Kind, Neighbour, TIMEOUT, Time};
+use super::store::{Budget, Condition, Node, Owner, Pod, ReplicaSet, Template, Workload};
+use crate::case::{Case, Kind, Neighbour, Time};
 use crate::memo::fingerprint;
-use crate::store::{Condition, Node, Owner, Pod, ReplicaSet, Template, Workload};
 
 const START: Timestamp = Timestamp::constant(1_900_000_000, 0);
 
@@ -17,6 +17,21 @@ pub(crate) fn timestamp(time: Time) -> Timestamp {
 /// Rounded up.
 pub(crate) fn time(timestamp: Timestamp) -> Time {
     timestamp.duration_since(START).as_secs_f64().ceil() as Time
+}
+
+/// One of the letters that Kubernetes makes names from. The report of an outage knows a pod by those.
+fn letter(number: u8) -> char {
+    let letters = b"bcdfghjklmnpqrstvwxz";
+    letters[usize::from(number) % letters.len()].into()
+}
+
+fn hash(version: u8) -> String {
+    format!("v{}", letter(version))
+}
+
+/// Of a ControllerRevision or a ReplicaSet.
+fn revision_name(version: u8) -> String {
+    format!("app-{}", hash(version))
 }
 
 fn object(api_version: &str, kind: &str, name: &str, rest: Value) -> Value {
@@ -38,9 +53,8 @@ fn kind(case: &Case) -> (&'static str, &'static str) {
 fn owners(case: &Case, owner: Owner, version: u8) -> Value {
     let ((api_version, kind), name, uid) = match owner {
         Owner::Workload(uid) => (kind(case), "app".into(), format!("app.{uid}")),
-        Owner::ReplicaSet => {
-            (("apps/v1", "ReplicaSet"), format!("app-v{version}"), format!("app-v{version}"))
-        }
+        Owner::ReplicaSet => (("apps/v1", "ReplicaSet"), revision_name(version), revision_name(version)),
+        Owner::Peer => (("apps/v1", "StatefulSet"), "peer".into(), "peer".into()),
         Owner::Nobody => return Value::Null,
     };
     json!([{"apiVersion": api_version, "kind": kind, "name": name, "uid": uid, "controller": true}])
@@ -64,8 +78,7 @@ pub(crate) fn workload(case: &Case, workload: &Workload, counted: usize, nodes: 
     spec["replicas"] = workload.replicas.into();
     spec["minReadySeconds"] = case.min_ready.into();
     spec["selector"] = json!({"matchLabels": {"app": "app"}});
-    spec["template"] =
-        json!({"spec": {"nodeSelector": {"pool": "a"}, "containers": [{"ports": [{"containerPort": 80}]}]}});
+    spec["template"] = json!({"spec": {"nodeSelector": {"pool": "a"}, "containers": [{"name": "app", "ports": [{"containerPort": 80}]}]}});
     let metadata = json!({
         "uid": format!("app.{}", workload.uid.unwrap_or_default()),
         "generation": workload.generation,
@@ -73,54 +86,57 @@ pub(crate) fn workload(case: &Case, workload: &Workload, counted: usize, nodes: 
         "annotations": {kubernetes::TEMPLATE_GENERATION: workload.template.generation.to_string()},
     });
     let status = json!({
-        "observedGeneration": workload.observed.0, "updateRevision": format!("v{}", workload.observed.1.version),
+        "observedGeneration": workload.observed_generation, "updateRevision": hash(workload.observed_template.version),
         "desiredNumberScheduled": nodes, "currentNumberScheduled": counted, "replicas": counted,
     });
     let (api_version, kind) = kind(case);
     object(api_version, kind, "app", json!({"metadata": metadata, "spec": spec, "status": status}))
 }
 
-pub(crate) fn config(case: &Case) -> String {
-    let http = if case.hook.contains("exec") { "null" } else { "{port: 80, cancel: {path: /cancel}}" };
-    let gate = if case.hook.contains("markPodNotReady") { "" } else { "markPodNotReady: true," };
-    let hook =
-        format!("{{timeout: {TIMEOUT}s, abandonAfter: {TIMEOUT}s, http: {http}, {gate} {}}}", case.hook);
-    format!(
-        "preDelete: {{kinds: [DaemonSet, Deployment, StatefulSet], maxTimeout: 2m, profiles: {{default: {hook}}}}}"
-    )
+/// The second workload. `counted` is how many pods its controller counts.
+pub(crate) fn peer(counted: usize) -> Value {
+    let rest = json!({
+        "metadata": {"generation": 1, "labels": {PRE_DELETE: "default"}},
+        "spec": {
+            "replicas": 1, "selector": {"matchLabels": {"app": "peer"}},
+            "template": {"spec": {"containers": [{"name": "app", "ports": [{"containerPort": 80}]}]}},
+        },
+        "status": {"observedGeneration": 1, "updateRevision": hash(0), "replicas": counted},
+    });
+    object("apps/v1", "StatefulSet", "peer", rest)
 }
 
 pub(crate) fn revision(case: &Case, uid: u8, Template { version, generation }: Template) -> Value {
     let metadata = json!({
-        "labels": {"app": "app", kubernetes::REVISION_HASH: format!("v{version}")},
+        "labels": {"app": "app", kubernetes::REVISION_HASH: hash(version)},
         "annotations": {kubernetes::TEMPLATE_GENERATION: generation.to_string()},
         "ownerReferences": owners(case, Owner::Workload(uid), version),
     });
     object(
         "apps/v1",
         "ControllerRevision",
-        &format!("app-v{version}"),
+        &revision_name(version),
         json!({"metadata": metadata, "revision": generation}),
     )
 }
 
-pub(crate) fn replica_set(case: &Case, version: u8, set: ReplicaSet, counted: usize) -> Value {
-    let labels = json!({"app": "app", kubernetes::POD_TEMPLATE_HASH: format!("v{version}")});
+pub(crate) fn replica_set(case: &Case, version: u8, set: ReplicaSet, owner: Owner, counted: usize) -> Value {
+    let labels = json!({"app": "app", kubernetes::POD_TEMPLATE_HASH: hash(version)});
     let metadata = json!({
         "labels": labels,
         "annotations": {
             kubernetes::DESIRED_REPLICAS: set.desired.to_string(), kubernetes::REVISION: set.revision.to_string(),
         },
-        "ownerReferences": owners(case, Owner::Workload(0), version),
+        "ownerReferences": owners(case, owner, version),
     });
     let spec = json!({"replicas": set.replicas, "selector": {"matchLabels": labels}});
     let rest = json!({"metadata": metadata, "spec": spec, "status": {"replicas": counted}});
-    object("apps/v1", "ReplicaSet", &format!("app-v{version}"), rest)
+    object("apps/v1", "ReplicaSet", &revision_name(version), rest)
 }
 
-pub(crate) fn budget((healthy, wanted): (usize, usize)) -> Value {
-    let status = json!({"currentHealthy": healthy, "desiredHealthy": wanted, "disruptionsAllowed": healthy.saturating_sub(wanted)});
-    let spec = json!({"selector": {"matchLabels": {"app": "app"}}, "minAvailable": wanted});
+pub(crate) fn budget(Budget { healthy, desired }: Budget) -> Value {
+    let status = json!({"currentHealthy": healthy, "desiredHealthy": desired, "disruptionsAllowed": healthy.saturating_sub(desired)});
+    let spec = json!({"selector": {"matchLabels": {"team": "a"}}, "minAvailable": desired});
     object("policy/v1", "PodDisruptionBudget", "budget", json!({"spec": spec, "status": status}))
 }
 
@@ -135,6 +151,11 @@ pub(crate) fn node(place: u8, node: Node) -> Value {
         "status": {"conditions": [{"type": "Ready", "status": "True"}]},
     });
     object("v1", "Node", &format!("n{place}"), rest)
+}
+
+/// The number that ends the name of a node or of its marker.
+pub(crate) fn node_number(name: &str) -> u8 {
+    name.trim_start_matches(|letter: char| !letter.is_ascii_digit()).parse().expect("a node's number")
 }
 
 pub(crate) fn marker(place: u8, created: Time) -> Value {
@@ -154,15 +175,15 @@ pub(crate) fn neighbour(neighbour: Neighbour) -> Value {
 }
 
 pub(crate) fn name(case: &Case, pod: &Pod) -> String {
-    if matches!(case.kind, Kind::StatefulSet { .. }) {
-        format!("app-{}", pod.id.place)
-    } else {
-        format!("app-{}-{}", pod.id.serial, pod.id.place)
+    let suffix = format!("xxx{}{}", letter(pod.id.serial), letter(pod.id.place));
+    match case.kind {
+        _ if pod.is_peer() => "peer-0".into(),
+        Kind::StatefulSet { .. } => format!("app-{}", pod.id.place),
+        Kind::DaemonSet { .. } | Kind::Kruise => format!("app-{suffix}"),
+        Kind::Deployment { .. } | Kind::RecreatedDeployment => {
+            format!("{}-{suffix}", revision_name(pod.version()))
+        }
     }
-}
-
-pub(crate) fn uid(pod: &Pod) -> String {
-    format!("{:?}", pod.id)
 }
 
 /// It stands for the content, so that two orders of the same writes lead to the same state.
@@ -171,38 +192,44 @@ pub(crate) fn resource_version(pod: &Pod) -> String {
 }
 
 pub(crate) fn pod(case: &Case, pod: &Pod) -> Value {
-    let condition = |r#type: &str, Condition(holds, since): Condition| json!({"type": r#type, "status": if holds { "True" } else { "False" }, "lastTransitionTime": timestamp(since)});
+    let condition = |r#type: &str, Condition { is_true, since }: Condition| json!({"type": r#type, "status": if is_true { "True" } else { "False" }, "lastTransitionTime": timestamp(since)});
     let conditions = [("ContainersReady", pod.containers_ready), ("Ready", pod.ready)].into_iter();
     let conditions = conditions.chain(pod.gate.map(|gate| (IN_SERVICE, gate)));
     let mut labels = json!(*pod.labels);
-    let hash =
-        if case.kind.is_deployment() { kubernetes::POD_TEMPLATE_HASH } else { kubernetes::REVISION_HASH };
-    labels["app"] = "app".into();
-    labels[hash] = format!("v{}", pod.version()).into();
+    let hash_label = if case.kind.is_deployment() && !pod.is_peer() {
+        kubernetes::POD_TEMPLATE_HASH
+    } else {
+        kubernetes::REVISION_HASH
+    };
+    labels["app"] = if pod.is_peer() { "peer" } else { "app" }.into();
+    labels["team"] = "a".into();
+    labels[hash_label] = hash(pod.version()).into();
     labels[kubernetes::POD_TEMPLATE_GENERATION] = pod.template.generation.to_string().into();
-    let running = json!([{"state": {"running": {"startedAt": timestamp(pod.created)}}}]);
+    let running =
+        json!([{"state": {"running": {"startedAt": timestamp(pod.started)}}, "restartCount": pod.restarts}]);
     let rest = json!({
         "metadata": {
-            "uid": uid(pod), "resourceVersion": resource_version(pod), "creationTimestamp": timestamp(pod.created),
+            "uid": pod.id.uid(), "resourceVersion": resource_version(pod), "creationTimestamp": timestamp(pod.created),
             "labels": labels, "annotations": (!pod.annotations.is_empty()).then_some(&*pod.annotations),
             "ownerReferences": owners(case, pod.owner, pod.version()),
         },
         "spec": {
-            "nodeName": format!("n{}", pod.id.place % case.pods),
-            "containers": [{"ports": [{"containerPort": 80}]}],
+            "nodeName": format!("n{}", case.node_of(pod.id.place)),
+            "containers": [{"name": "app", "ports": [{"containerPort": 80}]}],
+            "terminationGracePeriodSeconds": pod.grace_period,
             "readinessGates": pod.has_gate.then(|| json!([{"conditionType": IN_SERVICE}])),
         },
         "status": {
             "phase": if pod.is_running { "Running" } else { "Pending" }, "podIP": "127.0.0.2",
-            "conditions": conditions.map(|(r#type, it)| condition(r#type, it)).collect::<Value>(),
+            "conditions": conditions.map(|(r#type, value)| condition(r#type, value)).collect::<Value>(),
             "containerStatuses": pod.is_running.then_some(running),
         },
     });
     object("v1", "Pod", &name(case, pod), rest)
 }
 
-pub(crate) fn terminating(case: &Case, it: &Pod, now: Time) -> Value {
-    let mut manifest = pod(case, it);
+pub(crate) fn terminating(case: &Case, going: &Pod, now: Time) -> Value {
+    let mut manifest = pod(case, going);
     manifest["metadata"]["deletionTimestamp"] = timestamp(now + 30).to_string().into();
     manifest
 }
@@ -221,7 +248,7 @@ pub(crate) fn review(user: &str, new: &Value, old: &Value) -> Value {
         "kind": {"group": group, "kind": object["kind"]},
         "subResource": if object["kind"] == "Eviction" { "eviction" } else { "" },
         "name": object["metadata"]["name"], "namespace": object["metadata"]["namespace"],
-        "object": new, "oldObject": old,
+        "object": new, "oldObject": old, "options": {},
     }})
 }
 

@@ -1,8 +1,8 @@
 //! Kubernetes' and Kruise's controllers, which know nothing of Holdfast. Each lists the requests that it may
 //! make next.
 
-use crate::case::{Case, Kind, Time};
-use crate::store::{Owner, Pod, PodId, ReplicaSet, Store};
+use super::store::{Owner, Pod, PodId, ReplicaSet, Store};
+use crate::case::{Case, Kind, PEER, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Request {
@@ -28,12 +28,31 @@ pub(crate) fn user(kind: Kind) -> &'static str {
 }
 
 pub(crate) fn requests(case: &Case, store: &Store, now: Time) -> Vec<Request> {
-    let workload = &store.workload;
-    if workload.uid.is_none() {
-        return Vec::new();
+    let mut requests = for_workload(case, store, now);
+    let lacks_peer = case.has_peer && store.at(PEER).next().is_none();
+    requests.extend(lacks_peer.then_some(Request::Create { place: PEER, version: 0 }));
+    requests
+}
+
+/// The owner that would adopt `pod`, if it is an orphan.
+pub(crate) fn adopter(case: &Case, store: &Store, pod: &Pod) -> Option<Owner> {
+    if pod.owner != Owner::Nobody {
+        None
+    } else if case.kind.is_deployment() {
+        store.replica_sets[usize::from(pod.version())].map(|_| Owner::ReplicaSet)
+    } else {
+        store.workload.uid.map(Owner::Workload)
     }
-    if store.pods.iter().any(|pod| pod.owner == Owner::Nobody) {
+}
+
+fn for_workload(case: &Case, store: &Store, now: Time) -> Vec<Request> {
+    let workload = &store.workload;
+    if store.pods.iter().any(|pod| adopter(case, store, pod).is_some()) {
         return vec![Request::Adopt];
+    }
+    if workload.uid.is_none() {
+        // ReplicaSets outlive a Deployment that has orphaned them.
+        return if case.kind.is_deployment() { replica_sets(case, store) } else { Vec::new() };
     }
     let is_available = |pod: &Pod| pod.is_available(case, now);
     let mut requests = match case.kind {
@@ -47,7 +66,7 @@ pub(crate) fn requests(case: &Case, store: &Store, now: Time) -> Vec<Request> {
                 .collect();
         }
     };
-    requests.extend((workload.observed.0 != workload.generation).then_some(Request::WriteStatus));
+    requests.extend((workload.observed_generation != workload.generation).then_some(Request::WriteStatus));
     requests
 }
 
@@ -75,7 +94,7 @@ fn daemon_set(store: &Store, surges: bool, is_available: Availability<'_>) -> Ve
         managed.extend(old.iter().skip(1).chain(new.iter().skip(1)).copied().map(delete));
         match (old.first(), new.first()) {
             (None, None) => managed.push(create(store, place)),
-            (Some(old), Some(new)) if !old.ready.0 || is_available(new) => managed.push(delete(old)),
+            (Some(old), Some(new)) if !old.is_ready() || is_available(new) => managed.push(delete(old)),
             (Some(_), Some(_)) => is_budget_used = true,
             (None, Some(new)) => is_budget_used |= !surges && !is_available(new),
             (Some(old), None) => {
@@ -122,19 +141,19 @@ fn stateful_set(
             Some(_) => {}
         }
     }
-    if let Some(last) = store.pods.last().filter(|pod| pod.id.place >= replicas) {
-        let first_unhealthy = store.pods.iter().find(|pod| !is_available(pod));
+    if let Some(last) = store.own_pods().last().filter(|pod| pod.id.place >= replicas) {
+        let first_unhealthy = store.own_pods().find(|pod| !is_available(pod));
         let waits = is_ordered && !is_available(last) && first_unhealthy != Some(last);
         return Vec::from_iter((!waits).then(|| delete(last)));
     }
-    let missing = store.pods.iter().filter(|pod| !is_available(pod)).count();
-    let next = store.pods.iter().rev().find(|pod| match case.max_unavailable {
+    let missing = store.own_pods().filter(|pod| !is_available(pod)).count();
+    let next = store.pods.iter().rev().filter(|pod| !pod.is_peer()).find(|pod| match case.max_unavailable {
         1 => store.is_outdated(pod) || !is_available(pod),
         most => store.is_outdated(pod) && missing < most.into(),
     });
     // From Kubernetes 1.37 a parallel rollout asks for an unavailable pod first, whatever its ordinal.
     let unavailable =
-        store.pods.iter().find(|pod| !is_ordered && store.is_outdated(pod) && !is_available(pod));
+        store.own_pods().find(|pod| !is_ordered && store.is_outdated(pod) && !is_available(pod));
     Vec::from_iter(unavailable.or(next).filter(|pod| store.is_outdated(pod)).map(delete))
 }
 
@@ -189,7 +208,8 @@ fn replica_sets(case: &Case, store: &Store) -> Vec<Request> {
     for (version, set) in (0..).zip(store.replica_sets) {
         let (pods, replicas) =
             (Vec::from_iter(store.in_replica_set(version)), set.map_or(0, |set| set.replicas.into()));
-        let rank = |pod: &Pod| (pod.is_running, pod.ready.0);
+        let rank =
+            |pod: &Pod| (pod.is_running, pod.is_ready(), case.replica_set_takes_first.then_some(pod.id));
         let mut ranks: Vec<_> = pods.iter().map(|pod| rank(pod)).collect();
         ranks.sort_unstable();
         match pods.len().checked_sub(replicas) {

@@ -1,0 +1,228 @@
+//! What has happened to one pod.
+
+use holdfast_core::config::Reason;
+use holdfast_core::engine::Code;
+
+use super::{PodEvent, Scene};
+use crate::case::{Fault, TIMEOUT, Time, Verb};
+use crate::kubernetes::store::{Owner, Pod};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Hash)]
+pub(crate) struct Life {
+    pub(super) has_been_ready: bool,
+    /// Since its container last started.
+    pub(super) has_been_available: bool,
+    /// It was made in an outage, and has not been labelled as hooked since.
+    pub(super) awaits_label: bool,
+    pub(super) is_overridden: bool,
+    /// There has been a fault since the pod was last at rest.
+    pub(super) has_met_fault: bool,
+    /// That was a time of failed reads, which matters only under a PodDisruptionBudget.
+    pub(super) has_met_failed_reads: bool,
+    /// That was an outage, in which its deletion would fail open.
+    pub(super) has_met_open_outage: bool,
+
+    /// Of its present hold.
+    pub(super) hook: HookProgress,
+    /// Its container has had the hook's call, and no `cancel` since.
+    pub(crate) is_told_to_drain: bool,
+    pub(super) has_restarted_since_hook: bool,
+    /// `holdfast cancel` has kept it since it was last told to drain.
+    pub(super) is_kept_by_hand: bool,
+    /// While it was held, a write that the leader no longer allowed for started a hook.
+    pub(super) has_met_forgotten_start: bool,
+
+    /// What a caller has asked for, for as long as the pod is held.
+    pub(super) request: Option<CallersRequest>,
+    /// The reasons that are true of it, or have been since time last passed with no fault.
+    pub(super) reasons: Reasons,
+    /// Its ReplicaSet controlled it after the last step.
+    was_member: bool,
+    /// It has left its ReplicaSet, which makes another.
+    pub(super) is_replaced: bool,
+    /// Its Deployment has since had all that it needs without it.
+    pub(super) has_had_replacement: bool,
+    /// The most pods that its ReplicaSet has had, from when time last passed until it left. One that wants as
+    /// many has no pod to spare.
+    pub(super) replica_set_size: usize,
+    /// Since time last passed, closing its gate would have done harm.
+    pub(super) has_needed_open_gate: bool,
+
+    /// An Event says that its hook has run out of time, cannot run, or was skipped.
+    pub(super) is_reported: bool,
+    /// An Event has said that its next call does not come last.
+    pub(super) is_reported_as_not_last: bool,
+    /// The last Event about the end of its hook or its hold, where the report of an outage may need that.
+    pub(crate) last_end: Option<Code>,
+
+    /// A rollout has told it to prepare, or marked it. With a `preStop` hook it would be terminating.
+    pub(super) is_taken: bool,
+    /// The most pods that a rollout could have taken at once with this one, less those that it has taken since.
+    pub(super) rollout_room: u8,
+    /// The same for evictions and the PodDisruptionBudget, since time last passed.
+    pub(super) eviction_room: u8,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Hash)]
+pub(super) enum HookProgress {
+    #[default]
+    NotCalled,
+    Called {
+        deadline: Time,
+    },
+    Answered {
+        at: Time,
+        deadline: Time,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+pub(super) struct CallersRequest {
+    /// `Delete` if there have been both, since that has less to wait for.
+    pub(super) verb: Verb,
+    pub(super) has_eviction: bool,
+    /// There have been only evictions from a cordoned node.
+    is_drains: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Hash)]
+pub(super) struct Reasons(u8);
+
+impl Reasons {
+    pub(super) fn has(self, reason: Reason) -> bool {
+        self.0 & (1 << reason as u8) != 0
+    }
+
+    fn add(&mut self, reason: Reason) {
+        self.0 |= 1 << reason as u8;
+    }
+}
+
+impl Life {
+    pub(super) fn note(&mut self, scene: Scene<'_>, pod: &Pod, event: PodEvent) {
+        match event {
+            PodEvent::Created => self.awaits_label = scene.has(Fault::Outage),
+            PodEvent::CallerAsks(verb) => {
+                let is_drains = verb == Verb::Evict && scene.node_of(pod).is_cordoned;
+                let earlier = self.request.unwrap_or(CallersRequest { verb, has_eviction: false, is_drains });
+                self.request = Some(CallersRequest {
+                    verb: if earlier.verb == Verb::Delete { Verb::Delete } else { verb },
+                    has_eviction: earlier.has_eviction || verb == Verb::Evict,
+                    is_drains: earlier.is_drains && is_drains,
+                });
+                self.reasons.add(verb.reason());
+            }
+            PodEvent::Called(_) => {
+                if self.hook == HookProgress::NotCalled {
+                    self.hook = HookProgress::Called { deadline: scene.now() - scene.hook().delay + TIMEOUT };
+                }
+                self.is_kept_by_hand &= pod.state().is_none();
+                self.is_reported_as_not_last = false;
+                self.is_told_to_drain = true;
+            }
+            PodEvent::Answers => {
+                if let HookProgress::Called { deadline } = self.hook {
+                    self.hook = HookProgress::Answered { at: scene.now(), deadline };
+                }
+                self.is_told_to_drain = true;
+            }
+            PodEvent::Resumes => {
+                self.end_hook();
+                (self.is_told_to_drain, self.is_taken, self.is_kept_by_hand) = (false, false, false);
+            }
+            PodEvent::Restarts => {
+                (self.is_told_to_drain, self.has_been_available) = (false, false);
+                self.has_restarted_since_hook = pod.state() == Some("ReadyToDelete");
+            }
+            PodEvent::CancelledByHand => self.is_kept_by_hand = true,
+            PodEvent::Reported(code) => self.note_report(scene, code),
+            PodEvent::HoldfastAsks(_)
+            | PodEvent::FailsClosed(_)
+            | PodEvent::StrangerIsRefused
+            | PodEvent::ForgottenStartLands
+            | PodEvent::Terminates { .. }
+            | PodEvent::KruiseMarks
+            | PodEvent::SaysIdle
+            | PodEvent::AnswersWithError
+            | PodEvent::Removed(_) => {}
+        }
+    }
+
+    fn note_report(&mut self, scene: Scene<'_>, code: Code) {
+        self.is_reported |= matches!(code, Code::HookTimedOut | Code::HoldNotRecorded | Code::HookSkipped);
+        self.is_reported_as_not_last |= code == Code::DrainOrderLost;
+        let is_end = matches!(
+            code,
+            Code::HookFinished | Code::HookTimedOut | Code::HoldCancelled | Code::HoldAbandoned
+        );
+        if is_end && scene.hook().fails_open() {
+            self.last_end = Some(code);
+        }
+    }
+
+    /// What a hook has done or said counts for no later one.
+    fn end_hook(&mut self) {
+        self.hook = HookProgress::NotCalled;
+        (self.is_reported, self.has_restarted_since_hook) = (false, false);
+    }
+
+    /// After each step.
+    pub(super) fn follow(&mut self, scene: Scene<'_>, pod: &Pod) {
+        self.has_been_ready |= pod.is_ready();
+        self.has_been_available |= pod.is_available(scene.case, scene.now());
+        self.awaits_label &= !pod.is_hooked();
+        self.has_met_fault |= scene.world.has_any_fault();
+        self.has_met_failed_reads |= scene.has(Fault::FailedReads) && scene.case.has_budget;
+        self.has_met_open_outage |= scene.has(Fault::Outage) && scene.hook().fails_open();
+        if pod.state().is_none() {
+            self.end_hook();
+            (self.request, self.is_reported_as_not_last, self.has_met_forgotten_start) = (None, false, false);
+        }
+        self.has_needed_open_gate |= scene.hook().mark_pod_not_ready && scene.needs_open_gate(pod);
+        if pod.has_left_replica_set(scene.case) {
+            // It leaves for a caller only if there is one at that moment.
+            self.is_replaced |= self.was_member && self.request.is_some();
+            self.has_had_replacement |= self.is_replaced && scene.has_replacement(pod);
+        } else if pod.owner == Owner::ReplicaSet {
+            (self.is_replaced, self.has_had_replacement) = (false, false);
+            let is_counted =
+                |other: &&Pod| other.version() == pod.version() && !scene.life(other).is_replaced;
+            self.replica_set_size =
+                self.replica_set_size.max(scene.store().own_pods().filter(is_counted).count());
+        }
+        self.was_member = pod.owner == Owner::ReplicaSet;
+    }
+
+    pub(super) fn add_true_reasons(&mut self, scene: Scene<'_>, pod: &Pod, is_scaling_down: bool) {
+        let is_surplus = (is_scaling_down && !pod.is_peer()) || scene.is_beyond_deployments_size(pod);
+        let reasons = [
+            scene.store().is_outdated(pod).then_some(Reason::Rollout),
+            is_surplus.then_some(Reason::ScaleDown),
+            scene.node_of(pod).is_cordoned.then_some(Reason::Drain),
+            scene.fate(pod),
+            self.request.map(|request| request.verb.reason()),
+            self.request.filter(|request| request.has_eviction).map(|_| Reason::Eviction),
+        ];
+        reasons.into_iter().flatten().for_each(|reason| self.reasons.add(reason));
+    }
+
+    /// Time passes with no fault.
+    pub(super) fn forget_races(&mut self, scene: Scene<'_>, pod: &Pod) {
+        self.has_met_fault &=
+            pod.state().is_some() || self.is_told_to_drain || !pod.is_gate_open() || self.awaits_label;
+        if self.has_met_fault {
+            return;
+        }
+        (self.has_met_failed_reads, self.has_met_open_outage) = (false, false);
+        // A hook that is in its delay has had its room, and calls with the reason that it began for.
+        if pod.state() != Some("PreparingDelete") || self.hook != HookProgress::NotCalled {
+            (self.reasons, self.eviction_room, self.has_needed_open_gate) = Default::default();
+        }
+        if self.was_member {
+            self.replica_set_size = 0;
+        }
+        // An uncordon withdraws a drain's request, unless the pod's replacement has been asked for.
+        let is_withdrawn = !scene.node_of(pod).is_cordoned && !self.is_replaced;
+        self.request.take_if(|request| request.is_drains && is_withdrawn);
+    }
+}
