@@ -24,8 +24,10 @@ impl Case {
         Self { name: name.into(), verdict, body: body.into() }
     }
 
-    pub fn path(&self) -> &'static str {
-        if self.verdict == Verdict::Patched { "/mutate" } else { "/validate" }
+    /// With the secret, so that a refusal is logged and counted as the API server's would be.
+    pub fn path(&self) -> String {
+        let route = if self.verdict == Verdict::Patched { "mutate" } else { "validate" };
+        format!("/{route}/{}", holdfast_tests::StandIn::SECRET)
     }
 
     pub fn request(&self) -> anyhow::Result<Object> {

@@ -45,13 +45,17 @@ pub(crate) struct Entry {
     pub(crate) client_config: WebhookClientConfig,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) match_conditions: Vec<MatchCondition>,
-    pub(crate) failure_policy: String,
+    failure_policy: String,
     /// Kept so that a copy is whole, whichever fields a later Kubernetes adds.
     #[serde(flatten)]
     other_fields: Map<String, Value>,
 }
 
 impl Entry {
+    pub(crate) fn fails_open(&self) -> bool {
+        self.failure_policy == "Ignore"
+    }
+
     pub(crate) fn ca_bundle(&self) -> &[u8] {
         self.client_config.ca_bundle.as_ref().map_or(&[], |bundle| &bundle.0)
     }

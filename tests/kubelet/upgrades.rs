@@ -40,7 +40,7 @@ fn upgrade_and_roll_back(helm: Tool) {
     let [upgraded, rolled_back, deleted, evicted] = &agents;
     let previous_entries = entries_by_name(&s);
     let guarded = [&db, &deleted.pod];
-    let traffic = deletions_that_must_be_refused(&s, guarded);
+    let traffic = removals_that_must_be_refused(&s, guarded);
 
     s.kubectl("rollout restart daemonset/upgraded").succeeds();
     upgraded.keeps_its_hook_through(|| {
@@ -48,6 +48,11 @@ fn upgrade_and_roll_back(helm: Tool) {
         wait_for_version(&s, VERSION);
     });
     assert_guarded(&s, guarded);
+    eventually("only the copy is left of the entry for evictions", || {
+        let entries = entries_by_name(&s);
+        let count = entries.iter().filter(|entry| entry["name"] == "evictions.holdfast.dev").count();
+        require(count == 1, format_args!("{entries:#?}"))
+    });
     upgraded.finish_hook();
     s.wait_until_gone(&upgraded.pod);
     upgraded.assert_hook_came_before_sigterm();
@@ -117,17 +122,15 @@ fn assert_guarded(s: &Site, pods: [&Object; 2]) {
     }
 }
 
-/// Evictions are left out. Their entry has another name in each release, so it is new to the API server, and it
-/// fails open until a replica has written its caBundle.
-fn deletions_that_must_be_refused(s: &Site, pods: [&Object; 2]) -> Traffic {
-    let removals: [Remove; _] = [User::try_delete];
+fn removals_that_must_be_refused(s: &Site, pods: [&Object; 2]) -> Traffic {
+    let removals: [Remove; _] = [User::try_delete, User::try_evict];
     let calls = pods.into_iter().flat_map(|pod| {
         removals.map(|remove| {
             let (user, pod) = (User::clone(s), pod.clone());
             move || is_refused(&user, remove, &pod)
         })
     });
-    Traffic::of(calls, Duration::from_millis(100))
+    Traffic::of(calls, Duration::from_millis(40))
 }
 
 /// The one pod of a DaemonSet, whose hook answers "not yet" until the test lets it finish.

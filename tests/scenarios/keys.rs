@@ -72,7 +72,7 @@ fn assert_check_apply_and_audit_warn(s: &Scenario, cases: &[(Object, &str, &str)
 #[test]
 fn each_mistake_warns_in_apply_check_and_audit() {
     let selector = json!({"matchExpressions": [{"key": "sandbox", "operator": "DoesNotExist"}]});
-    let config = json!({"protect": {"namespaceSelector": selector, "maxDuration": "1h"}});
+    let config = json!({"preDelete": {"kinds": ["DaemonSet"]}, "protect": {"namespaceSelector": selector, "maxDuration": "1h"}});
     let s = Scenario::private().replicas(1).values(json!({"config": config})).start();
     s.create(&Object::new(NAMESPACE, "sandbox").labelled("sandbox", "true"));
     let node = s.add_edge_node("node");

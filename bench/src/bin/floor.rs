@@ -37,7 +37,7 @@ fn main() -> anyhow::Result<()> {
     tokio::runtime::Runtime::new()?.block_on(async {
         let (listener, tls) = (TcpListener::bind(address).await?, https::acceptor(cert, key)?);
         println!("listening");
-        let router = Router::new().route("/validate", post(admit)).route("/mutate", post(admit));
+        let router = Router::new().route("/{route}", post(admit)).route("/{route}/{secret}", post(admit));
         https::serve(listener, tls, router).await
     })
 }

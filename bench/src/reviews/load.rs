@@ -75,7 +75,7 @@ impl Webhook {
 
     async fn run(&self, case: &Case, span: Duration) -> anyhow::Result<Run> {
         let exchange = Exchange {
-            uri: format!("{}?timeout=10s", self.path.as_deref().unwrap_or(case.path())).parse()?,
+            uri: format!("{}?timeout=10s", self.path.clone().unwrap_or_else(|| case.path())).parse()?,
             host: self.address.to_string().parse()?,
             body: case.body.clone(),
             uid: case.request()?.text("/uid").into(),

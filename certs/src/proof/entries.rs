@@ -26,7 +26,7 @@ pub(super) fn copies(chart_entries: &[Entry], secret: &Secret) -> Vec<Entry> {
 
 /// `None` unless this is a standby entry. Under `Fail`, a call that fails shows its URL to the caller.
 fn name_of_copy(entry: &Entry) -> Option<&str> {
-    entry.name.strip_prefix(STANDBY).filter(|_| entry.failure_policy == "Ignore")
+    entry.name.strip_prefix(STANDBY).filter(|_| entry.fails_open())
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,20 +37,27 @@ pub(super) enum Standby {
 
 /// The `webhooks` of a strategic merge patch that switches all standby entries. `None` if they are so already.
 pub(super) fn switch(chart_entries: &[Entry], wanted: Standby) -> Option<Vec<Value>> {
-    let needs_switching = |entry: &Entry| {
+    let change = |entry: &Entry| {
         let is_off = entry.match_conditions.iter().any(|condition| condition.name == REPLACED);
-        name_of_copy(entry).is_some() && is_off != (wanted == Standby::Off)
-    };
-    let condition = match wanted {
-        Standby::On => json!({"name": REPLACED, "$patch": "delete"}),
-        Standby::Off => json!({"name": REPLACED, "expression": "false"}),
+        let condition = match (wanted, name_of_copy(entry)) {
+            (Standby::Off, Some(_)) if !is_off => json!({"name": REPLACED, "expression": "false"}),
+            (Standby::On, Some(_)) if is_off => json!({"name": REPLACED, "$patch": "delete"}),
+            (Standby::Off, None) if is_left_from_an_upgrade(entry, chart_entries) => {
+                return Some(json!({"name": entry.name, "$patch": "delete"}));
+            }
+            _ => return None,
+        };
+        Some(json!({"name": entry.name, "matchConditions": [condition]}))
     };
     // A strategic merge may reorder a list of which it names only a part, and mutating entries run in order.
-    let patch = |entry: &Entry| match needs_switching(entry) {
-        true => json!({"name": entry.name, "matchConditions": [condition]}),
-        false => json!({"name": entry.name}),
-    };
-    chart_entries.iter().any(needs_switching).then(|| chart_entries.iter().map(patch).collect())
+    let patch = |entry: &Entry| change(entry).unwrap_or_else(|| json!({"name": entry.name}));
+    let has_changes = chart_entries.iter().any(|entry| change(entry).is_some());
+    has_changes.then(|| chart_entries.iter().map(patch).collect())
+}
+
+/// The upgrade from 0.1.0 keeps each entry `X` that fails open beside its new `standby.X`.
+fn is_left_from_an_upgrade(entry: &Entry, chart_entries: &[Entry]) -> bool {
+    entry.fails_open() && chart_entries.iter().any(|standby| name_of_copy(standby) == Some(&entry.name))
 }
 
 #[cfg(test)]
@@ -102,5 +109,16 @@ mod tests {
         assert_eq!(changed(&[&other, &on, &off], Standby::On), Some(vec![false, false, true]));
         assert_eq!(changed(&[&other, &off], Standby::Off), None);
         assert_eq!(changed(&[&other, &on], Standby::On), None);
+    }
+
+    #[test]
+    fn the_entry_that_a_standby_entry_replaced_goes_with_the_switch_unless_it_fails_closed() {
+        let standby = entry("standby.evictions", "Ignore", service("/validate"), &[REPLACED]);
+        let beside = |policy| [standby.clone(), entry("evictions", policy, service("/validate"), &[])];
+
+        let patch = switch(&beside("Ignore"), Standby::Off).unwrap();
+        assert_eq!(patch[1], json!({"name": "evictions", "$patch": "delete"}));
+        assert_eq!(switch(&beside("Ignore"), Standby::On).unwrap()[1], json!({"name": "evictions"}));
+        assert_eq!(switch(&beside("Fail"), Standby::Off), None);
     }
 }

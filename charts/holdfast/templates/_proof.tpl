@@ -24,3 +24,20 @@ a match condition. Earlier releases have no entry of that name, so a rollback ta
 {{- end -}}
 {{- toYaml $entries -}}
 {{- end }}
+
+{{/*
+Takes the result of holdfast.withStandbyEntries, and gives as YAML the entries X that only a standby.X has replaced.
+
+An entry with a new name has no caBundle until a replica writes one, and fails open meanwhile. So the upgrade that
+brings the standby entries keeps the old ones beside them, and the replicas remove those later.
+*/}}
+{{- define "holdfast.replacedEntries" -}}
+{{- $names := list -}}
+{{- range . }}{{ $names = append $names .name }}{{ end -}}
+{{- $replaced := list -}}
+{{- range . -}}
+  {{- $name := trimPrefix "standby." .name -}}
+  {{- if not (has $name $names) }}{{ $replaced = append $replaced (merge (dict "name" $name) .) }}{{ end -}}
+{{- end -}}
+{{- toYaml $replaced -}}
+{{- end }}

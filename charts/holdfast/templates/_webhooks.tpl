@@ -121,7 +121,7 @@ matchConditions:
 {{- end }}
 
 {{/*
-The same entry, failing closed in the namespaces that have a guarded pod. The leader writes its namespaceSelector and
+The same entry, failing closed in the namespaces that have a guarded pod. Holdfast writes its namespaceSelector and
 its rules, and with no rules it matches nothing. The chart owns the rest, so Helm can remove it while Holdfast is down.
 */}}
 {{- define "holdfast.guardedEvictions" -}}

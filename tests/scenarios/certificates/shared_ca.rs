@@ -18,6 +18,8 @@ fn replicas_share_one_ca_and_mend_it_whatever_is_done_to_it() {
 
     with_no_failed_call(&s, &node, || a_deleted_or_damaged_secret_is_written_again(&s, &secret));
     a_wiped_ca_bundle_is_restored(&s, &node);
+    s.run(&crate::protect::protected(&s, "db", &node));
+    s.holdfast().wait_until_evictions_fail_closed(s.namespace());
     another_managers_terms_cause_no_write(&s);
     one_ca_wins_a_start_with_no_secret_and_can_be_rotated(&s, &node, &secret);
 }
@@ -58,6 +60,7 @@ fn another_managers_terms_cause_no_write(s: &Scenario) {
         let added = json!({"key": "control-plane", "operator": "DoesNotExist"});
         webhook["namespaceSelector"]["matchExpressions"] = terms.chain([added]).collect();
     });
+    s.holdfast().wait_until_in_force();
     let (edited, writes) = (written(), holdfasts_writes_to_webhooks(s));
     assert!(edited.iter().all(|configuration| configuration.0.to_string().contains("control-plane")));
 

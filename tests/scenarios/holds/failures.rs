@@ -91,7 +91,7 @@ fn hooks_outlast_faults_or_are_reported() {
     a_hook_that_is_skipped_is_reported_once_and_clean_up_is_not(&s.sibling());
     a_pod_that_went_while_the_watch_was_down_is_reported(&s.sibling());
     the_gate_stays_open_if_the_services_cannot_be_read(&s.sibling());
-    a_new_pod_becomes_ready_with_no_leader(&s.sibling());
+    with_no_leader_a_new_pod_becomes_ready_and_guards_its_namespace(&s.sibling());
 }
 
 fn a_hook_that_is_skipped_is_reported_once_and_clean_up_is_not(s: &Scenario) {
@@ -160,7 +160,7 @@ fn the_gate_stays_open_if_the_services_cannot_be_read(s: &Scenario) {
     assert!(s.wait_for_event(&pods[0], "HookStarted").text("/message").contains("could not read"));
 }
 
-fn a_new_pod_becomes_ready_with_no_leader(s: &Scenario) {
+fn with_no_leader_a_new_pod_becomes_ready_and_guards_its_namespace(s: &Scenario) {
     let replicas = s.holdfast().replicas();
     let _no_election: Vec<_> =
         replicas.iter().map(|it| it.proxy().inject(Calls::to("/leases"), Fault::Status(500))).collect();
@@ -169,6 +169,8 @@ fn a_new_pod_becomes_ready_with_no_leader(s: &Scenario) {
 
     let pod = start_one(s, &hooked(s, DAEMON_SET, json!({})));
 
+    s.run(&crate::protect::protected(s, "db", &Object::new(NODE, node_of(&pod))));
+    s.holdfast().wait_until_evictions_fail_closed(s.namespace());
     assert_eq!((pod.condition(GATE), s.holdfast().metric("holdfast_leader", &[])), (Some(true), 0.0));
 }
 

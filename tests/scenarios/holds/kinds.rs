@@ -145,7 +145,8 @@ fn a_field_that_does_not_fit_the_kind_is_refused_by_name() {
 
 #[test]
 fn only_keys_hears_of_a_deployment_until_kinds_has_it_and_its_holds_end_when_it_is_taken_out() {
-    let s = Scenario::private().replicas(1).start();
+    let only_daemon_sets = json!({"config": {"preDelete": {"kinds": ["DaemonSet"]}}});
+    let s = Scenario::private().replicas(1).values(only_daemon_sets.clone()).start();
     let web = manual(&s, DEPLOYMENT, json!({}));
     s.add_nodes(1);
     s.kubectl_on("apply", &web).succeeds().saying("Add Deployment to preDelete.kinds");
@@ -164,7 +165,8 @@ fn only_keys_hears_of_a_deployment_until_kinds_has_it_and_its_holds_end_when_it_
     ask(&s, &pod);
     wait_for_step(&s, &pod, "handlers");
 
-    s.holdfast().reconfigure(json!({"config": {"preDelete": {"kinds": ["DaemonSet"]}}}));
+    s.holdfast().reconfigure(only_daemon_sets);
     wait_until_in_service(&s, &pod);
+    assert!(s.wait_for_event(&pod, "HookSkipped").text("/message").contains("preDelete.kinds"));
     s.delete(&pod);
 }

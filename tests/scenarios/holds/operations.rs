@@ -16,7 +16,7 @@ fn stop_all(s: &Scenario) {
 fn holds_outlast_their_leader_and_an_outage() {
     let s = Scenario::private().values(json!({"shutdownDelay": "0s"})).start();
     a_new_leader_keeps_the_deadline(&s.sibling());
-    an_outage_blocks_nothing_and_is_repaired(&s.sibling());
+    what_happens_in_an_outage_is_repaired(&s.sibling());
     cleanup_frees_every_pod_that_it_may_write(&s.sibling());
 }
 
@@ -51,7 +51,7 @@ fn a_new_leader_keeps_the_deadline(s: &Scenario) {
     assert!(time(&s.get(&hasty), "since") >= deadlines[0]);
 }
 
-fn an_outage_blocks_nothing_and_is_repaired(s: &Scenario) {
+fn what_happens_in_an_outage_is_repaired(s: &Scenario) {
     let nodes = s.add_nodes(3);
     let set = manual(s, DAEMON_SET, json!({"maxConcurrent": 2}));
     let pods = start(s, &set, &nodes);
@@ -63,7 +63,8 @@ fn an_outage_blocks_nothing_and_is_repaired(s: &Scenario) {
     stop_all(s);
     s.label(&pods[0], HOOKED, "false");
     finish(s, &pods[1]);
-    s.delete(&pods[2]);
+    s.try_delete(&pods[2]).refused(500);
+    s.delete(&s.label(&pods[2], HOOKED, "false"));
     s.wait_until_gone(&pods[2]);
     let kruise_set = manual(s, KRUISE_DAEMON_SET, json!({}));
     let mut missed = start(s, &kruise_set, &nodes);

@@ -75,6 +75,9 @@ fn what_a_review_says_about_a_pod_is_never_acted_on() {
     let elsewhere = Endpoint::at(("127.0.0.1", port), vec![Endpoint::reply(200)]);
 
     forge(&s, &bystander.clone().labelled("holdfast.dev/hooked", "true").owned_by(&set), "mallory");
+    let record = json!({"action": "call", "digest": "0", "ownSeconds": 1, "addedSeconds": 29}).to_string();
+    let skipped = bystander.clone().labelled("holdfast.dev/hooked", "false");
+    forge(&s, &skipped.annotated("holdfast.dev/pre-stop", &record), "mallory");
     let moved = json!({"status": {"podIP": "127.0.0.1", "podIPs": [{"ip": "127.0.0.1"}]}});
     forge(&s, &agent.clone().with(moved), "mallory");
 

@@ -30,6 +30,7 @@ fn without_url(entry: &Value) -> Object {
 pub(super) fn guarded_namespaces(chart: &Object) -> Vec<String> {
     let entry =
         chart.items("/webhooks").iter().find(|entry| entry["name"] == "guarded-evictions.holdfast.dev");
+    let entry = entry.filter(|entry| entry["rules"].is_array());
     let names = entry.map(|entry| entry["namespaceSelector"]["matchExpressions"][0]["values"].clone());
     names.and_then(|names| serde_json::from_value(names).ok()).unwrap_or_default()
 }

@@ -24,7 +24,7 @@ use tokio::sync::{Notify, watch};
 pub use self::store::Entry;
 use self::store::Store;
 use crate::wait::{Task, background, block_on};
-use crate::{eventually, require};
+use crate::{eventually, in_seconds, require};
 
 /// The `resourceVersion` of everything.
 const VERSION: &str = "1000000";
@@ -56,10 +56,13 @@ pub struct Seen {
 }
 
 impl StandIn {
+    /// A review whose path ends in this has effects.
+    pub const SECRET: &str = "00000000000000000000000000000001";
+
     /// Serves plain HTTP on loopback.
     pub fn serving(entries: impl IntoIterator<Item = Entry>) -> Self {
         let inner = Arc::new(Inner {
-            store: Store::new(entries),
+            store: Store::new(entries.into_iter().chain([configuration_with_the_secret()])),
             lease: Mutex::default(),
             expiry: Notify::new(),
             seen: Mutex::default(),
@@ -115,6 +118,13 @@ impl StandIn {
     }
 }
 
+fn configuration_with_the_secret() -> Entry {
+    let secrets = json!({"current": StandIn::SECRET, "next": "2".repeat(32), "rotatedAt": in_seconds(0)});
+    let annotations = json!({"holdfast.dev/review-secrets": secrets.to_string()});
+    let configuration = json!({"metadata": {"name": "holdfast-effects", "annotations": annotations}});
+    Entry::new("validatingwebhookconfigurations", move || configuration.clone())
+}
+
 fn routes(inner: &Arc<Inner>) -> Router {
     Router::new().fallback(answer).with_state(Arc::clone(inner))
 }
@@ -129,7 +139,16 @@ async fn answer(State(api): State<Arc<Inner>>, method: Method, uri: Uri, body: B
     let segments: Vec<_> = uri.path().split('/').skip(1).collect();
     let path = match &segments[..] {
         ["api", _, path @ ..]
-        | ["apis", "apps" | "policy" | "coordination.k8s.io" | "authentication.k8s.io", _, path @ ..] => path,
+        | [
+            "apis",
+            "admissionregistration.k8s.io"
+            | "apps"
+            | "policy"
+            | "coordination.k8s.io"
+            | "authentication.k8s.io",
+            _,
+            path @ ..,
+        ] => path,
         ["apis", "operations.kubeedge.io", _, path @ ..]
             if path.iter().any(|plural| api.store.has(plural)) =>
         {

@@ -1,6 +1,9 @@
 //! Keeps the list of namespaces in the webhook entry that makes their evictions fail while Holdfast is down.
+//!
+//! Every replica adds to it, so that no namespace waits for an election. Only the leader takes one off.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use holdfast_core::engine::Context;
@@ -8,6 +11,7 @@ use holdfast_core::facts::{Answers, WatchKind, consult};
 use holdfast_core::k8s::names::{EVICTIONS, OPEN, kubernetes::NAMESPACE_NAME};
 use holdfast_core::k8s::object::Pod;
 use holdfast_core::rules::guarded_namespaces;
+use jiff::Timestamp;
 use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
 use kube::api::{Api, ApiResource, DynamicObject, Patch, PatchParams};
 use serde_json::{Value, json};
@@ -15,7 +19,7 @@ use tokio::sync::{broadcast, watch};
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
-use super::replica::Leader;
+use super::replica::Replica;
 use crate::client::Error;
 use crate::cluster::Change;
 use crate::retry::Backoff;
@@ -35,14 +39,22 @@ pub struct ChartConfiguration {
     pub changes: watch::Receiver<()>,
 }
 
-pub(super) async fn run(leader: &Leader, mut configuration: ChartConfiguration) {
-    let mut changes = leader.cluster.changes.subscribe();
+/// What one replica wants of the list.
+#[derive(PartialEq)]
+struct Wanted {
+    namespaces: BTreeSet<String>,
+    removes_others: bool,
+}
+
+pub(super) async fn run(replica: &Replica, mut configuration: ChartConfiguration) {
+    let (mut changes, mut config) = (replica.cluster.changes.subscribe(), replica.config.clone());
     let (mut written, mut backoff) = (None, Backoff::default());
     loop {
-        let wanted = with_context(leader, guarded_namespaces::all);
+        let namespaces = with_context(replica, guarded_namespaces::all);
+        let wanted = Wanted { namespaces, removes_others: replica.is_leading() };
         if written.as_ref() != Some(&wanted) {
             configuration.changes.mark_unchanged();
-            match write(leader, &configuration.name, &wanted).await {
+            match write(replica, &configuration.name, &wanted).await {
                 Ok(()) => backoff.reset(),
                 Err(error) => {
                     if !error.is_conflict() {
@@ -55,7 +67,8 @@ pub(super) async fn run(leader: &Leader, mut configuration: ChartConfiguration) 
             sleep(PAUSE_AFTER_A_WRITE).await;
         }
         written = tokio::select! {
-            _ = timeout(SWEEP, new_namespace(leader, &mut changes, &wanted)) => Some(wanted),
+            _ = timeout(SWEEP, new_namespace(replica, &mut changes, &wanted.namespaces)) => Some(wanted),
+            Ok(()) = config.changed() => Some(wanted),
             Ok(()) = configuration.changes.changed() => None,
         };
     }
@@ -63,36 +76,45 @@ pub(super) async fn run(leader: &Leader, mut configuration: ChartConfiguration) 
 
 /// Returns once a pod may guard a namespace that is not `listed`.
 async fn new_namespace(
-    leader: &Leader,
+    replica: &Replica,
     changes: &mut broadcast::Receiver<Change>,
     listed: &BTreeSet<String>,
 ) {
     let is_new = |pod: &Pod| {
         !listed.contains(&*pod.meta.namespace)
-            && with_context(leader, |cx| guarded_namespaces::guards_its_namespace(pod, cx))
+            && with_context(replica, |cx| guarded_namespaces::guards_its_namespace(pod, cx))
     };
-    while let Ok(Change { feed, new, .. }) = changes.recv().await {
-        if feed == WatchKind::Namespaces || new.as_ref().and_then(|object| object.view()).is_some_and(is_new)
-        {
+    while let Ok(Change { feed, old, new }) = changes.recv().await {
+        // A namespace's labels decide whether its pods may protect themselves.
+        let is_relabelled = feed == WatchKind::Namespaces && old.is_some() && new.is_some();
+        if is_relabelled || new.as_ref().and_then(|object| object.view()).is_some_and(is_new) {
             return;
         }
     }
 }
 
 /// From the cache alone. What that lacks counts as guarded.
-fn with_context<T>(leader: &Leader, rule: impl FnOnce(Context<'_>) -> T) -> T {
-    leader.cluster.with_cache(|cache| consult(cache, &Answers::new(), |facts| rule(leader.context(facts))).0)
+fn with_context<T>(replica: &Replica, rule: impl FnOnce(Context<'_>) -> T) -> T {
+    let (config, identity) = (Arc::clone(&replica.config.borrow()), &replica.identity);
+    replica.cluster.with_cache(|cache| {
+        let now = Timestamp::now();
+        consult(cache, &Answers::new(), |facts| rule(Context { config: &config, identity, facts, now })).0
+    })
 }
 
 /// Writes nothing if the entry is right already, or the chart has not rendered it.
-async fn write(leader: &Leader, name: &str, namespaces: &BTreeSet<String>) -> Result<(), Error> {
+async fn write(replica: &Replica, name: &str, wanted: &Wanted) -> Result<(), Error> {
     let resource = ApiResource::erase::<ValidatingWebhookConfiguration>(&());
-    let api = Api::<DynamicObject>::all_with(leader.cluster.api.kube(), &resource);
+    let api = Api::<DynamicObject>::all_with(replica.cluster.api.kube(), &resource);
     let Some(stored) = api.get_opt(name).await? else { return Ok(()) };
     let entries = stored.data["webhooks"].as_array().map_or(&[][..], Vec::as_slice);
     let Some(position) = entries.iter().position(|entry| entry["name"] == ENTRY) else { return Ok(()) };
 
-    let fields = fields_for(namespaces);
+    let mut namespaces = wanted.namespaces.clone();
+    if !wanted.removes_others {
+        namespaces.extend(listed_in(&entries[position]).unwrap_or_default());
+    }
+    let fields = fields_for(&namespaces, &entries[position]);
     if fields.iter().all(|(field, value)| entries[position][field] == *value) {
         return Ok(());
     }
@@ -107,15 +129,30 @@ async fn write(leader: &Leader, name: &str, namespaces: &BTreeSet<String>) -> Re
     Ok(())
 }
 
+/// The entry keeps its last selector while it has no rules, and that then lists nothing.
+fn listed_in(entry: &Value) -> Option<Vec<String>> {
+    let terms =
+        entry["namespaceSelector"]["matchExpressions"].as_array().filter(|_| entry["rules"].is_array())?;
+    let list = terms.iter().find(|term| term["key"] == NAMESPACE_NAME && term["operator"] == "In")?;
+    serde_json::from_value(list["values"].clone()).ok()
+}
+
 /// A selector cannot have an empty list, so with no namespace the entry gets no rules.
-fn fields_for(namespaces: &BTreeSet<String>) -> [(&'static str, Value); 2] {
+fn fields_for(namespaces: &BTreeSet<String>, stored: &Value) -> [(&'static str, Value); 2] {
     if namespaces.is_empty() {
-        return [("namespaceSelector", json!({})), ("rules", Value::Null)];
+        return [("namespaceSelector", stored["namespaceSelector"].clone()), ("rules", Value::Null)];
     }
-    let selector = json!({"matchExpressions": [
-        {"key": NAMESPACE_NAME, "operator": "In", "values": namespaces},
-        {"key": EVICTIONS, "operator": "NotIn", "values": [OPEN]},
-    ]});
+    let own_terms = [
+        json!({"key": NAMESPACE_NAME, "operator": "In", "values": namespaces}),
+        json!({"key": EVICTIONS, "operator": "NotIn", "values": [OPEN]}),
+    ];
+    // Some providers add terms of their own to every webhook, and would add them again.
+    let stored_terms = stored["namespaceSelector"]["matchExpressions"].as_array().into_iter().flatten();
+    let is_own = |term: &Value| {
+        own_terms.iter().any(|own| own["key"] == term["key"] && own["operator"] == term["operator"])
+    };
+    let terms = Vec::from_iter(own_terms.iter().chain(stored_terms.filter(|term| !is_own(term))));
+    let selector = json!({"matchExpressions": terms});
     let rule = json!({
         "operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods/eviction"],
         "scope": "Namespaced",

@@ -58,6 +58,7 @@ impl Controllers {
         let watches = WatchKind::BY_CONFIG.map(|kind| cluster.watch_while_covered(kind, config.clone()));
         tokio::join!(
             gates::run(&self.replica),
+            guarded_namespaces::run(&self.replica, self.configuration.clone()),
             skipped::run(&self.replica),
             futures::future::join_all(watches)
         );
@@ -80,7 +81,6 @@ impl Controllers {
             let loops = async {
                 tokio::join!(
                     holds::run(&leader, &self.calls),
-                    guarded_namespaces::run(&leader, self.configuration.clone()),
                     protected::run(&leader),
                     reach::run(&leader),
                     sweeps::vanished_nodes(&leader),

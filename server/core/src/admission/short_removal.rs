@@ -9,7 +9,9 @@ impl Review {
     /// For a request that every rule admits.
     pub(super) fn short_removal(&self, cx: Context<'_>) -> Option<Effect> {
         let removal = match self.subject()? {
-            Subject::Removal(removal) => removal,
+            Subject::Removal(removal) if hooks::is_lengthened(removal.pod) => {
+                Removal { pod: as_stored(removal.pod, cx)?, ..removal }
+            }
             Subject::Eviction { pod, caller, .. } => {
                 // Hooked pods are in the cache, so the eviction of any other costs no read here.
                 cx.facts.cached::<Pod>(pod).filter(|cached| hooks::is_lengthened(cached))?;
@@ -19,4 +21,11 @@ impl Review {
         };
         hooks::before_callers_removal(removal, self.delete_options.as_deref()?, cx)
     }
+}
+
+/// The reviewed pod is only the caller's word, so the removal rests on the same version as the API server has shown it.
+fn as_stored<'a>(reviewed: &Pod, cx: Context<'a>) -> Option<&'a Pod> {
+    let is_same = |stored: &&Pod| stored.target() == reviewed.target();
+    let cached = cx.facts.cached(&reviewed.key()).filter(is_same);
+    cached.or_else(|| cx.facts.live().get(&reviewed.key()).ok()?.filter(is_same))
 }

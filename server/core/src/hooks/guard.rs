@@ -6,7 +6,7 @@ use super::transition::{Input, next};
 use super::verdict::{Asker, Verdict, admits};
 use super::workload::Workload;
 use super::{marks, profile};
-use crate::config::{FailurePolicy, Hook, Mode, OnDrain, OnTimeout, Reason};
+use crate::config::{Hook, Mode, OnDrain, OnTimeout, Reason};
 use crate::engine::{Code, Context, Decision, Effect, Finding, Refusal, Removal, label_command};
 use crate::facts::Unknown;
 use crate::k8s::names::{FAILURE_POLICY, HOOKED};
@@ -32,11 +32,7 @@ pub(super) fn removal(it: Removal<'_>, is_marker: bool, cx: Context<'_>, out: &m
 /// A replica that cannot read is no better than none, so this follows the pod's failure policy. By default a
 /// workload that is malformed keeps no pod, since asking again would not help.
 fn stays_if_unknown(pod: &Pod, unknown: &Unknown) -> bool {
-    match pod.meta.label(FAILURE_POLICY).and_then(|label| label.parse().ok()) {
-        Some(FailurePolicy::Fail) => true,
-        Some(FailurePolicy::Ignore) => false,
-        None => !pod.is_node_critical && !unknown.is_malformed(),
-    }
+    marks::fails_closed(pod) && (pod.meta.label(FAILURE_POLICY).is_some() || !unknown.is_malformed())
 }
 
 fn judge(removal: Removal<'_>, is_marker: bool, cx: Context<'_>, out: &mut Decision) -> Result<(), Unknown> {

@@ -6,7 +6,7 @@ use super::call::cancel_annotation;
 use super::hold::{Membership, Phase, RULE_NAME, Via};
 use super::transition::{Input, next};
 use super::workload::{Workload, edit_for_controller, is_marked_by_kruise};
-use crate::config::{Hook, OnTimeout};
+use crate::config::{FailurePolicy, Hook, OnTimeout};
 use crate::engine::{Code, Context, Effect, Finding, PodEdit, Write};
 use crate::k8s::names::{
     CANCEL, EFFECTIVE, FAILURE_POLICY, HELD_SINCE, HOLD, HOOKED, PRE_STOP, REPLICAS, RESTORING, STATE,
@@ -51,6 +51,12 @@ pub(super) fn edit(
 pub(super) fn failure_policy(pod: &Pod, hook: Option<&Hook>) -> Option<(&'static str, Option<String>)> {
     let value = hook.and_then(|hook| hook.failure_policy).map(|policy| policy.to_string());
     (pod.meta.label(FAILURE_POLICY) != value.as_deref()).then_some((FAILURE_POLICY, value))
+}
+
+/// Whether a hooked pod stays while Holdfast is down, under the chart's default. `_pre-delete.tpl` has the same test.
+pub(crate) fn fails_closed(pod: &Pod) -> bool {
+    let policy = pod.meta.label(FAILURE_POLICY).and_then(|label| label.parse::<FailurePolicy>().ok());
+    policy.map_or(!pod.is_node_critical, |policy| policy == FailurePolicy::Fail)
 }
 
 pub(super) fn open_gate(pod: &Pod) -> Option<Effect> {

@@ -29,6 +29,7 @@ mod workload;
 pub use self::call::{Action, Call, CallId, Command, HttpRequest};
 pub(crate) use self::drain::drain_hook;
 pub use self::drain::{DrainHook, Stage};
+pub(crate) use self::marks::fails_closed;
 pub use self::marks::{CannotCancel, cancel, delete_surplus, erase, is_still_to_go, open_new_gate, skip};
 pub use self::missed_hook::{MissCause, MissedHook};
 pub use self::plan::{Memory, Plan, plan, unit_of};

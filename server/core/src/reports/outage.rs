@@ -4,10 +4,11 @@
 use serde::Serialize;
 
 use super::availability::WebhookCall;
-use crate::config::{FailurePolicy, Mode};
+use crate::config::Mode;
 use crate::engine::{Code, Context, Finding, Refusal, Removal, label_command};
 use crate::facts::{Query, Unknown};
-use crate::k8s::names::{EVICTIONS, FAILURE_POLICY, HOOKED, OPEN, PROTECT};
+use crate::hooks;
+use crate::k8s::names::{EVICTIONS, HOOKED, OPEN, PROTECT};
 use crate::k8s::object::{Name, Pod, Resource};
 use crate::rules::guarded_namespaces::guards_its_namespace;
 use crate::rules::protect::{self, Protection};
@@ -69,9 +70,9 @@ pub fn by_default(removal: Removal<'_>, cx: Context<'_>) -> Result<Passage, Unkn
 }
 
 fn hook_fails_closed(pod: &Pod, cx: Context<'_>) -> bool {
-    let is_hooked = cx.config.pre_delete.mode == Mode::Enforce && pod.meta.label(HOOKED) == Some("true");
-    let policy = pod.meta.label(FAILURE_POLICY).and_then(|label| label.parse::<FailurePolicy>().ok());
-    is_hooked && policy.map_or(!pod.is_node_critical, |policy| policy == FailurePolicy::Fail)
+    cx.config.pre_delete.mode == Mode::Enforce
+        && pod.meta.label(HOOKED) == Some("true")
+        && hooks::fails_closed(pod)
 }
 
 /// The API server sees only the label, so this holds for a protection that has expired too.
@@ -109,7 +110,7 @@ pub(super) fn findings(removal: Removal<'_>, when_up: Vec<Finding>, cx: Context<
 pub(super) fn drain_does_not_wait(pod: &Pod) -> Finding {
     let message =
         format!("Holdfast is down, so the drain would end with the hook of pod {} not run", pod.key());
-    unguarded(crate::hooks::RULE.name, message)
+    unguarded(hooks::RULE.name, message)
 }
 
 fn fails(removal: Removal<'_>, prospect: Prospect) -> Finding {
