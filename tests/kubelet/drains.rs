@@ -3,7 +3,7 @@
 use holdfast_tests::kind::{DAEMON_SET, DEPLOYMENT, POD};
 use holdfast_tests::{Object, Tool, eventually, json, require};
 
-use crate::site::{NODE, Site, container, hooked, workload};
+use crate::site::{NODE, Site, container, hooked};
 
 #[test]
 fn a_drain_waits_for_the_shipper_to_flush_after_the_application_has_stopped() {
@@ -29,7 +29,12 @@ fn a_drain_waits_for_the_shipper_to_flush_after_the_application_has_stopped() {
     let journalled = json!({"spec": {"template": {"spec": {"containers": [server.0], "volumes": [volume]}}}});
     let hook = json!({"onDrain": "last", "delay": "0s", "timeout": "2m", "http": {"port": "http", "path": "/cgi-bin/drain", "method": "POST"}});
     let shipper = s.run_hooked(&hooked(DAEMON_SET, "shipper", hook).with(journalled.clone()));
-    s.wait_for_pod_of(&s.create(&workload(DEPLOYMENT, "app").with(journalled)));
+    // Its eviction fails closed, and is repeated while the drain replaces both of Holdfast's replicas.
+    let app = s.run_hooked(&hooked(DEPLOYMENT, "app", json!({"delay": "12s"})).with(journalled));
+    eventually("its namespace is guarded", || {
+        let entries = s.webhooks();
+        require(entries.iter().any(|entry| entry.0.to_string().contains(s.namespace())), "not yet")
+    });
 
     let mut drain =
         s.command(Tool::Kubectl).words(&format!("drain {} --ignore-daemonsets", node.name())).start();
@@ -41,7 +46,8 @@ fn a_drain_waits_for_the_shipper_to_flush_after_the_application_has_stopped() {
     eventually("the hook is asked", || require(journal().contains("POST"), journal()));
     assert!(drain.is_running());
     sandbox.write("journal/drained", "");
-    drain.finish().succeeds().saying("[DrainHeld]");
+    drain.finish().succeeds().saying("[DrainHeld]").saying("[PodHeld]");
+    s.wait_for_event(&app, "HookFinished");
 
     let journal = journal();
     let mut events: Vec<_> = journal.lines().collect();
