@@ -152,14 +152,11 @@ fn callers() -> Vec<Case> {
     let one_pod =
         |name, events, goal| Case { pods: 1, bounds: SMALL, ..case(name, DAEMON_SET, events, goal) };
     vec![
-        Case {
-            expected_failure: Some(Defect::UncalledPodLosesPreStopTime),
-            ..one_pod(
-                "daemonset-grace-period",
-                &[KeepAsking(Evict, 0), Skip(0)],
-                Sign::Pod(PodEvent::Terminates { grace_period: AUTHORS_GRACE_PERIOD }).after(&[]),
-            )
-        },
+        one_pod(
+            "daemonset-grace-period",
+            &[KeepAsking(Evict, 0), Skip(0)],
+            Sign::Pod(PodEvent::Terminates { grace_period: AUTHORS_GRACE_PERIOD }).after(&[]),
+        ),
         Case {
             has_budget: true,
             ..case(

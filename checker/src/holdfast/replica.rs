@@ -200,19 +200,22 @@ impl Replica<'_> {
         Pod::clone(&admitted)
     }
 
-    /// `outcomes` has each call that has had an answer, and whether the last one was a success.
+    /// `outcomes` has each call that is running, and whether its last answer was a success.
     pub(crate) fn plan(
         &self,
         unit: &Key,
         kept: Option<&Shared<Kept>>,
-        outcomes: &[(&Shared<PodCall>, bool)],
+        outcomes: &[(&Shared<PodCall>, Option<bool>)],
     ) -> Arc<Planned> {
         memo((self.key(), unit, kept, outcomes), || {
             let mut memory = kept.map(|kept| kept.memory.clone()).unwrap_or_default();
             for (call, is_success) in outcomes {
-                memory
-                    .calls
-                    .insert(call.id().clone(), if *is_success { Ok(()) } else { Err("HTTP 503".into()) });
+                let outcome = match is_success {
+                    None => hooks::CallOutcome::Waiting,
+                    Some(true) => hooks::CallOutcome::Succeeded,
+                    Some(false) => hooks::CallOutcome::Failed("HTTP 503".into()),
+                };
+                memory.calls.insert(call.id().clone(), outcome);
             }
             let (mut plan, answers) = self.settle(|cx| hooks::plan(unit, &memory, cx));
             let watched = answers.into_keys().filter_map(|need| match need {

@@ -6,8 +6,7 @@
 use holdfast_core::config::Reason;
 use strum::{Display, EnumIter, IntoEnumIterator};
 
-use super::life::HookProgress;
-use super::{Exception, Property, Scene, budgets, grace, hooks, progress, service};
+use super::{Property, Scene, budgets, hooks, progress, service};
 use crate::case::{Fault, Kind, Program, Verb};
 use crate::kubernetes::controllers::{self, Request};
 use crate::kubernetes::store::Pod;
@@ -23,8 +22,6 @@ pub enum Defect {
     LaggingControllerGetsPodWithNoHook,
     /// A replica that cannot read, and has yet to see a second rollout, lets a surging DaemonSet take its new pod.
     FailedReadLetsSurgeTakeNewPod,
-    /// A hook that was never called counts as over: one whose deadline passed in a fault, or a duplicate's.
-    UncalledPodLosesPreStopTime,
     /// The leader's own request for an idle pod is refused as if a stranger had made it.
     ProtectedIdlePodStallsScaleDown,
     /// The leader's dry run is refused, and only a controller's request is forgiven that.
@@ -55,7 +52,6 @@ impl Defect {
             Self::FailedReadLetsSurgeTakeNewPod => {
                 &[hooks::POD_OUTLASTS_ITS_HOOK, budgets::ROLLOUT_KEEPS_ITS_BUDGET]
             }
-            Self::UncalledPodLosesPreStopTime => &[grace::KUBELET_HAS_TIME_TO_CALL],
             Self::ProtectedIdlePodStallsScaleDown => &[progress::COMES_TO_REST],
             Self::OrphanedDeploymentKeepsHolds => &[progress::HOOK_ENDS, progress::COMES_TO_REST],
             Self::PolicyAgainstHoldfastBlocksCaller | Self::OwnWriteWakesNoOtherWorkload => {
@@ -88,11 +84,6 @@ impl Defect {
                 case.kind == Kind::DaemonSet { surges: true }
                     && scene.has(Fault::FailedReads)
                     && is_just_outdated
-            }
-            Self::UncalledPodLosesPreStopTime => {
-                let has_begun = matches!(pod.state(), Some("PreparingDelete" | "ReadyToDelete"));
-                let has_cause = life.has_met_fault || Exception::Duplicate.applies(scene, pod);
-                has_begun && has_cause && life.hook == HookProgress::NotCalled
             }
             Self::ProtectedIdlePodStallsScaleDown => hook.asks_if_idle && case.is_protected,
             Self::PolicyAgainstHoldfastBlocksCaller => case.policy_refuses_holdfast && life.request.is_some(),

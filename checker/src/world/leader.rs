@@ -98,12 +98,11 @@ impl World {
 
     fn plan(&mut self, case: &Case, unit: &Key) -> Arc<Planned> {
         self.end_calls(case);
-        let answered =
-            self.leader.calls.iter().filter_map(|running| Some((&running.call, running.is_success?)));
+        let outcomes = self.leader.calls.iter().map(|running| (&running.call, running.is_success));
         let is_behind = self.behind.as_ref().is_some_and(|behind| behind.author != Author::Leader);
         let replica = self.replica(case, if is_behind { Lag::Behind } else { Lag::Current });
         let replica = Replica { failed_writes: &self.leader.failed_writes, ..replica };
-        replica.plan(unit, self.leader.kept.get(unit), &Vec::from_iter(answered))
+        replica.plan(unit, self.leader.kept.get(unit), &Vec::from_iter(outcomes))
     }
 
     /// One pass over `unit`. The request of its first write with the number `lost` gets no answer.

@@ -118,7 +118,9 @@ pub async fn run(
 
 /// Makes a call, a few times if need be. An error says how the last attempt ended.
 pub async fn call(cluster: &Cluster, call: &Call) -> Result<(), String> {
-    let attempts = (|| cluster.attempt(call)).retry(PAUSES.with_max_times(2));
+    let attempt =
+        || async { cluster.attempt(call).await.error().map_or(Ok(()), |error| Err(error.to_owned())) };
+    let attempts = attempt.retry(PAUSES.with_max_times(2));
     timeout(CALL_TIMEOUT, attempts).await.map_err(|_| "no answer")?
 }
 

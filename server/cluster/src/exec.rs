@@ -44,6 +44,13 @@ pub(crate) enum ExecError {
     Closed,
 }
 
+impl ExecError {
+    /// Whether the command got as far as the container.
+    pub(crate) fn was_delivered(self) -> bool {
+        matches!(self, Self::Exit(_) | Self::NotStarted | Self::Closed)
+    }
+}
+
 impl ApiClient {
     /// A command may take minutes, so the deadline is the caller's: dropping the future closes the connection.
     pub(crate) async fn exec(&self, pod: &Key, command: &Command) -> Result<(), ExecError> {

@@ -168,6 +168,24 @@ fn each_controller_and_a_caller_that_gives_up_leave_the_authors_grace_period() {
 }
 
 #[test]
+fn a_hook_that_times_out_leaves_the_kubelet_its_time_only_if_the_call_never_arrived() {
+    let s = Scenario::shared();
+    let hook =
+        json!({"http": {"port": "http"}, "markPodNotReady": false, "timeout": "4s", "maxConcurrent": 2});
+    let ring = on_free_port(&s, hooked(&s, STATEFUL_SET, hook));
+    let pods = start_replicas(&s, &ring.with(json!({"spec": {"podManagementPolicy": "Parallel"}})), 2);
+    let (_busy, recorder) = (Endpoint::answering(&pods[0], 503), s.record_pods());
+
+    pods.iter().for_each(|pod| _ = s.try_delete(pod).refused(429));
+    for pod in &pods {
+        wait_for_state(&s, pod, READY);
+        eventually("the pod may go", || s.try_delete(pod).having(200)).admitted();
+    }
+
+    assert_eq!([&pods[0], &pods[1]].map(|pod| grace_period(&recorder, pod)), [OWN, OWN + 4]);
+}
+
+#[test]
 fn a_pod_that_kruise_deletes_after_its_hook_has_the_authors_grace_period() {
     let s = Scenario::shared();
     let pod = start_one(&s, &calling(&s, KRUISE_DAEMON_SET, json!({})));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use holdfast_core::hooks::{Call, CallId};
+use holdfast_core::hooks::{Call, CallId, CallOutcome};
 use holdfast_core::k8s::object::Key;
 use holdfast_core::text;
 use jiff::Timestamp;
@@ -32,8 +32,7 @@ pub(super) struct Calls {
 struct Running {
     unit: Key,
     call: Call,
-    /// Of the last attempt.
-    outcome: Option<Result<(), String>>,
+    outcome: CallOutcome,
     task: AbortHandle,
 }
 
@@ -43,10 +42,10 @@ impl Calls {
         Self { replica, running: Arc::default(), single_attempts, wake: broadcast::Sender::new(1024) }
     }
 
-    pub(super) fn outcomes(&self, unit: &Key) -> BTreeMap<CallId, Result<(), String>> {
+    pub(super) fn outcomes(&self, unit: &Key) -> BTreeMap<CallId, CallOutcome> {
         let running = self.running.lock();
         let own = running.iter().filter(|(_, running)| running.unit == *unit);
-        own.filter_map(|(id, running)| Some((id.clone(), running.outcome.clone()?))).collect()
+        own.map(|(id, running)| (id.clone(), running.outcome.clone())).collect()
     }
 
     /// Starts `call`, unless it is under way or answered.
@@ -54,7 +53,7 @@ impl Calls {
         let mut running = self.running.lock();
         if running.get(&call.id).is_none_or(|running| running.call != call) {
             let task = tokio::spawn(self.clone().run(call.clone()).in_current_span()).abort_handle();
-            let new = Running { unit: unit.clone(), call, outcome: None, task };
+            let new = Running { unit: unit.clone(), call, outcome: CallOutcome::Waiting, task };
             running.insert(new.call.id.clone(), new).inspect(|replaced| replaced.task.abort());
         }
     }
@@ -92,24 +91,25 @@ impl Calls {
     }
 
     async fn ask_until_answered(&self, call @ Call { id, .. }: &Call) {
-        let mut last = None;
-        while last != Some(Ok(())) {
+        let mut last = CallOutcome::Waiting;
+        while last != CallOutcome::Succeeded {
             if self.replica.is_leading() && self.is_awaited(call) {
                 let outcome = self.replica.cluster.attempt(call).await;
-                if last.replace(outcome.clone()).as_ref() != Some(&outcome) {
-                    self.note(
-                        id,
-                        outcome.inspect_err(|error| info!(pod = %id.pod, error, "a hook is not done yet")),
-                    );
+                if outcome != last {
+                    if let Some(error) = outcome.error() {
+                        info!(pod = %id.pod, error, "a hook is not done yet");
+                    }
+                    self.note(id, outcome.clone());
+                    last = outcome;
                 }
             }
             sleep(ASK_AGAIN_AFTER).await;
         }
     }
 
-    fn note(&self, id: &CallId, outcome: Result<(), String>) {
+    fn note(&self, id: &CallId, outcome: CallOutcome) {
         if let Some(running) = self.running.lock().get_mut(id) {
-            running.outcome = Some(outcome);
+            running.outcome = outcome;
             // Only a leader listens.
             _ = self.wake.send(running.unit.clone());
         }

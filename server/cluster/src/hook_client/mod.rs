@@ -11,7 +11,7 @@ use std::io;
 use std::time::Duration;
 
 use holdfast_core::config::{Scheme, request_target};
-use holdfast_core::hooks::{Action, Call, HttpRequest};
+use holdfast_core::hooks::{Action, Call, CallOutcome, HttpRequest};
 use http::{Method, Request, StatusCode, Uri, header};
 use hyper_timeout::TimeoutConnector;
 use hyper_util::client::legacy::{self, Client};
@@ -45,14 +45,28 @@ pub(crate) enum HookError {
     Status(StatusCode),
 }
 
+impl HookError {
+    fn was_delivered(self) -> bool {
+        !matches!(self, Self::BadRequest | Self::Connect(_) | Self::Handshake)
+    }
+}
+
 impl Cluster {
-    /// One attempt at a call of either kind. An error says how it ended.
-    pub(crate) async fn attempt(&self, call: &Call) -> Result<(), String> {
-        match &call.action {
+    /// One attempt at a call of either kind.
+    pub(crate) async fn attempt(&self, call: &Call) -> CallOutcome {
+        let result = match &call.action {
             Action::Exec(command) => {
-                self.api.exec(&call.id.pod, command).await.map_err(|error| error.to_string())
+                let result = self.api.exec(&call.id.pod, command).await;
+                result.map_err(|error| (error.was_delivered(), error.to_string()))
             }
-            Action::Http(request) => ask(request).await.map_err(|error| error.to_string()),
+            Action::Http(request) => {
+                ask(request).await.map_err(|error| (error.was_delivered(), error.to_string()))
+            }
+        };
+        match result {
+            Ok(()) => CallOutcome::Succeeded,
+            Err((true, error)) => CallOutcome::Failed(error),
+            Err((false, error)) => CallOutcome::NotDelivered(error),
         }
     }
 }

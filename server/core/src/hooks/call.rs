@@ -30,6 +30,24 @@ pub struct CallId {
     pub since: Timestamp,
 }
 
+/// How the last attempt at a call has ended.
+#[derive(Clone, Debug, PartialEq)]
+pub enum CallOutcome {
+    /// The first attempt is under way.
+    Waiting,
+    Succeeded,
+    /// The pod had the call, and is not done.
+    Failed(String),
+    /// The call did not get as far as the pod.
+    NotDelivered(String),
+}
+
+impl CallOutcome {
+    pub fn error(&self) -> Option<&str> {
+        if let Self::Failed(error) | Self::NotDelivered(error) = self { Some(error) } else { None }
+    }
+}
+
 impl CallId {
     pub(super) fn new(pod: &Pod, since: Timestamp) -> Self {
         Self { pod: pod.key(), uid: pod.meta.uid.clone(), since }

@@ -26,7 +26,7 @@ mod verdict;
 mod waiter;
 mod workload;
 
-pub use self::call::{Action, Call, CallId, Command, HttpRequest};
+pub use self::call::{Action, Call, CallId, CallOutcome, Command, HttpRequest};
 pub(crate) use self::drain::drain_hook;
 pub use self::drain::{DrainHook, Stage};
 pub(crate) use self::marks::fails_closed;

@@ -20,6 +20,8 @@ pub(super) struct Observation {
     pub(super) step: Option<(WaitingFor, Option<String>)>,
     /// Why its call has been given up, if it has. The other steps still run.
     pub(super) failed_call: Option<String>,
+    /// Its hook's call has been made, and nothing says that it did not arrive.
+    pub(super) was_called: bool,
     /// A closed gate would stall its controller, or hand the pod to a rollout that has no room for it.
     pub(super) must_stay_ready: bool,
     /// Of its node, if its hook runs for one.

@@ -66,6 +66,12 @@ pub(super) fn pending(pod: &Pod, phase: &Phase, hook: &Hook, called: bool, cx: C
     Some([steps[index], steps[index.max(present)]])
 }
 
+/// Whether a hook that has come to `waiting_for` has had its call answered.
+pub(super) fn is_past_call(waiting_for: WaitingFor, hook: &Hook) -> bool {
+    let mut earlier = hook.steps().into_iter().take_while(|step| waiting_for.step() != Some(*step));
+    (hook.http.is_some() || hook.exec.is_some()) && earlier.any(|step| step == Step::Call)
+}
+
 /// Why the hook's call cannot be made to a pod with these ports, if it cannot.
 pub(super) fn missing_port(hook: &Hook, ports: &Ports) -> Option<String> {
     let http = hook.http.as_ref().filter(|http| ports.find(&http.port).is_none())?;

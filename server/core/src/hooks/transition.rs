@@ -44,7 +44,8 @@ pub(super) fn next(phase: Phase, input: Input<'_>, now: Timestamp) -> Next {
     let wait_anew = |it: Request| wait(it.lasting(Some(hook.abandon_after), now), WaitingFor::Turn);
     let finish = |request: Request, cut_short| {
         let longest_wait = (request.via != Via::Kruise).then_some(hook.abandon_after);
-        to(Finished(request.lasting(longest_wait, now), Finish { cut_short, controller_may_take: false }))
+        let finish = Finish { cut_short, was_called: seen.was_called, controller_may_take: false };
+        to(Finished(request.lasting(longest_wait, now), finish))
     };
     let withdraw = |why: &str| restore(&phase, now).with(Code::HoldCancelled, why);
     let abandon = |awaited: WaitingFor| {

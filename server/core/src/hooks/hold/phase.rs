@@ -90,6 +90,8 @@ impl Progress {
 pub struct Finish {
     /// The hook neither ended nor timed out.
     pub(crate) cut_short: bool,
+    /// The pod had the hook's call, whether or not it answered in time.
+    pub(crate) was_called: bool,
     /// The leader's grant of a pod that someone else asked for: its controller wants it, and has room for it.
     pub(crate) controller_may_take: bool,
 }

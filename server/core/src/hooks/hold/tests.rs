@@ -118,7 +118,10 @@ fn a_hook_that_is_over_is_stored_with_how_it_ended() {
         r#""requestedBy":"operator","since":"2030-01-01T11:59:00.25Z","version":1,"via":"delete","#,
         r#""waitingFor":"caller"}"#,
     );
-    let phase = Phase::Finished(plain_request(), Finish { cut_short: true, controller_may_take: true });
+    let phase = Phase::Finished(
+        plain_request(),
+        Finish { cut_short: true, controller_may_take: true, ..Finish::default() },
+    );
     assert_stored(json!({"labels": {STATE: "ReadyToDelete"}, "annotations": {HOLD: hold}}), &phase);
 }
 

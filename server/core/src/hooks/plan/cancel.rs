@@ -4,7 +4,7 @@
 
 use super::pass::Plan;
 use crate::engine::{Code, Context, Effect, Finding, PodEdit};
-use crate::hooks::call::{CANCEL_TIMEOUT, Call, needs_cancel_command};
+use crate::hooks::call::{CANCEL_TIMEOUT, Call, CallOutcome, needs_cancel_command};
 use crate::hooks::hold::is_cancel_due;
 use crate::k8s::names::CANCEL;
 use crate::k8s::object::Pod;
@@ -15,12 +15,11 @@ pub(super) fn calls(pods: &[&Pod], cx: Context<'_>, plan: &mut Plan) {
         let since = began.get(&pod.meta.uid).copied().unwrap_or(cx.now);
         plan.memory.cancels.insert(pod.meta.uid.clone(), since);
         let call = Call::of_cancel(pod, since, cx);
-        let no_call = || {
-            if needs_cancel_command(pod) { Err("its workload has no such command".into()) } else { Ok(()) }
+        let error = match call.as_ref().map(|call| plan.memory.calls.get(&call.id)) {
+            None => needs_cancel_command(pod).then_some("its workload has no such command"),
+            Some(None | Some(CallOutcome::Waiting)) => Some("no answer"),
+            Some(Some(outcome)) => outcome.error(),
         };
-        let last =
-            call.as_ref().map_or_else(|| Some(no_call()), |call| plan.memory.calls.get(&call.id).cloned());
-        let error = last.map_or(Some("no answer".into()), Result::err);
         if error.is_some() && cx.now < since + CANCEL_TIMEOUT {
             plan.calls.extend(call);
             plan.recheck_by(Some(since + CANCEL_TIMEOUT), cx.now);

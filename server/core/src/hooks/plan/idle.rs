@@ -6,7 +6,7 @@ use super::memory::Round;
 use super::pass::Plan;
 use crate::config::{Hook, Reason};
 use crate::engine::Context;
-use crate::hooks::call::{Call, IDLE_TIMEOUT};
+use crate::hooks::call::{Call, CallOutcome, IDLE_TIMEOUT};
 use crate::hooks::hold::{self, is_held};
 use crate::hooks::workload::Workload;
 use crate::k8s::object::Pod;
@@ -37,8 +37,10 @@ pub(super) fn round(
         let asked = members.iter().filter(|pod| pod.is_ready);
         let calls = Vec::from_iter(asked.filter_map(|pod| Call::of_idle(pod, round.since, question)));
         let (answers, end) = (&plan.memory.calls, round.since + IDLE_TIMEOUT);
-        if end <= cx.now || calls.iter().all(|call| answers.contains_key(&call.id)) {
-            let idle = calls.into_iter().filter(|call| answers.get(&call.id) == Some(&Ok(())));
+        let has_ended = |call: &Call| answers.get(&call.id).is_some_and(|it| *it != CallOutcome::Waiting);
+        if end <= cx.now || calls.iter().all(has_ended) {
+            let idle =
+                calls.into_iter().filter(|call| answers.get(&call.id) == Some(&CallOutcome::Succeeded));
             round.idle = Some(idle.map(|call| call.id.uid).collect());
         } else {
             plan.calls.extend(calls);

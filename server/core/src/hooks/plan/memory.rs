@@ -6,7 +6,7 @@ use compact_str::CompactString;
 use jiff::Timestamp;
 
 use crate::config::Hook;
-use crate::hooks::call::CallId;
+use crate::hooks::call::{CallId, CallOutcome};
 use crate::k8s::object::Pod;
 use crate::text::Duration;
 
@@ -21,8 +21,8 @@ pub(super) fn longest_failure(hook: &Hook) -> Duration {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Memory {
-    /// How the last attempt of each HTTP hook ended.
-    pub calls: BTreeMap<CallId, Result<(), String>>,
+    /// The calls that have been started.
+    pub calls: BTreeMap<CallId, CallOutcome>,
     /// The cache has been seen to show every hook that an earlier leader began, and no write has been lost since.
     pub is_cache_current: bool,
     /// An uninstall waits for the hooks that run.

@@ -3,7 +3,7 @@
 use super::demand;
 use super::pass::Pass;
 use crate::config::{OnTimeout, Reason, Step};
-use crate::hooks::call::{Call, CallId};
+use crate::hooks::call::{Call, CallId, CallOutcome};
 use crate::hooks::hold::{self, Membership, Phase, Via, WaitingFor};
 use crate::hooks::observation::{Demand, Drain, Observation, Removal, Turn};
 use crate::hooks::{drain, marks, steps, validation};
@@ -45,14 +45,19 @@ pub(super) fn own(pod: &Pod, phase: &Phase, pass: &mut Pass<'_, '_>) -> Observat
             let is_older_than_port = steps::missing_port(hook, workload.ports).is_none();
             seen.failed_call =
                 missing_port.clone().filter(|_| is_older_than_port && hook.on_timeout == OnTimeout::Proceed);
-            let answer = pass.plan.memory.calls.get(&CallId::new(pod, it.since)).cloned();
-            let answer = answer.or(missing_port.map(Err));
-            let is_call_over = answer == Some(Ok(())) || seen.failed_call.is_some();
+            let outcome = pass.plan.memory.calls.get(&CallId::new(pod, it.since)).cloned();
+            let outcome = outcome.or(missing_port.map(CallOutcome::NotDelivered));
+            let is_call_over = outcome == Some(CallOutcome::Succeeded) || seen.failed_call.is_some();
+            seen.was_called = match &outcome {
+                Some(outcome) => !matches!(outcome, CallOutcome::NotDelivered(_)),
+                None => steps::is_past_call(step, hook),
+            };
             let (call, phase) = (Call::of_hook(pod, &it, hook), Phase::Preparing(it, step, progress));
             pass.notice(pod, validation::undeclared_port(hook, &pod.ports));
             if let Some([step, shown]) = steps::pending(pod, &phase, hook, is_call_over, cx) {
                 let shown = WaitingFor::at(shown, hook);
-                seen.step = Some((shown, answer.and_then(Result::err).filter(|_| step == Step::Call)));
+                let error = outcome.as_ref().and_then(CallOutcome::error).filter(|_| step == Step::Call);
+                seen.step = Some((shown, error.map(String::from)));
                 pass.plan.calls.extend(call.filter(|_| step == Step::Call));
                 pass.recheck_by(steps::delay_end(pod, &phase, hook).filter(|_| step == Step::Delay));
                 let is_overdue = at_deadline == Some(OnTimeout::Hold);

@@ -83,18 +83,13 @@ fn is_over_or_skipped(pod: &Pod, now: Timestamp) -> bool {
         phase.finish().is_some() && phase.request().is_some_and(|request| request.via == Via::Kruise);
     let is_skipped = pod.meta.label(HOOKED) == Some("false") && !is_handed_back;
     let has_restarted_since = |end| pod.restarted_at.is_some_and(|restart| end <= restart + CLOCK_MARGIN);
-    is_skipped || end_of_hook(phase, now).is_some_and(|end| !has_restarted_since(end))
+    is_skipped || end_of_hook(&phase).is_some_and(|end| !has_restarted_since(end))
 }
 
-/// `None` too for a hook that was cut short or never began, since the kubelet's call takes its place.
-fn end_of_hook(phase: Phase, now: Timestamp) -> Option<Timestamp> {
-    match phase {
-        Phase::Preparing(request, ..) => request.deadline.filter(|deadline| *deadline <= now),
-        Phase::Finished(request, finish) | Phase::Drained(request, finish, _) => {
-            (!finish.cut_short).then_some(request.since)
-        }
-        Phase::InService | Phase::Requested(..) | Phase::Restoring(_) => None,
-    }
+/// `None` too if the hook was cut short or its call is not known to have arrived: the kubelet's call takes its place.
+fn end_of_hook(phase: &Phase) -> Option<Timestamp> {
+    let (request, finish) = phase.request().zip(phase.finish())?;
+    (finish.was_called && !finish.cut_short).then_some(request.since)
 }
 
 #[cfg(test)]
@@ -117,13 +112,20 @@ mod tests {
     fn held(state: &str, deadline: &str, cut_short: bool) -> Value {
         let hold = json!({
             "version": 1, "requestedBy": "a", "via": "delete", "since": "2030-01-01T11:55:00Z",
-            "deadline": deadline, "waitingFor": "", "cutShort": cut_short,
+            "deadline": deadline, "waitingFor": "", "cutShort": cut_short, "wasCalled": true,
         });
         json!({"metadata": {"labels": {STATE: state}, "annotations": {HOLD: hold.to_string()}}})
     }
 
     fn finished() -> Value {
         held("ReadyToDelete", LATER, false)
+    }
+
+    fn never_called() -> Value {
+        let mut marks = finished();
+        let hold = &mut marks["metadata"]["annotations"][HOLD];
+        *hold = hold.as_str().unwrap().replace(r#""wasCalled":true"#, r#""wasCalled":false"#).into();
+        marks
     }
 
     fn pod(fields: &str, at_creation: Value, later: Value) -> Pod {
@@ -143,7 +145,8 @@ mod tests {
             (held("DeleteRequested", NOW, false), None),
             (held("PreparingDelete", LATER, false), None),
             (held("ReadyToDelete", LATER, true), None),
-            (held("PreparingDelete", NOW, false), Some(30)),
+            (held("PreparingDelete", NOW, false), None),
+            (never_called(), None),
             (finished(), Some(30)),
             (json!({"metadata": {"labels": {HOOKED: "false"}}}), Some(30)),
             (json!({"metadata": {"labels": {HOOKED: "false"}, "deletionTimestamp": NOW}}), None),
