@@ -9,7 +9,7 @@ use super::start;
 
 #[test]
 fn a_scale_down_of_1000_silent_pods_opens_128_connections_and_goes_on() {
-    let (_machine, s) = start(Scenario::private().all_kinds().replicas(1));
+    let (_machine, s) = start(Scenario::private().replicas(1));
     s.add_nodes(10);
     let port = s.cluster().sandbox().reserve_port().port();
     let hook = json!({"delay": "0s", "markPodNotReady": false, "idle": {"http": {"port": port}}});

@@ -29,7 +29,7 @@ fn without_step_events_it_adds_four_fewer() {
 }
 
 fn added_requests(values: Value) -> [f64; 4] {
-    let (_machine, s) = start(Scenario::private().values(values).all_kinds().paced_controllers());
+    let (_machine, s) = start(Scenario::private().values(values).paced_controllers());
     let bare = Scenario::private().without_holdfast().paced_controllers().start();
     let added = |work: &str, count: fn(&Scenario) -> Requests| {
         let [without, with] = scope(|scope| {

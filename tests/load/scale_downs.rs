@@ -11,7 +11,7 @@ const BUSY: &str = "example.test/busy";
 
 #[test]
 fn the_controller_stops_asking_in_a_scale_down_from_300_to_100_and_serves_other_deployments() {
-    let (_machine, s) = start(Scenario::private().all_kinds());
+    let (_machine, s) = start(Scenario::private());
 
     let control = s.sibling();
     let lingering = workers(&control, json!({"finalizers": [BUSY]}));

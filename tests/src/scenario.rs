@@ -43,11 +43,6 @@ impl Scenario {
         Self::on(cluster, Arc::clone(holdfast), None)
     }
 
-    /// The same, where `preDelete.kinds` has every kind.
-    pub fn shared_with_all_kinds() -> Self {
-        Self::shared()
-    }
-
     /// On a cluster of its own, for other settings or for faults. It costs seconds of CPU.
     pub fn private() -> Setup {
         Setup::default()
@@ -176,13 +171,6 @@ impl Setup {
     /// The chart's values. A `null` brings back the chart's own default.
     pub fn values(mut self, values: Value) -> Self {
         self.release.values = values;
-        self
-    }
-
-    /// Deployments and StatefulSets can have hooks too. It comes after any [`Self::values`].
-    pub fn all_kinds(mut self) -> Self {
-        self.release.values["config"]["preDelete"]["kinds"] =
-            json!(["DaemonSet", "Deployment", "StatefulSet"]);
         self
     }
 

@@ -10,7 +10,7 @@ const HOOK_SECONDS: f64 = 2.0;
 const ROUNDS: usize = 5;
 
 pub(super) fn measure(bare: &Scenario, targets: &mut Targets) -> Table<3> {
-    let guarded = Scenario::private().all_kinds().start();
+    let guarded = Scenario::private().start();
     let [without, with] = [&bare.sibling(), &guarded].map(|s| {
         s.add_nodes(1);
         let web = s.workload(DEPLOYMENT, "web").labelled("holdfast.dev/pre-delete", "default");

@@ -15,6 +15,7 @@
 //! away. The standby entries give verdicts until then, as they have to while an upgrade waits for its image.
 
 mod entries;
+mod old_replicas;
 mod secrets;
 
 use std::time::Duration;
@@ -23,24 +24,21 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::admissionregistration::v1::{
     MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
 };
-use k8s_openapi::api::core::v1::Pod;
-use kube::api::{Api, ListParams, Patch};
+use kube::api::Patch;
 use serde_json::json;
 use tokio::sync::watch;
 
 use self::entries::Standby;
+use self::old_replicas::OldReplicas;
 use self::secrets::{ANNOTATION, Secrets};
 use crate::configuration::{Configuration, Configurations, Entry};
-use crate::tracked::{Object, Tracked, within};
+use crate::tracked::{Object, Tracked};
 use crate::{Error, Installation, Lifetimes, Metrics};
 
 /// The secret changes as often as the serving certificate expires, and at least this often.
 const LONGEST_PERIOD: SignedDuration = SignedDuration::from_hours(24);
 /// How often the clock and the replicas are looked at. A change to a configuration is noticed at once.
 const TICK: Duration = Duration::from_secs(2);
-/// The replicas that answer a secret path with 404. While one runs, the standby entries have to stay on.
-const REPLICAS_WITH_NO_SECRET: &str =
-    "app.kubernetes.io/name=holdfast,app.kubernetes.io/component=webhook,app.kubernetes.io/version=0.1.0";
 
 /// Tells the API server's calls from anyone else's, and keeps the secret in the webhooks' paths.
 #[derive(Clone)]
@@ -59,7 +57,7 @@ impl SecretPath {
             let keeper = Keeper {
                 validating: Copier::start(&installation.validating).await,
                 mutating: Copier::start(&installation.mutating).await,
-                pods: Api::namespaced(installation.client, &installation.namespace),
+                old_replicas: OldReplicas::watch(installation.client, &installation.namespace),
                 period: lifetimes.leaf.min(LONGEST_PERIOD),
                 accepted,
                 is_published,
@@ -81,17 +79,19 @@ impl SecretPath {
     }
 }
 
-/// Whether a step has tried a write. After one, everything is decided afresh.
 #[derive(Clone, Copy, PartialEq)]
 enum Step {
+    /// This replica or another has. Everything is then decided afresh.
     Wrote,
+    /// The write failed, and the object is as it was. That does not hold up the steps that follow.
+    Failed,
     NothingToDo,
 }
 
 struct Keeper {
     validating: Copier<ValidatingWebhookConfiguration>,
     mutating: Copier<MutatingWebhookConfiguration>,
-    pods: Api<Pod>,
+    old_replicas: OldReplicas,
     period: SignedDuration,
     accepted: watch::Sender<Option<Secrets>>,
     is_published: watch::Sender<bool>,
@@ -103,7 +103,7 @@ impl Keeper {
         loop {
             match self.step().await {
                 Ok(Step::Wrote) => continue,
-                Ok(Step::NothingToDo) => {}
+                Ok(Step::Failed | Step::NothingToDo) => {}
                 Err(error) => self.metrics.failed("could not keep the webhooks' secret path", &error),
             }
             tokio::select! {
@@ -115,16 +115,22 @@ impl Keeper {
     }
 
     async fn step(&mut self) -> Result<Step, Error> {
-        if self.keep_secrets().await? == Step::Wrote || self.keep_copies().await? == Step::Wrote {
+        let rotation = self.keep_secrets().await?;
+        if rotation == Step::Wrote {
             return Ok(Step::Wrote);
         }
-        self.is_published.send_replace(true);
-
         let secrets = self.accepted.borrow().clone();
-        if self.validating.keep_standby(secrets.as_ref(), &self.pods).await? == Step::Wrote {
+        match self.keep_copies().await? {
+            Step::Wrote => return Ok(Step::Wrote),
+            Step::Failed => {}
+            Step::NothingToDo if rotation == Step::Failed && secrets.is_none() => {}
+            Step::NothingToDo => _ = self.is_published.send_replace(true),
+        }
+
+        if self.validating.keep_standby(secrets.as_ref(), &self.old_replicas).await? == Step::Wrote {
             return Ok(Step::Wrote);
         }
-        self.mutating.keep_standby(secrets.as_ref(), &self.pods).await
+        self.mutating.keep_standby(secrets.as_ref(), &self.old_replicas).await
     }
 
     /// Only secrets that were read from the annotation are accepted, so a replica that loses a race to write it
@@ -149,18 +155,19 @@ impl Keeper {
             "resourceVersion": metadata.resource_version,
             "annotations": {ANNOTATION: new.encode()},
         }}));
+        let version = metadata.resource_version.clone();
         if self.validating.effects.patch(&patch, |error| new.hide_in(error)).await {
             tracing::info!("wrote a new secret for the webhooks' paths");
         }
-        Ok(Step::Wrote)
+        Ok(self.validating.step_since(version))
     }
 
     async fn keep_copies(&mut self) -> Result<Step, Error> {
         let Some(secrets) = self.accepted.borrow().clone() else { return Ok(Step::NothingToDo) };
-        if self.validating.keep_copies(&secrets).await? == Step::Wrote {
-            return Ok(Step::Wrote);
+        match self.validating.keep_copies(&secrets).await? {
+            Step::NothingToDo => self.mutating.keep_copies(&secrets).await,
+            step => Ok(step),
         }
-        self.mutating.keep_copies(&secrets).await
     }
 }
 
@@ -205,23 +212,34 @@ impl<K: Object> Copier<K> {
             "metadata": {"resourceVersion": effects.metadata.resource_version},
             "webhooks": entries::copies(self.chart_entries(), &secrets.current),
         }));
+        let version = effects.metadata.resource_version.clone();
         if self.effects.patch(&patch, |error| secrets.hide_in(error)).await {
             tracing::info!(kind = %K::kind(&()), "wrote the entries that have the secret path");
         }
-        Ok(Step::Wrote)
+        Ok(self.step_since(version))
+    }
+
+    /// How a write to this `version` of `NAME-effects` has ended.
+    fn step_since(&self, version: Option<String>) -> Step {
+        let is_unchanged = self.effects.current().is_some_and(|now| now.metadata.resource_version == version);
+        if is_unchanged { Step::Failed } else { Step::Wrote }
     }
 
     /// An API server hears of both configurations through one watch. So it has the copies before it learns that
     /// the standby entries are off.
-    async fn keep_standby(&mut self, secrets: Option<&Secrets>, pods: &Api<Pod>) -> Result<Step, Error> {
+    async fn keep_standby(
+        &mut self,
+        secrets: Option<&Secrets>,
+        old_replicas: &OldReplicas,
+    ) -> Result<Step, Error> {
         let has_copies = secrets.is_some_and(|secrets| self.has_copies(secrets));
-        let wanted = if has_copies { Standby::Off } else { Standby::On };
+        let wanted = if has_copies && !old_replicas.are_seen() { Standby::Off } else { Standby::On };
         let (Some(chart), Some(switched)) =
             (self.chart.current(), entries::switch(self.chart_entries(), wanted))
         else {
             return Ok(Step::NothingToDo);
         };
-        if wanted == Standby::Off && has_replica_with_no_secret(pods).await? {
+        if wanted == Standby::Off && old_replicas.are_listed().await? {
             return Ok(Step::NothingToDo);
         }
         let patch = Patch::Strategic(json!({
@@ -233,9 +251,4 @@ impl<K: Object> Copier<K> {
         }
         Ok(Step::Wrote)
     }
-}
-
-async fn has_replica_with_no_secret(pods: &Api<Pod>) -> Result<bool, Error> {
-    let running = ListParams::default().labels(REPLICAS_WITH_NO_SECRET).fields("status.phase=Running");
-    Ok(!within(pods.list_metadata(&running)).await?.items.is_empty())
 }

@@ -9,7 +9,7 @@ use super::*;
 
 #[test]
 fn an_evicted_pod_has_its_replacement_during_its_hook_and_goes_though_its_caller_has_left() {
-    both_ways(&Scenario::shared_with_all_kinds(), |s, way| {
+    both_ways(&Scenario::shared(), |s, way| {
         let web = way.deployment(s, json!({"markPodNotReady": true}));
         let old = start_replicas(s, &web, 1);
         let recorder = s.record_pods();
@@ -27,7 +27,7 @@ fn an_evicted_pod_has_its_replacement_during_its_hook_and_goes_though_its_caller
 
 #[test]
 fn pods_that_are_each_evicted_once_all_move() {
-    both_ways(&Scenario::shared_with_all_kinds(), |s, way| {
+    both_ways(&Scenario::shared(), |s, way| {
         let web = way.deployment(s, json!({}));
         let old = start_replicas(s, &web, 3);
         let recorder = s.record_pods();
@@ -48,7 +48,7 @@ fn pods_that_are_each_evicted_once_all_move() {
 
 #[test]
 fn a_pod_goes_after_a_hook_that_outlasts_kubectl_delete() {
-    both_ways(&Scenario::shared_with_all_kinds(), |s, way| {
+    both_ways(&Scenario::shared(), |s, way| {
         let web = way.deployment(s, json!({}));
         let old = start_replicas(s, &web, 1);
         let recorder = s.record_pods();
@@ -68,7 +68,7 @@ fn a_pod_goes_after_a_hook_that_outlasts_kubectl_delete() {
 
 #[test]
 fn a_pod_that_is_evicted_once_in_a_halted_rollout_is_replaced_by_its_own_version() {
-    both_ways(&Scenario::shared_with_all_kinds(), |s, way| {
+    both_ways(&Scenario::shared(), |s, way| {
         let web = with_strategy(way.deployment(s, json!({})), json!(1), json!(0));
         start_replicas(s, &web, 3);
         let old = halt_rollout(s, way, &web, (2, 1));
@@ -104,7 +104,7 @@ fn evicted_once(s: &Scenario, build: fn(&Scenario, Value) -> Object, fields: Val
 }
 
 fn only_remove_after_hook_has_the_pod_evicted(build: fn(&Scenario, Value) -> Object) {
-    let without = Scenario::shared_with_all_kinds();
+    let without = Scenario::shared();
     let staying = evicted_once(&without, build, json!({}));
     wait_for_state(&without, &staying, READY);
     let s = without.sibling();
@@ -148,7 +148,7 @@ fn remove_after_hook_evicts_a_pod_with_a_claim_for_one_node_which_otherwise_stay
 
 #[test]
 fn remove_after_hook_waits_for_a_disruption_budget() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     let ring = manual(&s, STATEFUL_SET, json!({"removeAfterHook": true, "markPodNotReady": false}));
     let pod = start_replicas(&s, &ring, 2).remove(1);
     let budget = budget(&s, ring["spec"]["selector"].clone(), 2, 2);

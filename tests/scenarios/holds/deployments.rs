@@ -8,7 +8,7 @@ const COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 #[test]
 fn scaling_from_10_to_7_runs_exactly_3_hooks_and_scaling_to_0_the_rest() {
     for has_gate in [true, false] {
-        let s = Scenario::shared_with_all_kinds();
+        let s = Scenario::shared();
         let web = manual(&s, DEPLOYMENT, json!({"markPodNotReady": has_gate}));
         start_replicas(&s, &web, 10);
         let recorder = s.record_pods();
@@ -35,7 +35,7 @@ fn scaling_from_10_to_7_runs_exactly_3_hooks_and_scaling_to_0_the_rest() {
 
 #[test]
 fn scaling_up_in_mid_hook_calls_cancel_and_the_authors_cost_is_never_touched() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     let http = json!({"port": "http", "path": "/drain", "cancel": {"path": "/resume", "method": "POST"}});
     let web = on_free_port(&s, manual(&s, DEPLOYMENT, json!({"http": http})));
     let pods = start_replicas(&s, &web, 3);
@@ -68,7 +68,7 @@ fn scaling_up_in_mid_hook_calls_cancel_and_the_authors_cost_is_never_touched() {
 
 #[test]
 fn a_pod_that_turns_unready_does_not_take_the_place_of_one_whose_hook_is_running() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     let web = manual(&s, DEPLOYMENT, json!({"markPodNotReady": false}));
     let pods = start_replicas(&s, &web, 3);
     scale(&s, &web, 2);
@@ -86,7 +86,7 @@ fn a_pod_that_turns_unready_does_not_take_the_place_of_one_whose_hook_is_running
 
 #[test]
 fn rollouts_hook_every_pod_and_keep_their_budgets() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     for (max_unavailable, max_surge, has_gate, floor) in [
         (json!(1), json!(0), true, 7),
         (json!(1), json!(0), false, 7),
@@ -112,7 +112,7 @@ fn rollouts_hook_every_pod_and_keep_their_budgets() {
 
 #[test]
 fn recreate_starts_no_new_pod_until_every_hook_is_done() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     let web = recreated(manual(&s, DEPLOYMENT, json!({})));
     let old = start_replicas(&s, &web, 3);
     let recorder = s.record_pods();
@@ -129,7 +129,7 @@ fn recreate_starts_no_new_pod_until_every_hook_is_done() {
 
 #[test]
 fn a_broken_version_halts_and_a_rollback_ends_the_holds() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     let web = with_strategy(manual(&s, DEPLOYMENT, json!({})), json!(2), json!(0));
     let mut kept = start_replicas(&s, &web, 5);
     wait_until_older_than_any_new_pod(&kept);
@@ -150,7 +150,7 @@ fn a_broken_version_halts_and_a_rollback_ends_the_holds() {
 
 #[test]
 fn a_rollout_does_not_cut_a_scale_downs_hook_short() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     let web = with_strategy(manual(&s, DEPLOYMENT, json!({"reasons": ["scaleDown"]})), json!(1), json!(0));
     start_replicas(&s, &web, 4);
     scale(&s, &web, 3);
@@ -165,7 +165,7 @@ fn a_rollout_does_not_cut_a_scale_downs_hook_short() {
 
 #[test]
 fn a_failed_pod_hides_no_unmarked_one() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     let web = hooked(&s, DEPLOYMENT, json!({}));
     let pods = start_replicas(&s, &web, 2);
     s.patch_status(&pods[0], json!({"phase": "Failed", "reason": "Evicted"}));
@@ -178,7 +178,7 @@ fn a_failed_pod_hides_no_unmarked_one() {
 
 #[test]
 fn a_timeout_past_the_progress_deadline_and_a_replace_first_that_no_reason_uses_get_warnings() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     let apply = |fields| s.dry_run().try_create(&hooked(&s, DEPLOYMENT, fields));
 
     let recreate = |fields| s.dry_run().try_create(&recreated(hooked(&s, DEPLOYMENT, fields)));

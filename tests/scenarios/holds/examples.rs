@@ -74,7 +74,7 @@ fn the_log_shipper_resumes_when_its_node_is_uncordoned() {
 
 #[test]
 fn the_queue_worker_finishes_its_job_and_takes_work_again_if_it_stays() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     s.add_nodes(1);
     let workers = apply(&s, include_str!("../../../examples/pre-delete/queue-worker.yaml"));
     let pods = s.wait_for_pods(&workers, 3);
@@ -97,7 +97,7 @@ fn the_queue_worker_finishes_its_job_and_takes_work_again_if_it_stays() {
 
 #[test]
 fn the_ring_decommissions_on_a_scale_down_only() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     s.add_nodes(1);
     let ring = apply(&s, include_str!("../../../examples/pre-delete/ring.yaml"));
     s.delete(&s.wait_for_pods(&ring, 3)[2]);
@@ -116,7 +116,7 @@ fn the_ring_decommissions_on_a_scale_down_only() {
 
 #[test]
 fn the_single_replica_survives_a_drain() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     s.add_nodes(1);
     let single = apply(&s, include_str!("../../../examples/pre-delete/single-replica.yaml"));
     assert!(s.list(Kind::new("policy/v1", "PodDisruptionBudget"), "").is_empty());

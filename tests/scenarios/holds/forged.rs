@@ -7,7 +7,7 @@ use crate::trust::forge;
 
 #[test]
 fn forged_deletes_take_no_pod_of_a_deployment_until_its_replacement_serves() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     let web = hooked(&s, DEPLOYMENT, json!({}));
     let old = start_replicas(&s, &web, 2);
     let recorder = s.record_pods();
@@ -29,7 +29,7 @@ fn forged_deletes_take_no_pod_of_a_deployment_until_its_replacement_serves() {
 
 #[test]
 fn a_forged_delete_takes_no_pod_where_no_replacement_can_start() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     // Longer than Holdfast waits for a caller before it removes a pod itself.
     let web = hooked(&s, DEPLOYMENT, json!({"abandonAfter": "15s"}));
     let pods = start_replicas(&s, &web, 3);
@@ -46,7 +46,7 @@ fn a_forged_delete_takes_no_pod_where_no_replacement_can_start() {
 
 #[test]
 fn a_forged_scale_down_starts_no_hook_and_moves_no_pod() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     let web = hooked(&s, DEPLOYMENT, json!({}));
     let pods = start_replicas(&s, &web, 3);
     let recorder = s.record_pods();

@@ -20,7 +20,7 @@ const IDLE: [usize; 3] = [2, 5, 9];
 
 #[test]
 fn scaling_from_10_to_7_removes_just_the_3_idle_workers_and_asks_each_pod_once() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     let (set, pods, endpoints) = workers(&s, false);
     let recorder = s.record_pods();
     holds_for(A_WHILE, "nothing is asked", || {
@@ -45,7 +45,7 @@ fn scaling_from_10_to_7_removes_just_the_3_idle_workers_and_asks_each_pod_once()
 
 #[test]
 fn scaling_to_5_takes_two_more_and_pods_that_do_not_answer_count_as_busy() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     let (set, pods, _endpoints) = workers(&s, true);
 
     scale(&s, &set, 5);
@@ -57,7 +57,7 @@ fn scaling_to_5_takes_two_more_and_pods_that_do_not_answer_count_as_busy() {
 
 #[test]
 fn a_rollout_asks_no_pod() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     let (set, pods, endpoints) = workers(&s, false);
     pods.iter().for_each(|pod| finish(&s, pod));
 

@@ -10,7 +10,7 @@ const KINDS: [Kind; 2] = [DEPLOYMENT, STATEFUL_SET];
 #[test]
 fn opting_in_and_out_restarts_nothing() {
     for kind in KINDS {
-        let s = Scenario::shared_with_all_kinds();
+        let s = Scenario::shared();
         let workload = s.workload(kind, "app");
         let pods = start_replicas(&s, &workload, 2);
 
@@ -38,7 +38,7 @@ fn opting_in_and_out_restarts_nothing() {
 #[test]
 fn a_delete_and_an_eviction_wait_for_the_hook_one_at_a_time() {
     for kind in KINDS {
-        let s = Scenario::shared_with_all_kinds();
+        let s = Scenario::shared();
         // By default, a Deployment's pod gives up its turn once it is replaced.
         let workload = manual(&s, kind, json!({"maxConcurrent": (kind == DEPLOYMENT).then_some(1)}));
         let pods = start_replicas(&s, &workload, 3);
@@ -61,7 +61,7 @@ fn a_delete_and_an_eviction_wait_for_the_hook_one_at_a_time() {
 #[test]
 fn reasons_lets_the_other_removals_pass_with_no_hold_and_no_alarm() {
     for kind in KINDS {
-        let s = Scenario::shared_with_all_kinds();
+        let s = Scenario::shared();
         let workload = manual(&s, kind, json!({"reasons": ["scaleDown"]}));
         let old = start_replicas(&s, &workload, 3);
         let recorder = s.record_pods();
@@ -100,18 +100,18 @@ fn deleting_the_workload_or_its_namespace_is_not_held(s: &Scenario) {
 
 #[test]
 fn clean_up_is_never_held() {
-    deleting_the_workload_or_its_namespace_is_not_held(&Scenario::shared_with_all_kinds());
+    deleting_the_workload_or_its_namespace_is_not_held(&Scenario::shared());
 }
 
 #[test]
 fn clean_up_is_never_held_where_all_controllers_share_one_user() {
-    let s = Scenario::private().all_kinds().one_controller_user().replicas(1).start();
+    let s = Scenario::private().one_controller_user().replicas(1).start();
     deleting_the_workload_or_its_namespace_is_not_held(&s);
 }
 
 #[test]
 fn a_namespaces_label_reaches_only_daemon_sets_and_a_bare_replica_set_is_never_hooked() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     s.label(&s.own_namespace(), OPT_IN, "default");
     let bare = s.workload(Kind::new("apps/v1", "ReplicaSet"), "bare").labelled(OPT_IN, "default");
     for workload in [s.workload(DEPLOYMENT, "web"), s.workload(STATEFUL_SET, "ring"), bare] {
@@ -123,7 +123,7 @@ fn a_namespaces_label_reaches_only_daemon_sets_and_a_bare_replica_set_is_never_h
 
 #[test]
 fn a_field_that_does_not_fit_the_kind_is_refused_by_name() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     for (kind, field, value) in [
         (STATEFUL_SET, "replaceFirst", json!(true)),
         (DAEMON_SET, "replaceFirst", json!(true)),

@@ -12,7 +12,7 @@ use super::*;
 #[test]
 fn a_rollout_ends_while_one_of_its_old_workers_is_still_busy() {
     for has_gate in [false, true] {
-        both_ways(&Scenario::shared_with_all_kinds(), |s, way| {
+        both_ways(&Scenario::shared(), |s, way| {
             let web = way.deployment(s, json!({"markPodNotReady": has_gate}));
             let old = start_replicas(s, &web, 4);
             let recorder = s.record_pods();
@@ -34,7 +34,7 @@ fn a_rollout_ends_while_one_of_its_old_workers_is_still_busy() {
 
 #[test]
 fn the_fix_for_a_broken_version_rolls_out_while_old_workers_are_still_busy() {
-    both_ways(&Scenario::shared_with_all_kinds(), |s, way| {
+    both_ways(&Scenario::shared(), |s, way| {
         let web = with_strategy(way.deployment(s, json!({"markPodNotReady": false})), json!(2), json!(0));
         let old = start_replicas(s, &web, 5);
         let recorder = s.record_pods();
@@ -56,7 +56,7 @@ fn the_fix_for_a_broken_version_rolls_out_while_old_workers_are_still_busy() {
 
 #[test]
 fn a_scale_down_is_over_for_the_deployment_while_its_hooks_still_take_turns() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     let web = manual(&s, DEPLOYMENT, json!({"maxConcurrent": 1}));
     let pods = start_replicas(&s, &web, 5);
     let recorder = s.record_pods();
@@ -79,7 +79,7 @@ fn a_scale_down_is_over_for_the_deployment_while_its_hooks_still_take_turns() {
 
 #[test]
 fn a_disruption_budget_does_not_count_a_leaving_pod_for_an_eviction_that_runs_no_hook() {
-    both_ways(&Scenario::shared_with_all_kinds(), |s, way| {
+    both_ways(&Scenario::shared(), |s, way| {
         let web = way.deployment(s, json!({"reasons": ["scaleDown"], "markPodNotReady": false}));
         let pods = start_replicas(s, &web, 3);
         budget(s, web["spec"]["selector"].clone(), 2, 3);
@@ -108,7 +108,7 @@ fn a_disruption_budget_does_not_count_a_leaving_pod_for_an_eviction_that_runs_no
 
 #[test]
 fn busy_pods_run_on_while_holdfast_is_down_and_their_hooks_resume() {
-    both_ways(&Scenario::private().all_kinds().replicas(1).start(), |s, way| {
+    both_ways(&Scenario::private().replicas(1).start(), |s, way| {
         let web = way.deployment(s, json!({"markPodNotReady": false}));
         let pods = start_replicas(s, &web, 4);
         let recorder = s.record_pods();
@@ -136,7 +136,7 @@ fn busy_pods_run_on_while_holdfast_is_down_and_their_hooks_resume() {
 
 #[test]
 fn scaling_up_and_down_within_one_hook_keeps_the_pods_and_tells_them_to_resume() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     let http = json!({"port": "http", "path": "/drain", "cancel": {"path": "/resume", "method": "POST"}});
     let web = on_free_port(&s, manual(&s, DEPLOYMENT, json!({"http": http})));
     let six = start_replicas(&s, &web, 6);
@@ -173,7 +173,7 @@ fn scaling_up_and_down_within_one_hook_keeps_the_pods_and_tells_them_to_resume()
 
 #[test]
 fn recreate_never_runs_two_versions_even_where_an_eviction_began_first() {
-    both_ways(&Scenario::shared_with_all_kinds(), |s, way| {
+    both_ways(&Scenario::shared(), |s, way| {
         let web = recreated(way.deployment(s, json!({})));
         let pods = start_replicas(s, &web, 3);
         let recorder = s.record_pods();
@@ -203,7 +203,7 @@ fn recreate_never_runs_two_versions_even_where_an_eviction_began_first() {
 
 #[test]
 fn a_busy_pod_outlives_its_replica_set_but_not_its_hold() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     let web = manual(&s, DEPLOYMENT, json!({})).with(json!({"spec": {"revisionHistoryLimit": 0}}));
     let old = start_replicas(&s, &web, 2);
     let set = s.list(REPLICA_SET, "").remove(0);
@@ -220,7 +220,7 @@ fn a_busy_pod_outlives_its_replica_set_but_not_its_hold() {
 
 #[test]
 fn cleanup_in_mid_hook_leaves_each_deployment_just_its_replicas() {
-    let shrinking = Scenario::private().all_kinds().replicas(1).start();
+    let shrinking = Scenario::private().replicas(1).start();
     let (rolling, evicted) = (shrinking.sibling(), shrinking.sibling());
     let all = [&shrinking, &rolling, &evicted];
     let [web, ..] = all.map(|s| {
@@ -252,7 +252,7 @@ fn cleanup_in_mid_hook_leaves_each_deployment_just_its_replicas() {
 /// The controller's deletions are paced, so those of its second try arrive after such hooks have ended.
 #[test]
 fn a_deployment_can_grow_right_after_a_scale_down_with_short_hooks_and_pods_that_are_slow_to_stop() {
-    let s = Scenario::private().all_kinds().replicas(1).paced_controllers().fault_proxies().start();
+    let s = Scenario::private().replicas(1).paced_controllers().fault_proxies().start();
     let slow = json!({"spec": {"template": {"metadata": {"finalizers": ["example.test/slow"]}}}});
     let web = hooked(&s, DEPLOYMENT, json!({"markPodNotReady": false})).with(slow);
     start_replicas(&s, &web, 100);
@@ -275,7 +275,7 @@ fn a_deployment_can_grow_right_after_a_scale_down_with_short_hooks_and_pods_that
 
 #[test]
 fn a_finished_surplus_goes_and_is_not_abandoned_though_its_replica_sets_status_lags() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     let web = hooked(&s, DEPLOYMENT, json!({"abandonAfter": "5s"}));
     let pods = start_replicas(&s, &web, 2);
     let sets = s.list(REPLICA_SET, "");

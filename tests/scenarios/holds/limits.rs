@@ -22,7 +22,7 @@ fn lowering_max_timeout_ends_a_tenants_hold_on_a_drain_and_shortens_the_next() {
 
 #[test]
 fn an_effective_hook_that_a_tenant_wrote_gets_nothing_that_only_a_profile_may_say() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     let written = json!({"onTimeout": "hold", "failurePolicy": "Fail", "timeout": "100h"});
     let web = s
         .workload(DEPLOYMENT, "web")

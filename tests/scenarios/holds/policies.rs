@@ -37,10 +37,10 @@ fn a_daemon_sets_rollout_ends_where_only_controllers_may_delete_pods() {
 
 #[test]
 fn a_stateful_sets_rollout_ends_where_only_controllers_may_delete_pods() {
-    rolls_with_each_hook_run_or_reported(&Scenario::shared_with_all_kinds(), STATEFUL_SET);
+    rolls_with_each_hook_run_or_reported(&Scenario::shared(), STATEFUL_SET);
 }
 
 #[test]
 fn a_deployments_rollout_ends_where_only_controllers_may_delete_pods() {
-    rolls_with_each_hook_run_or_reported(&Scenario::shared_with_all_kinds(), DEPLOYMENT);
+    rolls_with_each_hook_run_or_reported(&Scenario::shared(), DEPLOYMENT);
 }

@@ -130,6 +130,19 @@ fn no_pod_goes_for_a_request_that_does_not_remove_it() {
 }
 
 #[test]
+fn a_forged_review_that_leaves_out_a_pods_protection_does_not_remove_it() {
+    let s = Scenario::shared();
+    let pod = members_after_their_hooks(&s, 1, User::try_delete).remove(0);
+    s.label(&pod, "holdfast.dev/protect", "true");
+    let mut unprotected = s.get(&pod);
+    unprotected.0["metadata"]["labels"].as_object_mut().unwrap().remove("holdfast.dev/protect");
+
+    crate::trust::forge(&s, &unprotected, "mallory");
+
+    s.assert_alive(&pod);
+}
+
+#[test]
 fn a_caller_is_admitted_with_a_warning_if_holdfast_may_not_remove_the_pod() {
     let s = Scenario::shared();
     let pod = members_after_their_hooks(&s, 1, User::try_delete).remove(0);

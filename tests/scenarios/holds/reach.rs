@@ -62,7 +62,7 @@ fn a_default_install_may_not_exec_and_the_line_that_it_quotes_works_for_a_namesp
 
 #[test]
 fn bad_input_is_refused_by_its_field() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     let exec = json!({"command": ["/drain"]});
     for (kind, fields, said) in [
         (DAEMON_SET, json!({"exec": {"command": []}}), "exec.command: must name a program"),

@@ -52,7 +52,7 @@ pub(super) fn drain_only_pod(s: &Scenario, web: &Object) -> Vec<Moment> {
 
 #[test]
 fn a_single_replica_under_min_available_1_is_drained_with_a_pod_serving_at_every_moment() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     let web = hooked(&s, DEPLOYMENT, json!({"replaceFirst": true}));
     start_replicas(&s, &web, 1);
     budget(&s, web["spec"]["selector"].clone(), 1, 1);
@@ -69,7 +69,7 @@ fn a_single_replica_under_min_available_1_is_drained_with_a_pod_serving_at_every
 
 #[test]
 fn a_replacement_that_cannot_start_is_given_up_and_the_eviction_goes_on() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     let (web, pod) = evict_on_cordoned_node(&s, json!({"timeout": "3s"}));
 
     assert!(s.wait_for_event(&pod, "ReplacementGivenUp").text("/message").contains("pod web-"));
@@ -89,7 +89,7 @@ fn cancelling_an_override_and_opting_out_hand_the_pod_back() {
         |s, web, _| _ = s.label(web, OPT_IN, None),
     ];
     for end in endings {
-        let s = Scenario::shared_with_all_kinds();
+        let s = Scenario::shared();
         let (web, pod) = stuck(&s);
         assert_eq!(s.pods_of(&web).len(), 2);
         assert_eq!(controller(&s.get(&pod)), "Deployment");
@@ -102,7 +102,7 @@ fn cancelling_an_override_and_opting_out_hand_the_pod_back() {
 
 #[test]
 fn a_caller_that_does_not_come_back_leaves_no_extra_pod() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     let web = hooked(&s, DEPLOYMENT, json!({"replaceFirst": true}));
     let pod = start_replicas(&s, &web, 1).remove(0);
     let recorder = s.record_pods();
@@ -116,7 +116,7 @@ fn a_caller_that_does_not_come_back_leaves_no_extra_pod() {
 
 #[test]
 fn a_pod_with_neither_a_caller_nor_a_replacement_is_handed_back() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     let (web, pod) = evict_on_cordoned_node(&s, json!({"timeout": "3s", "abandonAfter": "15s"}));
 
     s.wait_for_event(&pod, "HoldAbandoned");
@@ -126,7 +126,7 @@ fn a_pod_with_neither_a_caller_nor_a_replacement_is_handed_back() {
 
 #[test]
 fn the_pod_goes_with_its_deployment_and_does_not_outlive_its_replica_set() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     let (web, pod) = stuck(&s);
     s.delete(&web);
     s.wait_until_gone(&pod);
@@ -142,7 +142,7 @@ fn the_pod_goes_with_its_deployment_and_does_not_outlive_its_replica_set() {
 
 #[test]
 fn cleanup_hands_the_pod_back_and_takes_every_mark_off() {
-    let s = Scenario::private().all_kinds().replicas(1).start();
+    let s = Scenario::private().replicas(1).start();
     let (web, pod) = stuck(&s);
     let other = s.sibling();
     let ring = manual(&other, STATEFUL_SET, json!({})).in_namespace(other.namespace());
@@ -164,7 +164,7 @@ fn cleanup_hands_the_pod_back_and_takes_every_mark_off() {
 
 #[test]
 fn it_is_skipped_with_a_finding_under_recreate_and_with_a_claim_for_one_node() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     let web = hooked(&s, DEPLOYMENT, json!({"replaceFirst": true}));
     s.kubectl_on("apply --dry-run=server", &recreated(web.clone())).succeeds().saying("[ReplacementSkipped]");
 

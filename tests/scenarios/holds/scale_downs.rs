@@ -31,7 +31,7 @@ fn assert_halving_takes_three_pods_in_order(s: &Scenario, way: Way, web: &Object
 
 #[test]
 fn a_scale_down_in_a_halted_rollout_runs_its_hook() {
-    both_ways(&Scenario::shared_with_all_kinds(), |s, way| {
+    both_ways(&Scenario::shared(), |s, way| {
         let web = with_strategy(on_scale_down_only(s, way), json!("25%"), json!(0));
         start_replicas(s, &web, 8);
         halt_rollout(s, way, &web, (6, 2));
@@ -42,7 +42,7 @@ fn a_scale_down_in_a_halted_rollout_runs_its_hook() {
 
 #[test]
 fn a_scale_down_in_a_paused_rollout_runs_its_hook_on_both_versions() {
-    both_ways(&Scenario::shared_with_all_kinds(), |s, way| {
+    both_ways(&Scenario::shared(), |s, way| {
         let web = with_strategy(on_scale_down_only(s, way), json!(2), json!(0));
         let old = start_replicas(s, &web, 6);
         // The new pods serve but do not count as available, so the rollout stands still until it is paused.
@@ -63,7 +63,7 @@ fn a_scale_down_in_a_paused_rollout_runs_its_hook_on_both_versions() {
 
 #[test]
 fn a_rollout_skips_none_of_a_scale_downs_hooks_that_wait_for_their_turn() {
-    both_ways(&Scenario::shared_with_all_kinds(), |s, way| {
+    both_ways(&Scenario::shared(), |s, way| {
         let web = way.deployment(s, json!({"reasons": ["scaleDown"], "maxConcurrent": 1}));
         let old = start_replicas(s, &web, 5);
         let recorder = s.record_pods();

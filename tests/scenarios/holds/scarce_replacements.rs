@@ -43,7 +43,7 @@ pub(super) fn promise_a_node(s: &Scenario, web: &Object, reason: &str) {
 
 #[test]
 fn replace_first_in_a_halted_rollout_passes_once_the_replacement_is_available() {
-    both_ways(&Scenario::shared_with_all_kinds(), |s, way| {
+    both_ways(&Scenario::shared(), |s, way| {
         let web = with_strategy(way.deployment(s, replace_first()), json!(1), json!(0));
         start_replicas(s, &web, 4);
         let old = halt_rollout(s, way, &web, (3, 1));
@@ -64,7 +64,7 @@ fn replace_first_in_a_halted_rollout_passes_once_the_replacement_is_available() 
 
 #[test]
 fn replace_first_gives_up_before_its_timeout_where_no_second_pod_fits() {
-    both_ways(&Scenario::shared_with_all_kinds(), |s, way| {
+    both_ways(&Scenario::shared(), |s, way| {
         let recorder = s.record_pods();
 
         let (web, pod) = evict_with_no_room(s, way);
@@ -84,7 +84,7 @@ fn replace_first_gives_up_before_its_timeout_where_no_second_pod_fits() {
 
 #[test]
 fn replace_first_waits_for_a_node_that_an_autoscaler_has_promised() {
-    let unpromised = Scenario::shared_with_all_kinds();
+    let unpromised = Scenario::shared();
     let promised = ["TriggeredScaleUp", "Nominated"].map(|reason| {
         let s = unpromised.sibling();
         let (web, pod) = evict_with_no_room(&s, Way::Hook);

@@ -26,7 +26,7 @@ fn told(endpoint: &Endpoint) -> Vec<String> {
 
 #[test]
 fn a_member_that_is_evicted_during_a_scale_down_gets_its_scale_down_hook() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     let ring = ring(&s, json!({"reasons": ["scaleDown"]}));
     let pods = start_replicas(&s, &ring, 3);
     let (evicted, last) = (Endpoint::answering(&pods[1], 200), Endpoint::answering(&pods[2], 503));
@@ -42,7 +42,7 @@ fn a_member_that_is_evicted_during_a_scale_down_gets_its_scale_down_hook() {
 
 #[test]
 fn members_that_are_orphaned_and_adopted_by_a_smaller_set_get_their_scale_down_hooks() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     let ring = ring(&s, json!({"reasons": ["scaleDown"]}));
     let pods = start_replicas(&s, &ring, 3);
     let endpoints: Vec<_> = pods.iter().map(|pod| Endpoint::answering(pod, 200)).collect();
@@ -60,7 +60,7 @@ fn members_that_are_orphaned_and_adopted_by_a_smaller_set_get_their_scale_down_h
 
 #[test]
 fn failed_reads_never_start_a_scale_down_hook_in_a_rollout() {
-    let s = Scenario::private().all_kinds().replicas(1).fault_proxies().start();
+    let s = Scenario::private().replicas(1).fault_proxies().start();
     let ring = ring(&s, json!({"reasons": ["scaleDown"], "abandonAfter": "10s"}));
     let pod = start_replicas(&s, &ring, 1).remove(0);
     let endpoint = Endpoint::answering(&pod, 200);
@@ -81,7 +81,7 @@ fn failed_reads_never_start_a_scale_down_hook_in_a_rollout() {
 #[test]
 fn an_ordered_set_replaces_a_lost_pod_while_its_first_pod_is_held_for_an_eviction() {
     for step in ["handlers", "caller"] {
-        let s = Scenario::shared_with_all_kinds();
+        let s = Scenario::shared();
         let ring = manual(&s, STATEFUL_SET, json!({"timeout": "10m", "abandonAfter": "10m"}));
         let pods = start_replicas(&s, &ring, 3);
         s.try_evict(&pods[0]).refused(429).saying("[PodHeld]");
@@ -100,7 +100,7 @@ fn an_ordered_set_replaces_a_lost_pod_while_its_first_pod_is_held_for_an_evictio
 
 /// Scales a `Parallel` set down to one pod, and lets no hook end until `at_once` are running.
 fn prepares_at_once(replicas: usize, fields: Value, at_once: usize) {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     let ring = parallel(manual(&s, STATEFUL_SET, fields));
     let pods = start_replicas(&s, &ring, replicas);
     let recorder = s.record_pods();
@@ -128,7 +128,7 @@ fn the_surplus_of_a_parallel_set_prepares_as_many_at_once_as_max_concurrent_allo
 /// Kubernetes 1.37 asks first for an unavailable pod, whatever its ordinal, and stops at the first refusal.
 #[test]
 fn a_parallel_rollout_that_asks_first_for_an_unavailable_low_ordinal_gets_it_after_its_hook() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     let ring = parallel(ring(&s, json!({}))).with(json!({"spec": {"minReadySeconds": 3600}}));
     let pods = start_replicas(&s, &ring, 3);
     for pod in &pods[1..] {
@@ -160,8 +160,7 @@ fn a_parallel_rollout_that_asks_first_for_an_unavailable_low_ordinal_gets_it_aft
 /// Kubernetes 1.34 has the field behind a feature gate, which also changes how a rollout of one pod at a time goes.
 #[test]
 fn a_rollout_takes_as_many_members_at_once_as_max_unavailable_lets_it() {
-    let s =
-        Scenario::private().all_kinds().replicas(1).feature_gates("MaxUnavailableStatefulSet=true").start();
+    let s = Scenario::private().replicas(1).feature_gates("MaxUnavailableStatefulSet=true").start();
     for (policy, most, at_once) in [("Parallel", 3, 3), ("Parallel", 1, 1), ("OrderedReady", 2, 1)] {
         let s = s.sibling();
         let spec = json!({"podManagementPolicy": policy, "updateStrategy": {"rollingUpdate": {"maxUnavailable": most}}});

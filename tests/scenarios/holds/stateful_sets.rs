@@ -16,7 +16,7 @@ fn a_rollout_goes_in_order_with_a_gate_under_either_policy() {
             &["ring-7", "ring-6"],
         ),
     ] {
-        let s = Scenario::shared_with_all_kinds();
+        let s = Scenario::shared();
         let ring = hooked(&s, STATEFUL_SET, json!({"delay": "300ms"})).with(json!({"spec": spec}));
         let old = start_replicas(&s, &ring, 3);
         let (kept, replaced) = old.split_at(3 - expected.len());
@@ -41,7 +41,7 @@ fn a_rollout_goes_in_order_with_a_gate_under_either_policy() {
 #[test]
 fn a_scale_down_is_one_at_a_time_unless_parallel_and_is_left_to_the_controller() {
     for (policy, at_once) in [("OrderedReady", 1), ("Parallel", 3)] {
-        let s = Scenario::shared_with_all_kinds();
+        let s = Scenario::shared();
         let ring = manual(&s, STATEFUL_SET, json!({})).with(json!({"spec": {"podManagementPolicy": policy}}));
         let pods = start_replicas(&s, &ring, 4);
         let recorder = s.record_pods();
@@ -66,7 +66,7 @@ fn a_scale_down_is_one_at_a_time_unless_parallel_and_is_left_to_the_controller()
 
 #[test]
 fn an_ordered_scale_down_gets_past_a_broken_pod_below_the_first_one() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     let ring = hooked(&s, STATEFUL_SET, json!({}));
     let pods = start_replicas(&s, &ring, 3);
     s.patch(&pods[1], json!({"spec": s.get(&pods[1]).running("pending")["spec"]}));
@@ -80,7 +80,7 @@ fn an_ordered_scale_down_gets_past_a_broken_pod_below_the_first_one() {
 #[test]
 fn claims_go_and_stay_as_they_do_without_a_hook() {
     let claims_after_each_step = |is_hooked: bool| {
-        let s = Scenario::shared_with_all_kinds();
+        let s = Scenario::shared();
         let node = s.add_node("storage", &[]);
         let claim = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
         let ring = manual(&s, STATEFUL_SET, json!({})).with(json!({"spec": {
@@ -129,7 +129,7 @@ fn claims_go_and_stay_as_they_do_without_a_hook() {
 
 #[test]
 fn a_forged_request_or_hold_deletes_nothing() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     let ring = hooked(&s, STATEFUL_SET, json!({}));
     let pods = start_replicas(&s, &ring, 3);
     let forge = |pod: &Object| {
@@ -158,7 +158,7 @@ fn a_forged_request_or_hold_deletes_nothing() {
 
 #[test]
 fn a_closed_gate_does_not_keep_an_ordered_set_from_replacing_a_lost_pod_or_from_scaling() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     let ring = manual(&s, STATEFUL_SET, json!({}));
     let pods = start_replicas(&s, &ring, 3);
     set_image(&s, &ring, NEXT_IMAGE);
@@ -176,7 +176,7 @@ fn a_closed_gate_does_not_keep_an_ordered_set_from_replacing_a_lost_pod_or_from_
 
 #[test]
 fn a_pod_that_prepares_for_a_rollout_is_told_anew_when_it_is_scaled_away() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     let ring = manual(&s, STATEFUL_SET, json!({}));
     let pods = start_replicas(&s, &ring, 2);
     set_image(&s, &ring, NEXT_IMAGE);

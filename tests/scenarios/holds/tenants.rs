@@ -17,7 +17,7 @@ pub(crate) fn tenant(s: &Scenario, role: &str) -> User {
 
 #[test]
 fn a_tenant_can_see_why_its_rollout_is_stuck_and_check_its_manifests() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     let set = hooked(&s, STATEFUL_SET, json!({"dependents": {"matchLabels": {"uses": "ring"}}}));
     let pods = start_replicas(&s, &set, 1);
     let node = Object::new(NODE, node_of(&pods[0]));
@@ -77,7 +77,7 @@ fn delete_says_that_a_hook_timed_out_and_why_and_under_strict_exits_1() {
 
 #[test]
 fn explain_names_what_each_hold_of_a_workload_waits_for() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     let web = manual(&s, DEPLOYMENT, json!({"maxConcurrent": 1}));
     start_replicas(&s, &web, 3);
     s.cli("explain deploy web").succeeds().saying("0 of its pods are held");
@@ -129,7 +129,7 @@ fn a_wrong_value_is_told_the_right_ones_and_a_finding_can_be_ignored() {
 
 #[test]
 fn under_warn_a_scale_down_leaves_an_event_and_audit_has_no_complaint() {
-    let s = Scenario::private().replicas(1).values(json!({"config": {"mode": "warn"}})).all_kinds().start();
+    let s = Scenario::private().replicas(1).values(json!({"config": {"mode": "warn"}})).start();
     let web = hooked(&s, DEPLOYMENT, json!({}));
     start_replicas(&s, &web, 2);
 

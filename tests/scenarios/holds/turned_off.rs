@@ -52,6 +52,28 @@ fn a_hook_that_the_config_cuts_is_reported_and_one_that_its_author_ends_is_not()
     }
 }
 
+#[test]
+fn a_pod_that_had_left_its_replica_set_and_waited_for_its_turn_is_reported_too() {
+    let s = Scenario::private().replicas(1).start();
+    let web = manual(&s, DEPLOYMENT, json!({"maxConcurrent": 1}));
+    let pods = start_replicas(&s, &web, 2);
+    scale(&s, &web, 0);
+    eventually("one hook runs, and the other pod has left", || {
+        let pods = Vec::from_iter(pods.iter().map(|pod| s.get(pod)));
+        let has_left = |pod: &Object| pod.annotation("holdfast.dev/replica-set").is_some();
+        let is_running = |pod: &Object| pod.label(STATE) == Some(PREPARING);
+        require(pods.iter().all(has_left) && pods.iter().any(is_running), format_args!("{pods:#?}"))
+    });
+
+    s.holdfast().reconfigure(json!({"config": {"mode": "warn"}}));
+
+    eventually("both pods are reported", || {
+        let events = s.events_for(&web, "HookSkipped");
+        let says = |words| events.iter().any(|event| event.text("/message").contains(words));
+        require(says("was cut short") && says("was not run"), format_args!("{events:#?}"))
+    });
+}
+
 /// A mode that is given only by `--set` is lost at the next upgrade from the values file.
 #[test]
 fn the_docs_keep_the_mode_in_the_values_file() {

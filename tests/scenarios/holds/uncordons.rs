@@ -10,7 +10,7 @@ fn set_cordoned(s: &Scenario, pod: &Object, is_cordoned: bool) {
 
 #[test]
 fn after_an_aborted_drain_a_deployment_is_whole_and_another_node_can_be_drained() {
-    both_ways(&Scenario::shared_with_all_kinds(), |s, way| {
+    both_ways(&Scenario::shared(), |s, way| {
         let web = way.deployment(s, json!({}));
         let first = start_replicas(s, &web, 1);
         set_cordoned(s, &first[0], true);
@@ -74,14 +74,14 @@ fn an_uncordon_puts_a_kruise_daemon_sets_evicted_pod_back_in_service() {
 
 #[test]
 fn an_uncordon_puts_a_stateful_sets_evicted_pod_back_in_service() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     let ring = manual(&s, STATEFUL_SET, json!({})).with(json!({"spec": {"podManagementPolicy": "Parallel"}}));
     an_uncordon_cancels_the_hold_and_frees_the_turn(&s, &start_replicas(&s, &ring, 2));
 }
 
 #[test]
 fn an_uncordon_puts_a_recreate_deployments_evicted_pod_back_in_service() {
-    let s = Scenario::shared_with_all_kinds();
+    let s = Scenario::shared();
     let web = recreated(manual(&s, DEPLOYMENT, json!({})));
     an_uncordon_cancels_the_hold_and_frees_the_turn(&s, &start_replicas(&s, &web, 2));
 }

@@ -17,7 +17,7 @@ fn shrinking(s: &Scenario) -> (Vec<Object>, [Endpoint; 2]) {
 
 #[test]
 fn it_waits_for_the_hook_that_runs_and_starts_no_other() {
-    let s = Scenario::private().all_kinds().replicas(1).start();
+    let s = Scenario::private().replicas(1).start();
     let (members, [next, busy]) = shrinking(&s);
 
     let mut cleanup = s.command(Tool::Holdfast).words("cleanup --call-pods").start();
@@ -34,7 +34,7 @@ fn it_waits_for_the_hook_that_runs_and_starts_no_other() {
 
 #[test]
 fn forced_it_names_the_hook_that_it_cuts_short_and_does_not_tell_that_pod_that_it_stays() {
-    let s = Scenario::private().all_kinds().replicas(1).start();
+    let s = Scenario::private().replicas(1).start();
     let (members, [_, busy]) = shrinking(&s);
 
     let cleaned = s.cli("cleanup --call-pods --wait 2s --force");
@@ -49,7 +49,7 @@ fn forced_it_names_the_hook_that_it_cuts_short_and_does_not_tell_that_pod_that_i
 
 #[test]
 fn it_names_the_surplus_pods_that_had_yet_to_get_their_turn() {
-    let s = Scenario::private().all_kinds().replicas(1).start();
+    let s = Scenario::private().replicas(1).start();
     let web = manual(&s, DEPLOYMENT, json!({"maxConcurrent": 1}));
     start_replicas(&s, &web, 4);
     scale(&s, &web, 1);

@@ -5,7 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use holdfast_tests::kind::{DEPLOYMENT, MUTATING_WEBHOOKS, POD, VALIDATING_WEBHOOKS};
-use holdfast_tests::{Object, Scenario, Tool, Value, eventually, json, require};
+use holdfast_tests::{Kind, Object, Scenario, Tool, Value, eventually, json, require};
 
 use super::hooked;
 use crate::protect::protected;
@@ -147,6 +147,49 @@ fn entries_and_secrets_that_are_lost_come_back_and_verdicts_go_on_meanwhile() {
     s.wait_until_gone(&plain);
     assert_eq!(calls(), before + 1, "an unguarded eviction takes one call");
     assert_eq!(s.list(POD, "").len(), 1);
+}
+
+#[test]
+fn the_standby_entries_are_on_while_a_replica_of_the_first_release_runs() {
+    let s = Scenario::private().start();
+    let mut old = s.pod("old", &s.add_node("node", &[]));
+    for (key, value) in [("name", "holdfast"), ("component", "webhook"), ("version", "0.1.0")] {
+        old = old.labelled(&format!("app.kubernetes.io/{key}"), value);
+    }
+    let own_namespace = s.within("holdfast");
+
+    let old = own_namespace.create(&old.in_namespace("holdfast"));
+    for kind in [VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS] {
+        s.wait_until(&Object::new(kind, "holdfast"), "has all entries on", |configuration| {
+            !configuration.0.to_string().contains("replaced-by-its-copy")
+        });
+    }
+
+    own_namespace.delete(&old);
+    s.holdfast().wait_until_in_force();
+}
+
+#[test]
+fn a_replica_starts_with_the_stored_secret_while_it_may_not_rotate_it() {
+    let s = Scenario::private().replicas(1).start();
+    s.add_node("node", &[]);
+    let pod = s.wait_for_pods(&s.create(&hooked(&s, "agent", json!({"delay": "1m"}))), 1).remove(0);
+    let replica = &s.holdfast().replicas()[0];
+    replica.stop();
+    let role = s.get(&Object::new(Kind::new("rbac.authorization.k8s.io/v1", "ClusterRole"), "holdfast"));
+    let mut rules = role.items("/rules").to_vec();
+    let own = rules.iter_mut().find(|rule| rule.to_string().contains("holdfast-effects")).unwrap();
+    own["verbs"] = json!(["get", "list", "watch"]);
+    s.patch(&role, json!({"rules": rules}));
+    let effects = s.get(&Object::new(VALIDATING_WEBHOOKS, "holdfast-effects"));
+    let mut secrets: Value = effects.annotation("holdfast.dev/review-secrets").unwrap().parse().unwrap();
+    secrets["rotatedAt"] = "2020-01-01T00:00:00Z".into();
+    s.annotate(&effects, "holdfast.dev/review-secrets", &*secrets.to_string());
+
+    replica.start();
+
+    one_delete_is_recorded(&s, &pod);
+    assert_eq!(s.holdfast().secret(), secrets["current"]);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use holdfast_tests::{Scenario, Tool, json};
 
 fn main() -> anyhow::Result<()> {
     eprintln!("Starting etcd, an API server, the controllers and two replicas of Holdfast.");
-    let s = Scenario::private().all_kinds().namespace("demo").start();
+    let s = Scenario::private().namespace("demo").start();
     s.add_nodes(2);
     s.add_edge_node("edge-1");
     let hooked = |kind, name, overrides| {

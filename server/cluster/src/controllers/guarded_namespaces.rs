@@ -16,7 +16,7 @@ use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
 use kube::api::{Api, ApiResource, DynamicObject, Patch, PatchParams};
 use serde_json::{Value, json};
 use tokio::sync::{broadcast, watch};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tracing::{info, warn};
 
 use super::replica::Replica;
@@ -49,13 +49,21 @@ struct Wanted {
 pub(super) async fn run(replica: &Replica, mut configuration: ChartConfiguration) {
     let (mut changes, mut config) = (replica.cluster.changes.subscribe(), replica.config.clone());
     let (mut written, mut backoff) = (None, Backoff::default());
+    // Replicas whose configs or caches differ would otherwise undo each other's writes with no pause.
+    let mut next_removal = Instant::now();
     loop {
         let namespaces = with_context(replica, guarded_namespaces::all);
-        let wanted = Wanted { namespaces, removes_others: replica.is_leading() };
+        let wanted =
+            Wanted { namespaces, removes_others: replica.is_leading() && next_removal <= Instant::now() };
         if written.as_ref() != Some(&wanted) {
             configuration.changes.mark_unchanged();
             match write(replica, &configuration.name, &wanted).await {
-                Ok(()) => backoff.reset(),
+                Ok(removed) => {
+                    backoff.reset();
+                    if removed > 0 {
+                        next_removal = Instant::now() + SWEEP;
+                    }
+                }
                 Err(error) => {
                     if !error.is_conflict() {
                         warn!(%error, "cannot write the namespaces whose evictions fail closed");
@@ -102,21 +110,22 @@ fn with_context<T>(replica: &Replica, rule: impl FnOnce(Context<'_>) -> T) -> T 
     })
 }
 
-/// Writes nothing if the entry is right already, or the chart has not rendered it.
-async fn write(replica: &Replica, name: &str, wanted: &Wanted) -> Result<(), Error> {
+/// Returns how many namespaces it took off. Writes nothing if the entry is right already, or the chart has not rendered it.
+async fn write(replica: &Replica, name: &str, wanted: &Wanted) -> Result<usize, Error> {
     let resource = ApiResource::erase::<ValidatingWebhookConfiguration>(&());
     let api = Api::<DynamicObject>::all_with(replica.cluster.api.kube(), &resource);
-    let Some(stored) = api.get_opt(name).await? else { return Ok(()) };
+    let Some(stored) = api.get_opt(name).await? else { return Ok(0) };
     let entries = stored.data["webhooks"].as_array().map_or(&[][..], Vec::as_slice);
-    let Some(position) = entries.iter().position(|entry| entry["name"] == ENTRY) else { return Ok(()) };
+    let Some(position) = entries.iter().position(|entry| entry["name"] == ENTRY) else { return Ok(0) };
 
+    let listed = listed_in(&entries[position]).unwrap_or_default();
     let mut namespaces = wanted.namespaces.clone();
     if !wanted.removes_others {
-        namespaces.extend(listed_in(&entries[position]).unwrap_or_default());
+        namespaces.extend(listed.iter().cloned());
     }
     let fields = fields_for(&namespaces, &entries[position]);
     if fields.iter().all(|(field, value)| entries[position][field] == *value) {
-        return Ok(());
+        return Ok(0);
     }
     let set = |path: String, value: Value| json!({"op": "add", "path": path, "value": value});
     let condition = set("/metadata/resourceVersion".into(), json!(stored.metadata.resource_version));
@@ -126,7 +135,7 @@ async fn write(replica: &Replica, name: &str, wanted: &Wanted) -> Result<(), Err
     let params = PatchParams { field_manager: Some("holdfast".into()), ..PatchParams::default() };
     api.patch(name, &params, &Patch::<()>::Json(patch)).await?;
     info!(count = namespaces.len(), "wrote the namespaces whose evictions fail closed");
-    Ok(())
+    Ok(listed.iter().filter(|namespace| !namespaces.contains(*namespace)).count())
 }
 
 /// The entry keeps its last selector while it has no rules, and that then lists nothing.

@@ -24,17 +24,20 @@ pub struct Reviews {
     cluster: Cluster,
     recorder: Recorder,
     writes: Queue,
-    /// A queue of its own, so that strangers cannot take the places of real writes.
+    /// With limits of their own, so that trials cannot take the places of real reads and writes.
     trials: Queue,
+    trial_limits: Cluster,
 }
 
 impl Reviews {
     pub fn new(cluster: &Cluster, recorder: &Recorder) -> Self {
+        let trial_limits = cluster.with_own_limits();
         Self {
             cluster: cluster.clone(),
             recorder: recorder.clone(),
             writes: Queue::new(cluster, Attempt::Write(recorder.clone())),
-            trials: Queue::new(cluster, Attempt::Trial),
+            trials: Queue::new(&trial_limits, Attempt::Trial),
+            trial_limits,
         }
     }
 
@@ -92,11 +95,11 @@ impl Reviews {
         rule: impl Fn(Facts<'_>) -> Decision,
     ) -> Decision {
         for _ in 0..TRIES {
+            let limits = if decision.trials.is_empty() { &self.cluster } else { &self.trial_limits };
             let writes = decision.effects.drain(..).filter_map(|effect| self.writes.push(effect));
             let trials = decision.trials.drain(..).filter_map(|effect| self.trials.push(effect));
             let attempts = futures::future::join_all(writes.chain(trials));
-            let mut outcomes =
-                self.cluster.if_quick(deadline, attempts).await.into_iter().flatten().flatten();
+            let mut outcomes = limits.if_quick(deadline, attempts).await.into_iter().flatten().flatten();
             match outcomes.find(|(_, outcome)| !matches!(outcome, Ok(Outcome::Done | Outcome::Gone))) {
                 None => break,
                 Some((_, Ok(_))) => decision = self.cluster.settle(deadline, &rule).await,

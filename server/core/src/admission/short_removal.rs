@@ -23,9 +23,9 @@ impl Review {
     }
 }
 
-/// The reviewed pod is only the caller's word, so the removal rests on the same version as the API server has shown it.
+/// The reviewed pod is only the caller's word, so the removal is made only if the API server has shown the same pod.
 fn as_stored<'a>(reviewed: &Pod, cx: Context<'a>) -> Option<&'a Pod> {
-    let is_same = |stored: &&Pod| stored.target() == reviewed.target();
+    let is_same = |stored: &&Pod| *stored == reviewed;
     let cached = cx.facts.cached(&reviewed.key()).filter(is_same);
     cached.or_else(|| cx.facts.live().get(&reviewed.key()).ok()?.filter(is_same))
 }

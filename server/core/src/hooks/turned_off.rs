@@ -7,13 +7,17 @@ use crate::engine::{Code, Context, Finding};
 use crate::k8s::names::HOOKED;
 use crate::k8s::object::{Pod, Target};
 
-/// What to record, if the hook of `pod` was running and the config no longer allows it. An author who opts out has
+/// What to record, if the hook of `pod` was running or queued and the config no longer allows it. An author who opts out has
 /// ended their own hook, which is not reported.
 pub(super) fn report(pod: &Pod, cx: Context<'_>) -> Option<(Target, Finding)> {
-    if pod.meta.label(HOOKED) != Some("true") || !matches!(Phase::of(pod, cx.now), Phase::Preparing(..)) {
-        return None;
-    }
-    let message = format!("the preDelete hook of pod {} was cut short, as {}", pod.key(), cause(pod, cx)?);
+    let outcome = match Phase::of(pod, cx.now) {
+        _ if pod.meta.label(HOOKED) != Some("true") => return None,
+        Phase::Preparing(..) => "cut short",
+        // Its ReplicaSet has given it up, and it was waiting for its turn.
+        phase @ Phase::Requested(..) if phase.is_surplus() => "not run",
+        _ => return None,
+    };
+    let message = format!("the preDelete hook of pod {} was {outcome}, as {}", pod.key(), cause(pod, cx)?);
     let finding =
         Finding { rule: RULE_NAME, ..Finding::warning(Code::HookSkipped, message).related(pod.key()) };
     // Holdfast may not read a kind that `preDelete.kinds` leaves out.
