@@ -67,6 +67,7 @@ fn rollouts() -> Vec<Case> {
         },
         Case {
             pods: 1,
+            bounds: SMALL,
             ..case(
                 "daemonset-broken-version",
                 DAEMON_SET,
@@ -87,6 +88,7 @@ fn rollouts() -> Vec<Case> {
             pods: 1,
             hook: Hook { has_cancel: false, ..Hook::USUAL },
             expected_failure: Some(Defect::DrainedPodServesWithNoCancel),
+            bounds: SMALL,
             ..case(
                 "daemonset-no-cancel",
                 DAEMON_SET,
@@ -96,6 +98,7 @@ fn rollouts() -> Vec<Case> {
         },
         Case {
             pods: 1,
+            bounds: SMALL,
             ..case(
                 "daemonset-duplicate",
                 DAEMON_SET,
@@ -109,14 +112,18 @@ fn rollouts() -> Vec<Case> {
 fn halted_rollouts() -> Vec<Case> {
     let halted = |name, kind, events, goal| Case { is_halted: true, ..case(name, kind, events, goal) };
     vec![
-        halted(
-            "halted-daemonset-opt-out",
-            DAEMON_SET,
-            &[AskOnce(Delete, 0), OptOut, Cancel(0)],
-            RESUMES.after(&[OptOut]),
-        ),
+        Case {
+            bounds: SMALL,
+            ..halted(
+                "halted-daemonset-opt-out",
+                DAEMON_SET,
+                &[AskOnce(Delete, 0), OptOut, Cancel(0)],
+                RESUMES.after(&[OptOut]),
+            )
+        },
         Case {
             hook: FIRST,
+            bounds: SMALL,
             ..halted(
                 "halted-daemonset-drain",
                 DAEMON_SET,
@@ -127,6 +134,7 @@ fn halted_rollouts() -> Vec<Case> {
         Case {
             hook: NO_GATE,
             program: Program::FailsProbe,
+            bounds: SMALL,
             ..halted(
                 "halted-daemonset-probe",
                 DAEMON_SET,
@@ -159,6 +167,7 @@ fn callers() -> Vec<Case> {
         ),
         Case {
             has_budget: true,
+            bounds: SMALL,
             ..case(
                 "daemonset-budget",
                 DAEMON_SET,
@@ -243,6 +252,7 @@ fn drains() -> Vec<Case> {
         },
         Case {
             hook: FIRST,
+            bounds: SMALL,
             ..case(
                 "daemonset-drain-and-delete",
                 DAEMON_SET,
@@ -391,6 +401,7 @@ fn kruise() -> Vec<Case> {
         ),
         Case {
             is_halted: true,
+            bounds: SMALL,
             ..case(
                 "halted-kruise",
                 Kind::Kruise,

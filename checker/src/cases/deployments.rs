@@ -7,7 +7,8 @@ use super::*;
 use crate::case::BROKEN;
 use crate::case::Event::*;
 use crate::case::Verb::{Delete, Evict};
-use crate::promises::Defect;
+use crate::goal::Sign::Excused;
+use crate::promises::{Defect, Exception};
 
 const DEPLOYMENT: Kind = Kind::Deployment { surges: false };
 const SURGING: Kind = Kind::Deployment { surges: true };
@@ -58,6 +59,16 @@ fn scale_downs() -> Vec<Case> {
             hook: FOR_SCALE_DOWNS,
             is_halted: true,
             ..two_pods("halted-deployment-scale-down", &[Scale(1)], called_for(Reason::ScaleDown).after(&[]))
+        },
+        Case {
+            pods: 1,
+            faults: &[Fault::FailedReads],
+            bounds: SMALL,
+            ..two_pods(
+                "deployment-scale-in-failed-reads",
+                &[Scale(0), Scale(1)],
+                Excused(Exception::ScaleUpUnread).after(&[]),
+            )
         },
     ]
 }

@@ -21,14 +21,18 @@ pub(super) fn cases() -> Vec<Case> {
 
 fn ordered() -> Vec<Case> {
     vec![
-        case(
-            "statefulset-rollout",
-            ORDERED,
-            &[Roll(BROKEN), Scale(2), Roll(0)],
-            HOLDFAST_DELETES.after(&[Scale(2)]),
-        ),
+        Case {
+            bounds: SMALL,
+            ..case(
+                "statefulset-rollout",
+                ORDERED,
+                &[Roll(BROKEN), Scale(2), Roll(0)],
+                HOLDFAST_DELETES.after(&[Scale(2)]),
+            )
+        },
         Case {
             pods: 2,
+            bounds: SMALL,
             ..case("statefulset-opt-out", ORDERED, &[Scale(1), OptOut], RESUMES.after(&[OptOut]))
         },
         Case {
@@ -42,6 +46,7 @@ fn ordered() -> Vec<Case> {
         },
         Case {
             hook: FOR_SCALE_DOWNS,
+            bounds: SMALL,
             ..case(
                 "statefulset-scale-down",
                 ORDERED,
@@ -51,6 +56,7 @@ fn ordered() -> Vec<Case> {
         },
         Case {
             hook: FOR_SCALE_DOWNS,
+            bounds: SMALL,
             ..case(
                 "statefulset-orphaned",
                 ORDERED,
@@ -66,6 +72,7 @@ fn ordered() -> Vec<Case> {
         Case {
             pods: 2,
             hook: Hook { on_timeout: OnTimeout::Hold, ..Hook::USUAL },
+            bounds: SMALL,
             ..case("statefulset-hold", ORDERED, &[Scale(1), Scale(2)], reported(Code::HookOverdue).after(&[]))
         },
     ]
@@ -86,6 +93,7 @@ fn parallel() -> Vec<Case> {
         Case {
             pods: 2,
             min_ready: 45,
+            bounds: SMALL,
             ..case(
                 "statefulset-parallel-min-ready",
                 PARALLEL,
@@ -104,6 +112,7 @@ fn parallel() -> Vec<Case> {
         },
         Case {
             is_halted: true,
+            bounds: SMALL,
             ..case(
                 "halted-statefulset-parallel",
                 PARALLEL,
@@ -116,6 +125,21 @@ fn parallel() -> Vec<Case> {
 
 fn callers() -> Vec<Case> {
     vec![
+        Case {
+            pods: 1,
+            hook: NO_GATE,
+            has_budget: true,
+            has_peer: true,
+            faults: &[Fault::LateWrite],
+            bounds: SMALL,
+            expected_failure: Some(Defect::LateWriteOverrunsSharedBudget),
+            ..case(
+                "statefulsets-late-write",
+                ORDERED,
+                &[AskOnce(Evict, 0), AskOnce(Evict, PEER)],
+                reported(Code::RemovalBlocked).after(&[]),
+            )
+        },
         Case {
             pods: 1,
             hook: NO_GATE,
@@ -155,6 +179,7 @@ fn callers() -> Vec<Case> {
         Case {
             hook: REMOVE_AFTER_HOOK,
             has_budget: true,
+            bounds: SMALL,
             ..case(
                 "statefulset-remove-after-hook",
                 ORDERED,

@@ -22,6 +22,8 @@ pub enum Defect {
     LaggingControllerGetsPodWithNoHook,
     /// A replica that cannot read, and has yet to see a second rollout, lets a surging DaemonSet take its new pod.
     FailedReadLetsSurgeTakeNewPod,
+    /// The leader allows for a write that got no answer only within that write's own workload.
+    LateWriteOverrunsSharedBudget,
     /// The leader's own request for an idle pod is refused as if a stranger had made it.
     ProtectedIdlePodStallsScaleDown,
     /// The leader's dry run is refused, and only a controller's request is forgiven that.
@@ -52,6 +54,7 @@ impl Defect {
             Self::FailedReadLetsSurgeTakeNewPod => {
                 &[hooks::POD_OUTLASTS_ITS_HOOK, budgets::ROLLOUT_KEEPS_ITS_BUDGET]
             }
+            Self::LateWriteOverrunsSharedBudget => &[budgets::DISRUPTION_BUDGET_HOLDS],
             Self::ProtectedIdlePodStallsScaleDown => &[progress::COMES_TO_REST],
             Self::OrphanedDeploymentKeepsHolds => &[progress::HOOK_ENDS, progress::COMES_TO_REST],
             Self::PolicyAgainstHoldfastBlocksCaller | Self::OwnWriteWakesNoOtherWorkload => {
@@ -85,6 +88,7 @@ impl Defect {
                     && scene.has(Fault::FailedReads)
                     && is_just_outdated
             }
+            Self::LateWriteOverrunsSharedBudget => case.has_peer && life.has_met_late_write,
             Self::ProtectedIdlePodStallsScaleDown => hook.asks_if_idle && case.is_protected,
             Self::PolicyAgainstHoldfastBlocksCaller => case.policy_refuses_holdfast && life.request.is_some(),
             Self::OwnWriteWakesNoOtherWorkload => {

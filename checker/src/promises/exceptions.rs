@@ -41,6 +41,8 @@ pub enum Exception {
     ProtectedInFailedReads,
     #[strum(to_string = "A budget that cannot be read")]
     BudgetUnread,
+    #[strum(to_string = "A scale-up that cannot be read")]
+    ScaleUpUnread,
     #[strum(to_string = "Not labelled yet")]
     NotLabelledYet,
     #[strum(to_string = "A forgotten write")]
@@ -59,8 +61,8 @@ impl Exception {
             }),
             Self::NeverReady => !life.has_been_ready && !pod.containers_ready.is_true,
             Self::Duplicate => {
-                case.kind.is_daemon_set()
-                    && store.at(pod.id.place).any(|other| is_kept_instead(scene, other, pod))
+                let mut beside = store.at(pod.id.place).chain(scene.lagging_store().at(pod.id.place));
+                case.kind.is_daemon_set() && beside.any(|other| is_kept_instead(scene, other, pod))
             }
             Self::GateWouldDoHarm => life.has_needed_open_gate,
             Self::KruiseMarksFirst => {
@@ -85,6 +87,9 @@ impl Exception {
             }
             Self::HoldfastMayNotRemove => case.policy_refuses_holdfast,
             Self::BudgetUnread => life.has_met_failed_reads,
+            Self::ScaleUpUnread => {
+                scene.has(Fault::FailedReads) && pod.has_left_replica_set(case) && !life.is_replaced
+            }
             Self::NoLeader => !scene.world.has_leader(),
             Self::EvictionInOutage => {
                 let is_evicted =
@@ -110,10 +115,10 @@ impl Exception {
     }
 }
 
-/// Whether `elder` is in service, and a DaemonSet takes `pod` for a copy of it.
+/// Whether a DaemonSet takes `pod` for a copy of `elder`, which no hook has taken out of service.
 fn is_kept_instead(scene: Scene<'_>, elder: &Pod, pod: &Pod) -> bool {
     let is_like =
         !scene.case.kind.surges() || scene.store().is_outdated(elder) == scene.store().is_outdated(pod);
-    let is_in_service = elder.is_gate_open() && !scene.life(elder).is_told_to_drain;
-    (elder.created, elder.id) < (pod.created, pod.id) && is_like && is_in_service
+    let is_free_of_hooks = elder.gate.is_none_or(|gate| gate.is_true) && !scene.life(elder).is_told_to_drain;
+    (elder.created, elder.id) < (pod.created, pod.id) && is_like && is_free_of_hooks
 }

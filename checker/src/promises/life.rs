@@ -19,6 +19,8 @@ pub(crate) struct Life {
     pub(super) has_met_fault: bool,
     /// That was a time of failed reads, which matters only under a PodDisruptionBudget.
     pub(super) has_met_failed_reads: bool,
+    /// That was a late write, which matters only beside a second workload.
+    pub(super) has_met_late_write: bool,
     /// That was an outage, in which its deletion would fail open.
     pub(super) has_met_open_outage: bool,
 
@@ -173,6 +175,7 @@ impl Life {
         self.awaits_label &= !pod.is_hooked();
         self.has_met_fault |= scene.world.has_any_fault();
         self.has_met_failed_reads |= scene.has(Fault::FailedReads) && scene.case.has_budget;
+        self.has_met_late_write |= scene.has(Fault::LateWrite) && scene.case.has_peer;
         self.has_met_open_outage |= scene.has(Fault::Outage) && scene.hook().fails_open();
         if pod.state().is_none() {
             self.end_hook();
@@ -213,7 +216,7 @@ impl Life {
         if self.has_met_fault {
             return;
         }
-        (self.has_met_failed_reads, self.has_met_open_outage) = (false, false);
+        (self.has_met_failed_reads, self.has_met_late_write, self.has_met_open_outage) = Default::default();
         // A hook that is in its delay has had its room, and calls with the reason that it began for.
         if pod.state() != Some("PreparingDelete") || self.hook != HookProgress::NotCalled {
             (self.reasons, self.eviction_room, self.has_needed_open_gate) = Default::default();

@@ -71,9 +71,10 @@ pub(crate) struct Violation {
 }
 
 impl Violation {
-    /// The first, unless only a known defect explains that: those must not hide an unknown one.
+    /// Of two in one step. A known defect must not hide an unknown one. Otherwise the order of the properties decides.
     pub(crate) fn worse(first: Option<Self>, second: Option<Self>) -> Option<Self> {
-        first.into_iter().chain(second).min_by_key(|violation| violation.defect.is_some())
+        let rank = |violation: &Self| property_names().position(|name| name == violation.property);
+        first.into_iter().chain(second).min_by_key(|violation| (violation.defect.is_some(), rank(violation)))
     }
 }
 

@@ -11,7 +11,7 @@ pub(super) const REMOVAL_IS_JUSTIFIED: Property = Property {
         let Happening::To(_, PodEvent::HoldfastAsks(verb)) = happening else { return true };
         controller_wants_it_gone(scene, pod) || stands_in_for_caller(scene, pod, verb)
     },
-    exceptions: &[],
+    exceptions: &[Exception::ScaleUpUnread],
 };
 
 /// No caller gets a protected pod, even one whose hook had begun before it was protected.
@@ -40,10 +40,7 @@ fn controller_wants_it_gone(scene: Scene<'_>, pod: &Pod) -> bool {
         _ if pod.has_left_replica_set(scene.case) => {
             let is_spare =
                 |store: &Store| store.replicas_of(pod.version()) < scene.life(pod).replica_set_size;
-            // In a fault it may not learn that the ReplicaSet has grown again, and has made another pod.
-            let is_full = store.in_replica_set(pod.version()).count() >= store.replicas_of(pod.version());
-            let is_redundant = is_full && scene.life(pod).has_met_fault && !scene.life(pod).is_replaced;
-            is_spare(store) || is_spare(scene.lagging_store()) || is_redundant
+            is_spare(store) || is_spare(scene.lagging_store())
         }
         Kind::Deployment { .. } | Kind::RecreatedDeployment => {
             store.in_replica_set(pod.version()).count() > store.replicas_of(pod.version())

@@ -41,7 +41,7 @@ pub(crate) struct World {
     events: u16,
     fault_count: u8,
     pub(crate) history: History,
-    /// The first property that has been broken.
+    /// A property that the last step broke, which ends the run.
     pub(crate) violation: Option<Violation>,
     /// The run is over.
     pub(crate) is_at_rest: bool,
