@@ -3,7 +3,7 @@
 pub mod cli;
 mod files;
 mod flags;
-pub mod http;
+mod http;
 mod manifests;
 mod serve;
 

@@ -69,12 +69,12 @@ impl Cluster {
         &self.api
     }
 
-    pub fn with_cache<T>(&self, read: impl FnOnce(&Cache) -> T) -> T {
+    pub(crate) fn with_cache<T>(&self, read: impl FnOnce(&Cache) -> T) -> T {
         read(&self.cache.read())
     }
 
     /// Runs `rule` until it has every fact that it asks for. What has not come by `deadline` is unknown.
-    pub async fn settle<T>(&self, deadline: Instant, rule: impl Fn(Facts<'_>) -> T) -> T {
+    pub(crate) async fn settle<T>(&self, deadline: Instant, rule: impl Fn(Facts<'_>) -> T) -> T {
         self.settle_from(&mut Answers::new(), deadline, rule).await
     }
 

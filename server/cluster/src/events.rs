@@ -70,7 +70,7 @@ impl Recorder {
     }
 
     /// Reports a write that has been made.
-    pub fn done(&self, Effect { target, event, hook_took, .. }: &Effect) {
+    pub(crate) fn done(&self, Effect { target, event, hook_took, .. }: &Effect) {
         if let Some(took) = hook_took {
             self.metrics.hook_duration.observe(std::time::Duration::from(*took).as_secs_f64());
         }
@@ -80,7 +80,7 @@ impl Recorder {
     }
 
     /// Reports something that is the case, once, however often it is found.
-    pub fn standing(&self, about: &Target, finding: &Finding) {
+    pub(crate) fn standing(&self, about: &Target, finding: &Finding) {
         if let Some(id) = self.unless_seen(about, finding, 0) {
             self.record(id, about, finding);
         }

@@ -19,13 +19,13 @@ pub struct Backoff {
 
 impl Backoff {
     /// How long to wait after one more failure.
-    pub fn fail(&mut self) -> Duration {
+    pub(crate) fn fail(&mut self) -> Duration {
         let pause = PAUSES.build().nth(self.failures.into());
         self.failures = self.failures.saturating_add(1);
         pause.unwrap_or_default()
     }
 
-    pub fn reset(&mut self) {
+    pub(crate) fn reset(&mut self) {
         self.failures = 0;
     }
 }

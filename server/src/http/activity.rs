@@ -36,8 +36,8 @@ struct State {
 /// A connection on which the next move is the peer's.
 #[derive(Clone, Copy)]
 pub(super) struct Waiting {
-    pub since: Instant,
-    pub ever_answered: bool,
+    pub(crate) since: Instant,
+    pub(crate) ever_answered: bool,
 }
 
 pub(super) enum Timeout {

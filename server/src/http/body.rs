@@ -64,7 +64,7 @@ impl Drop for Share {
 }
 
 /// A whole body, which counts against the budget until it is dropped.
-pub struct HeldBody {
+pub(crate) struct HeldBody {
     bytes: Bytes,
     _share: Share,
 }

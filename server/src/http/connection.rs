@@ -27,8 +27,8 @@ const LAST_CALL: Duration = Duration::from_secs(1);
 
 /// What the connections of one listener have in common.
 pub(super) struct Endpoint {
-    pub shared: Arc<Shared>,
-    pub stop: Stop,
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) stop: Stop,
     tls: Option<TlsAcceptor>,
     router: TowerToHyperService<axum::Router>,
     http: auto::Builder<TokioExecutor>,

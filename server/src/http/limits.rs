@@ -6,32 +6,32 @@ const KIB: u32 = 1 << 10;
 const MIB: usize = 1 << 20;
 
 #[derive(Clone, Debug)]
-pub struct Limits {
+pub(crate) struct Limits {
     /// A review holds two objects of up to 3 MiB.
-    pub body_bytes: usize,
+    pub(crate) body_bytes: usize,
     /// Memory held by all bodies together, from their arrival until their answer. A body takes at most
     /// twice what has arrived of it.
-    pub bytes_in_flight: usize,
+    pub(crate) bytes_in_flight: usize,
     /// What a connection reads at once, and so the most that headers may take. At least 8 KiB.
-    pub buffer_bytes: u32,
+    pub(crate) buffer_bytes: u32,
     /// Open connections, for each listener. An API server has 600 requests in flight by default.
     ///
     /// Past it, one that is idle or has not sent its whole request is closed: of those that have had an answer
     /// and those that have not, the longest waiting in the larger group. So a flood leaves the API server's own.
-    pub connections: usize,
-    pub handshake_timeout: Duration,
+    pub(crate) connections: usize,
+    pub(crate) handshake_timeout: Duration,
     /// From the first byte of a request to the end of its headers.
-    pub header_timeout: Duration,
-    pub body_timeout: Duration,
+    pub(crate) header_timeout: Duration,
+    pub(crate) body_timeout: Duration,
     /// Takes the place of `body_timeout` while another body waits for memory.
-    pub crowded_body_timeout: Duration,
+    pub(crate) crowded_body_timeout: Duration,
     /// Longer than the 90 s of Go's client, so that the client is the one to close.
-    pub idle_timeout: Duration,
+    pub(crate) idle_timeout: Duration,
     /// How long requests in flight may take once the server is closing.
-    pub shutdown_timeout: Duration,
-    pub http2_streams: u32,
-    pub http2_stream_window: u32,
-    pub http2_connection_window: u32,
+    pub(crate) shutdown_timeout: Duration,
+    pub(crate) http2_streams: u32,
+    pub(crate) http2_stream_window: u32,
+    pub(crate) http2_connection_window: u32,
 }
 
 impl Default for Limits {

@@ -9,7 +9,7 @@ use tokio::net::TcpListener;
 const BACKLOG: i32 = 1024;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ListenAddr(Scope);
+pub(crate) struct ListenAddr(Scope);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Scope {
@@ -21,21 +21,21 @@ enum Scope {
 #[error(
     "{0:?} is not an address to listen on: write it as :8443, 127.0.0.1:8443, [::1]:8443 or localhost:8443"
 )]
-pub struct InvalidListenAddr(String);
+pub(crate) struct InvalidListenAddr(String);
 
 impl ListenAddr {
     /// Every address of both families, or of IPv4 alone where IPv6 is off.
-    pub const fn any(port: u16) -> Self {
+    pub(crate) const fn any(port: u16) -> Self {
         Self(Scope::Any { port })
     }
 
     /// 127.0.0.1.
-    pub fn loopback(port: u16) -> Self {
+    pub(crate) fn loopback(port: u16) -> Self {
         Self(Scope::Only((Ipv4Addr::LOCALHOST, port).into()))
     }
 
     /// Must be called inside a tokio runtime.
-    pub fn bind(&self) -> io::Result<TcpListener> {
+    pub(crate) fn bind(&self) -> io::Result<TcpListener> {
         self.bind_with(listen)
     }
 

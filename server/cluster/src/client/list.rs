@@ -34,7 +34,7 @@ impl ApiClient {
     }
 
     /// All pages at once. A kind whose CRD is absent has no objects.
-    pub async fn list(&self, query: &Query) -> Result<Vec<Arc<Object>>, Error> {
+    pub(crate) async fn list(&self, query: &Query) -> Result<Vec<Arc<Object>>, Error> {
         let (mut pages, mut objects) = (self.pages(query), Vec::new());
         while let Some(page) = pages.next().await? {
             objects.extend(page.into_iter().map(Arc::new));

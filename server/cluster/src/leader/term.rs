@@ -18,7 +18,7 @@ pub struct Term {
 impl Term {
     /// Call this right before each write. It reads the clock, so it is right even in a process that has
     /// just woken from a pause and whose timers have yet to fire.
-    pub fn is_current(&self) -> bool {
+    pub(crate) fn is_current(&self) -> bool {
         let deadline = self.deadline.lock();
         Instant::now() < *deadline
     }

@@ -45,8 +45,8 @@ pub enum Operation {
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("not an admission.k8s.io/v1 AdmissionReview: {cause}")]
 pub struct NotAReview {
-    pub uid: Option<String>,
-    pub cause: String,
+    pub(crate) uid: Option<String>,
+    pub(crate) cause: String,
 }
 
 impl Review {

@@ -6,24 +6,24 @@ use serde::{Deserialize, Serialize};
 /// A command in one of the pod's containers. It runs through the API server, with no shell.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a map such as {command: [/bin/drain]}")]
-pub struct ExecHook {
+pub(crate) struct ExecHook {
     /// By default the one that `kubectl exec` would pick.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub container: Option<String>,
+    pub(crate) container: Option<String>,
     /// The program and its arguments. `$(HOLDFAST_REASON)`, `$(HOLDFAST_POD)` and `$(HOLDFAST_DEADLINE)` are replaced.
     #[schemars(length(min = 1))]
-    pub command: Vec<String>,
+    pub(crate) command: Vec<String>,
     /// A command in the same container, run if the pod goes back in service after this step has begun.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub cancel: Option<ExecCancel>,
+    pub(crate) cancel: Option<ExecCancel>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a map such as {command: [/bin/resume]}")]
-pub struct ExecCancel {
+pub(crate) struct ExecCancel {
     /// The program and its arguments.
     #[schemars(length(min = 1))]
-    pub command: Vec<String>,
+    pub(crate) command: Vec<String>,
 }
 
 impl ExecHook {

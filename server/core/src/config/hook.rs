@@ -16,58 +16,58 @@ use crate::text::Duration;
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Hook {
     /// Step 1: take the pod out of its Services.
-    pub mark_pod_not_ready: bool,
+    pub(crate) mark_pod_not_ready: bool,
     /// Step 2: wait this long.
-    pub delay: Duration,
+    pub(crate) delay: Duration,
     /// Step 3: ask the pod until it answers 200 or 204.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub http: Option<HttpHook>,
+    pub(crate) http: Option<HttpHook>,
     /// Step 3, in the place of `http`: run a command in the pod until it exits 0.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub exec: Option<ExecHook>,
+    pub(crate) exec: Option<ExecHook>,
     /// Step 4: wait until no pod that this selects still runs on the node.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub dependents: Option<Selector>,
+    pub(crate) dependents: Option<Selector>,
     /// Step 5: wait until the pod has none of these labels with these values.
     #[serde(skip_serializing_if = "Labels::is_empty")]
-    pub labels_handler: Labels,
+    pub(crate) labels_handler: Labels,
     /// Step 5: wait until the pod has none of these finalizers.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub finalizers_handler: Vec<String>,
+    pub(crate) finalizers_handler: Vec<String>,
     /// The hook's deadline, counted from its start.
-    pub timeout: Duration,
+    pub(crate) timeout: Duration,
     /// At the deadline: `proceed`, or `hold` on and raise an alert.
     #[serde(deserialize_with = "on_timeout")]
-    pub on_timeout: OnTimeout,
+    pub(crate) on_timeout: OnTimeout,
     /// How many of a workload's pods may prepare at once. By default as many as its controller would remove.
     #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "max_concurrent")]
-    pub max_concurrent: Option<NonZeroU32>,
+    pub(crate) max_concurrent: Option<NonZeroU32>,
     /// How long a request may wait for its turn, or a finished hook for its caller.
-    pub abandon_after: Duration,
+    pub(crate) abandon_after: Duration,
     /// Run only for these of `rollout`, `scaleDown`, `nodeChange`, `eviction` and `delete`. By default for all.
     #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "reasons")]
-    pub reasons: Option<Vec<Reason>>,
+    pub(crate) reasons: Option<Vec<Reason>>,
     /// The steps that this names (`delay`, `http` or `exec`, `dependents`, `handlers`) swap places to run in this order.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub order: Vec<Step>,
+    pub(crate) order: Vec<Step>,
     /// Also give new pods the call as their `preStop`, so that the kubelet makes it where no hold does. True by default.
     #[serde(skip_serializing_if = "is_true")]
-    pub pre_stop: bool,
+    pub(crate) pre_stop: bool,
     /// Deployments only: on an eviction or a delete, have the replacement available before the other steps start.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub replace_first: bool,
+    pub(crate) replace_first: bool,
     /// Deployments only: on a scale-down, ask each Ready pod this once, and take the idle ones first.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub idle: Option<Idle>,
+    pub(crate) idle: Option<Idle>,
     /// DaemonSets only: whether a node's drain runs the hook `first`, `last` or not at all (`skip`, the default).
     #[serde(skip_serializing_if = "OnDrain::is_skip", deserialize_with = "on_drain")]
-    pub on_drain: OnDrain,
+    pub(crate) on_drain: OnDrain,
     /// After a delete's or an eviction's hook, evict the pod if its caller has not come back within 10 s.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub remove_after_hook: bool,
+    pub(crate) remove_after_hook: bool,
     /// Profiles only: whether the pod stays (`Fail`) or may be deleted (`Ignore`) while Holdfast is down. By default `webhook.hookedPods.failurePolicy` decides.
     #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "failure_policy")]
-    pub failure_policy: Option<FailurePolicy>,
+    pub(crate) failure_policy: Option<FailurePolicy>,
 }
 
 /// Version 0.1.0 cannot read a stored hook that has a field it does not know, so a new field's default is left out.

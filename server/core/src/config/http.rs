@@ -24,34 +24,34 @@ const OWN_HEADERS: [&str; 9] = [
 /// A request to the pod's own IP.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct HttpHook {
+pub(crate) struct HttpHook {
     /// The number or name of a TCP port that the pod declares.
-    pub port: PortRef,
+    pub(crate) port: PortRef,
     /// The path, with its query if any.
     #[serde(default = "root")]
-    pub path: String,
+    pub(crate) path: String,
     /// `GET`, `POST`, `PUT` or `DELETE`.
     #[serde(default)]
-    pub method: Method,
+    pub(crate) method: Method,
     /// `HTTP` or `HTTPS`. As with the kubelet's probes, the pod's certificate is not verified.
     #[serde(default)]
-    pub scheme: Scheme,
+    pub(crate) scheme: Scheme,
     /// More headers. Holdfast adds `Holdfast-Reason`, `Holdfast-Pod` and `Holdfast-Deadline`.
     #[serde(default, skip_serializing_if = "Labels::is_empty")]
-    pub headers: Labels,
+    pub(crate) headers: Labels,
     /// A request to the same port, made if the pod goes back in service after this step has begun.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub cancel: Option<HttpCancel>,
+    pub(crate) cancel: Option<HttpCancel>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a map such as {path: /resume, method: POST}")]
-pub struct HttpCancel {
+pub(crate) struct HttpCancel {
     /// The path, with its query if any.
-    pub path: String,
+    pub(crate) path: String,
     /// `GET`, `POST`, `PUT` or `DELETE`.
     #[serde(default)]
-    pub method: Method,
+    pub(crate) method: Method,
 }
 
 impl HttpHook {

@@ -11,10 +11,10 @@ use super::{ExecHook, HttpHook};
 pub struct Idle {
     /// A request, to which an idle pod answers 200 or 204.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub http: Option<HttpHook>,
+    pub(crate) http: Option<HttpHook>,
     /// A command, which exits 0 in an idle pod.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub exec: Option<ExecHook>,
+    pub(crate) exec: Option<ExecHook>,
 }
 
 impl Idle {

@@ -13,40 +13,40 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::exec::ExecHook;
 pub(crate) use self::exec::expand;
-pub use self::exec::{ExecCancel, ExecHook};
 pub use self::hook::{FailurePolicy, Hook, OnDrain, OnTimeout, Reason, Step};
-pub use self::http::{HttpCancel, HttpHook, Method, Scheme};
+pub(crate) use self::http::HttpHook;
+pub use self::http::{Method, Scheme};
 pub use self::idle::Idle;
 pub use self::mode::Mode;
 pub use self::request_target::request_target;
 use crate::input;
 use crate::k8s::caller::CONTROLLER_MANAGER;
-pub use crate::k8s::object::PortRef;
 use crate::k8s::object::Resource;
 use crate::k8s::selector::Selector;
 use crate::k8s::{labels, names};
 use crate::text::{Duration, Quoted};
 
 /// The profile that `scope: all` gives, which always exists.
-pub const DEFAULT_PROFILE: &str = "default";
+pub(crate) const DEFAULT_PROFILE: &str = "default";
 
 /// Holdfast's config file.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Config {
     /// Caps every rule's mode: `disabled`, `audit`, `warn` or `enforce`. Set `warn` to try Holdfast out.
-    pub mode: Mode,
-    pub exclude: Exclude,
-    pub exempt: Exempt,
-    pub prepull: Prepull,
+    pub(crate) mode: Mode,
+    pub(crate) exclude: Exclude,
+    pub(crate) exempt: Exempt,
+    pub(crate) prepull: Prepull,
     pub pre_delete: PreDelete,
     pub protect: Protect,
-    pub workflows: Workflows,
+    pub(crate) workflows: Workflows,
     pub node_labels: NodeLabels,
-    pub node_release: NodeRelease,
+    pub(crate) node_release: NodeRelease,
     pub orphans: Orphans,
-    pub keys: Keys,
+    pub(crate) keys: Keys,
 }
 
 impl Config {
@@ -130,9 +130,9 @@ impl Config {
 /// Where no rule applies.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Exclude {
+pub(crate) struct Exclude {
     /// Namespaces that Holdfast leaves alone. Its own is always one of them.
-    pub namespaces: Vec<String>,
+    pub(crate) namespaces: Vec<String>,
 }
 
 impl Default for Exclude {
@@ -144,11 +144,11 @@ impl Default for Exclude {
 /// Who passes every guard on pods and nodes.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Exempt {
+pub(crate) struct Exempt {
     /// Users who pass every guard on pods and nodes.
-    pub users: Vec<String>,
+    pub(crate) users: Vec<String>,
     /// Groups whose members pass every guard on pods and nodes.
-    pub groups: Vec<String>,
+    pub(crate) groups: Vec<String>,
 }
 
 /// Checks of KubeEdge's and OpenKruise's node jobs.
@@ -156,14 +156,14 @@ pub struct Exempt {
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Prepull {
     /// `disabled`, `audit`, `warn` or `enforce`.
-    pub mode: Mode,
+    pub(crate) mode: Mode,
     /// What to do about a job that names a node which is not Ready: `warn` or `refuse`.
-    pub not_ready: NotReady,
+    pub(crate) not_ready: NotReady,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum NotReady {
+pub(crate) enum NotReady {
     #[default]
     Warn,
     Refuse,
@@ -174,23 +174,23 @@ pub enum NotReady {
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct PreDelete {
     /// `disabled`, `audit`, `warn` or `enforce`.
-    pub mode: Mode,
+    pub(crate) mode: Mode,
     /// The kinds that can have hooks, of `DaemonSet`, `Deployment` and `StatefulSet`.
-    pub kinds: Vec<WorkloadKind>,
+    pub(crate) kinds: Vec<WorkloadKind>,
     /// `labelled`: DaemonSets that opt in. `all`: every other one too, with the `default` profile.
-    pub scope: HookScope,
+    pub(crate) scope: HookScope,
     /// The namespaces where workloads may have hooks. Empty means all.
-    pub namespace_selector: Selector,
+    pub(crate) namespace_selector: Selector,
     /// The namespaces where hooks may use `onDrain`. Empty means all. Elsewhere the hook runs without it.
-    pub drain_namespace_selector: Selector,
+    pub(crate) drain_namespace_selector: Selector,
     /// The longest `timeout` or `abandonAfter` that a workload's overrides get. Lowering it cuts running holds too.
-    pub max_timeout: Duration,
+    pub(crate) max_timeout: Duration,
     /// Label selectors for the pods that your drainers leave on the node. `onDrain: last` does not wait for them.
-    pub drain_skips: Vec<Selector>,
+    pub(crate) drain_skips: Vec<Selector>,
     /// The cluster autoscaler's `--max-pod-eviction-time`. Under its taint, `onDrain: last` waits for half of it at most.
-    pub autoscaler_timeout: Duration,
+    pub(crate) autoscaler_timeout: Duration,
     /// With false, `DeleteRequested`, `HookStarted`, `HookFinished` and `PodDeleted` are only logged and counted, which saves four Events for each pod. Then only the log says why a pod stayed in service, and the report of an outage cannot tell whose hook had ended before it.
-    pub step_events: bool,
+    pub(crate) step_events: bool,
     /// Hooks, by the name that the label `holdfast.dev/pre-delete` gives.
     pub profiles: BTreeMap<String, Hook>,
 }
@@ -228,7 +228,7 @@ impl PreDelete {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-pub enum WorkloadKind {
+pub(crate) enum WorkloadKind {
     DaemonSet,
     Deployment,
     StatefulSet,
@@ -251,7 +251,7 @@ fn default_profile() -> Hook {
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum HookScope {
+pub(crate) enum HookScope {
     Labelled,
     All,
 }
@@ -261,17 +261,17 @@ pub enum HookScope {
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Protect {
     /// `disabled`, `audit`, `warn` or `enforce`.
-    pub mode: Mode,
+    pub(crate) mode: Mode,
     /// The namespaces where pods may protect themselves. Empty means all.
-    pub namespace_selector: Selector,
+    pub(crate) namespace_selector: Selector,
     /// The age, counted from its start, at which a pod loses its protection, whenever that was put on it.
-    pub max_duration: Option<Duration>,
+    pub(crate) max_duration: Option<Duration>,
     /// How long a pod's protection may refuse a drain, from the first refusal. Blocks within 30 minutes of each other count as one.
-    pub max_block: Option<Duration>,
+    pub(crate) max_block: Option<Duration>,
     /// Annotate protected pods so that Karpenter and the cluster autoscaler pick another node.
     pub tell_autoscalers: bool,
     /// Users who may delete protected pods, so that rollouts and scaling go on.
-    pub controllers: Vec<String>,
+    pub(crate) controllers: Vec<String>,
 }
 
 impl Default for Protect {
@@ -301,11 +301,11 @@ impl Default for Protect {
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Workflows {
     /// `disabled`, `audit`, `warn` or `enforce`.
-    pub mode: Mode,
+    pub(crate) mode: Mode,
     /// How long a pod's removal is refused, counted from the first refusal.
-    pub max_hold: Duration,
+    pub(crate) max_hold: Duration,
     /// The users that Argo's controller runs as.
-    pub controllers: Vec<String>,
+    pub(crate) controllers: Vec<String>,
 }
 
 impl Default for Workflows {
@@ -328,7 +328,7 @@ impl Default for Workflows {
 #[serde(default, deny_unknown_fields)]
 pub struct NodeLabels {
     /// `disabled`, `audit`, `warn` or `enforce`.
-    pub mode: Mode,
+    pub(crate) mode: Mode,
     /// Refuse a label change that would kill a `protected` pod, or any pod (`all`).
     pub scope: PodScope,
 }
@@ -344,9 +344,9 @@ pub enum PodScope {
 /// The node annotation `holdfast.dev/release-at`, which ends all protection and holds on a node that is out of service.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct NodeRelease {
+pub(crate) struct NodeRelease {
     /// `disabled`, `audit`, `warn` or `enforce`. The annotation counts only under `enforce`.
-    pub mode: Mode,
+    pub(crate) mode: Mode,
 }
 
 /// The search for pods that are permanently stuck.
@@ -370,7 +370,7 @@ impl Default for Orphans {
 #[serde(default, deny_unknown_fields)]
 pub struct Keys {
     /// `disabled`, `audit` or `warn`. This rule never refuses, so `enforce` is the same as `warn`.
-    pub mode: Mode,
+    pub(crate) mode: Mode,
 }
 
 impl Default for Keys {

@@ -26,7 +26,7 @@ pub struct Context<'a> {
 
 impl<'a> Context<'a> {
     /// The same context, for confirming what the cache said.
-    pub fn live(self) -> Self {
+    pub(crate) fn live(self) -> Self {
         Self { facts: self.facts.live(), ..self }
     }
 
@@ -35,7 +35,7 @@ impl<'a> Context<'a> {
         Self { facts: self.facts.live_if_quick(), ..self }
     }
 
-    pub fn excludes(self, namespace: &str) -> bool {
+    pub(crate) fn excludes(self, namespace: &str) -> bool {
         self.identity.namespace.as_deref() == Some(namespace)
             || self.config.exclude.namespaces.iter().any(|excluded| excluded == namespace)
     }
@@ -48,7 +48,7 @@ impl<'a> Context<'a> {
             || exempt.groups.iter().any(|group| caller.is_in(group))
     }
 
-    pub fn namespace(self, name: &str) -> Lookup<'a, Namespace> {
+    pub(crate) fn namespace(self, name: &str) -> Lookup<'a, Namespace> {
         self.facts.get(&Key::namespace(name))
     }
 
@@ -95,7 +95,7 @@ impl<'a> Context<'a> {
     }
 
     /// Missing for a pod that has no node yet, too.
-    pub fn node_of(self, pod: &Pod) -> Lookup<'a, Node> {
+    pub(crate) fn node_of(self, pod: &Pod) -> Lookup<'a, Node> {
         pod.node.as_ref().map_or(Ok(None), |name| self.facts.get(&Key::node(name)))
     }
 }

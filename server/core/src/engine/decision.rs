@@ -24,7 +24,7 @@ pub struct Decision {
     /// Findings that are also recorded as an Event on another object.
     pub notices: Vec<(Target, Finding)>,
     /// The caller is a controller, which has its own way of retrying and must not be told to wait.
-    pub is_for_controller: bool,
+    pub(crate) is_for_controller: bool,
 }
 
 impl Decision {

@@ -46,7 +46,7 @@ pub struct Finding {
 }
 
 impl Finding {
-    pub fn new(code: Code, severity: Severity, message: impl Into<String>) -> Self {
+    pub(crate) fn new(code: Code, severity: Severity, message: impl Into<String>) -> Self {
         Self {
             code,
             severity,
@@ -60,7 +60,7 @@ impl Finding {
         }
     }
 
-    pub fn progress(code: Code, message: impl Into<String>) -> Self {
+    pub(crate) fn progress(code: Code, message: impl Into<String>) -> Self {
         Self::new(code, Severity::Progress, message)
     }
 
@@ -68,34 +68,34 @@ impl Finding {
         Self::new(code, Severity::Warning, message)
     }
 
-    pub fn refusal(code: Code, refusal: Refusal, message: impl Into<String>) -> Self {
+    pub(crate) fn refusal(code: Code, refusal: Refusal, message: impl Into<String>) -> Self {
         Self::new(code, Severity::Refusal(refusal), message)
     }
 
     /// A check that could not be made. It is a warning unless made [`Self::refusing`].
-    pub fn could_not_check(what: impl fmt::Display, unknown: &Unknown) -> Self {
+    pub(crate) fn could_not_check(what: impl fmt::Display, unknown: &Unknown) -> Self {
         let code = if unknown.is_malformed() { Code::MalformedObject } else { Code::LookupFailed };
         Self::warning(code, format!("could not check {what}: {unknown}"))
     }
 
     /// Turns a check that could not be made into a refusal.
-    pub fn refusing(self) -> Self {
+    pub(crate) fn refusing(self) -> Self {
         Self { severity: Severity::Refusal(Refusal::CouldNotTell), ..self }.remedy("Try again in a moment")
     }
 
-    pub fn remedy(self, remedy: impl Into<String>) -> Self {
+    pub(crate) fn remedy(self, remedy: impl Into<String>) -> Self {
         Self { remedy: Some(remedy.into()), ..self }
     }
 
-    pub fn at(self, field: impl Into<String>) -> Self {
+    pub(crate) fn at(self, field: impl Into<String>) -> Self {
         Self { field: Some(field.into()), ..self }
     }
 
-    pub fn until(self, until: Option<Timestamp>) -> Self {
+    pub(crate) fn until(self, until: Option<Timestamp>) -> Self {
         Self { until, ..self }
     }
 
-    pub fn related(self, key: Key) -> Self {
+    pub(crate) fn related(self, key: Key) -> Self {
         Self { related: Some(key), ..self }
     }
 

@@ -59,7 +59,7 @@ impl<'a> Subject<'a> {
     }
 
     /// Empty if the subject is cluster-scoped.
-    pub fn namespace(self) -> &'a str {
+    pub(crate) fn namespace(self) -> &'a str {
         match self {
             Self::Job { new, .. } => &new.meta.namespace,
             Self::NewPod(pod) | Self::Removal(Removal { pod, .. }) => &pod.meta.namespace,

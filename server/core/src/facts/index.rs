@@ -94,7 +94,7 @@ impl Index {
             .filter_map(|key| self.get(key))
     }
 
-    pub fn keys_after(&self, key: Key) -> impl Iterator<Item = &Key> {
+    pub(crate) fn keys_after(&self, key: Key) -> impl Iterator<Item = &Key> {
         self.order.range::<Key, _>((Bound::Excluded(key), Bound::Unbounded)).map(AsRef::as_ref)
     }
 

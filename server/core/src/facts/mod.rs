@@ -29,7 +29,7 @@ use crate::k8s::object::{Key, Malformed, Object, Pod, View};
 use crate::text::Duration;
 
 /// Found (`Ok(Some)`), missing (`Ok(None)`) or unknown (`Err`).
-pub type Lookup<'a, V> = Result<Option<&'a V>, Unknown>;
+pub(crate) type Lookup<'a, V> = Result<Option<&'a V>, Unknown>;
 
 #[derive(Clone, Copy)]
 pub struct Facts<'a> {
@@ -79,7 +79,7 @@ impl<'a> Facts<'a> {
     }
 
     /// The same facts, with every `get` read from the API server.
-    pub fn live(self) -> Self {
+    pub(crate) fn live(self) -> Self {
         Self { source: Source::Live, ..self }
     }
 
@@ -122,7 +122,7 @@ impl<'a> Facts<'a> {
     }
 
     /// Objects as the API server lists them now, without any that are malformed.
-    pub fn list<V: View>(self, query: Query) -> Result<Vec<&'a V>, Unknown> {
+    pub(crate) fn list<V: View>(self, query: Query) -> Result<Vec<&'a V>, Unknown> {
         self.views(query, Need::List)
     }
 
@@ -137,7 +137,7 @@ impl<'a> Facts<'a> {
     }
 
     /// The same, for a rule that acts on an empty list: one that has only malformed objects is unknown.
-    pub fn list_to_prove_none<V: View>(self, query: Query) -> Result<Vec<&'a V>, Unknown> {
+    pub(crate) fn list_to_prove_none<V: View>(self, query: Query) -> Result<Vec<&'a V>, Unknown> {
         match (self.list(query.clone())?, self.list::<Malformed>(query)?.first()) {
             (read, Some(malformed)) if read.is_empty() => Err(Unknown::Malformed(malformed.cause.clone())),
             (read, _) => Ok(read),
@@ -145,7 +145,7 @@ impl<'a> Facts<'a> {
     }
 
     /// Why a dry run of removing `pod` is refused, if it is.
-    pub fn objection(self, pod: &Pod, is_eviction: bool) -> Result<Option<&'a str>, Unknown> {
+    pub(crate) fn objection(self, pod: &Pod, is_eviction: bool) -> Result<Option<&'a str>, Unknown> {
         match self.answer(Need::DryRun { pod: pod.target(), is_eviction })? {
             Answer::Refused(message) => Ok(Some(message)),
             _ => Ok(None),
@@ -161,12 +161,12 @@ impl<'a> Facts<'a> {
     }
 
     /// One object, if it is in the cache. `None` proves nothing.
-    pub fn cached<V: View>(self, key: &Key) -> Option<&'a V> {
+    pub(crate) fn cached<V: View>(self, key: &Key) -> Option<&'a V> {
         self.cache.get(key)?.view()
     }
 
     /// What a watch holds, in order of name, in one namespace or in all.
-    pub fn all_cached<V: View>(
+    pub(crate) fn all_cached<V: View>(
         self,
         watch: WatchKind,
         namespace: Option<&str>,
@@ -175,7 +175,11 @@ impl<'a> Facts<'a> {
     }
 
     /// The names that follow `key` in a watch, in order.
-    pub fn cached_names_after(self, watch: WatchKind, key: Key) -> impl Iterator<Item = &'a str> + use<'a> {
+    pub(crate) fn cached_names_after(
+        self,
+        watch: WatchKind,
+        key: Key,
+    ) -> impl Iterator<Item = &'a str> + use<'a> {
         self.cache[watch].keys_after(key).map(|key| key.name.as_str())
     }
 

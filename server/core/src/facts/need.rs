@@ -56,7 +56,7 @@ impl Unknown {
         Self::Failed(one_line(&cause.to_string(), 300).into_owned())
     }
 
-    pub fn is_malformed(&self) -> bool {
+    pub(crate) fn is_malformed(&self) -> bool {
         matches!(self, Self::Malformed(_))
     }
 }
@@ -80,7 +80,7 @@ pub struct Query {
     /// Only pods bound to this node.
     pub node: Option<CompactString>,
     /// Only pods in the phase Pending.
-    pub is_pending: bool,
+    pub(crate) is_pending: bool,
     /// The selector as the API spells it, or `None` if it is malformed.
     labels: Option<String>,
 }
@@ -107,7 +107,7 @@ impl Query {
         Self { node: Some(node.into()), ..self }
     }
 
-    pub fn pending(self) -> Self {
+    pub(crate) fn pending(self) -> Self {
         Self { is_pending: true, ..self }
     }
 

@@ -27,7 +27,7 @@ const TIME_TO_READ: Duration = Duration::from_secs(2);
 pub struct CallId {
     pub pod: Key,
     pub uid: String,
-    pub since: Timestamp,
+    pub(crate) since: Timestamp,
 }
 
 /// How the last attempt at a call has ended.

@@ -18,10 +18,10 @@ const OVERRIDES_FIELD: &str = "metadata.annotations[holdfast.dev/pre-delete-over
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct HookResolution {
-    pub hook: Option<Hook>,
+    pub(crate) hook: Option<Hook>,
     /// What is wrong with its profile or overrides. Unless it is only a field that does not fit the kind or a limit,
     /// `hook` is then the last one that was right.
-    pub fault: Option<Finding>,
+    pub(crate) fault: Option<Finding>,
 }
 
 impl<'a> Workload<'a> {

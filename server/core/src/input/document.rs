@@ -65,7 +65,7 @@ impl Document {
     }
 
     /// The keys that a map has more than once. As with kubectl, the last one counts.
-    pub fn repeated_keys(&self) -> Vec<Error> {
+    pub(crate) fn repeated_keys(&self) -> Vec<Error> {
         let mut found = Vec::new();
         self.position.find_repeats(&mut found);
         found

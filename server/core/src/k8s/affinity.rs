@@ -18,7 +18,7 @@ const MAX_DESCRIPTION: usize = 256;
 /// The part of a pod's `spec.affinity` that can rule a node out by its name or labels.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
 #[serde(from = "Option<PodAffinity>")]
-pub struct Affinity {
+pub(crate) struct Affinity {
     /// A node must match one of these. So no terms admit no node, whereas `None` admits all.
     required: Option<Box<[Term]>>,
 }
@@ -65,7 +65,7 @@ pub struct Mismatch {
 }
 
 impl Placement {
-    pub fn new(node_selector: Labels, affinity: Option<Affinity>) -> Self {
+    pub(crate) fn new(node_selector: Labels, affinity: Option<Affinity>) -> Self {
         Self { node_selector, affinity: affinity.unwrap_or_default() }
     }
 
@@ -75,11 +75,6 @@ impl Placement {
             description: one_line(&self.describe(node_name, labels), MAX_DESCRIPTION).into_owned(),
             remedy: self.remedy(node_name, labels),
         })
-    }
-
-    /// Whether some term is invalid. Such a term matches no node, and the other terms still count.
-    pub fn is_malformed(&self) -> bool {
-        self.terms().any(Term::is_malformed)
     }
 
     fn matches(&self, node_name: &str, labels: &Labels) -> bool {
@@ -146,7 +141,7 @@ fn argument(key: &str, value: Option<&str>) -> Option<String> {
 
 impl Mismatch {
     /// Arguments to `kubectl label node NAME --overwrite` that make the node match, such as `disk=ssd gpu-`.
-    pub fn remedy(&self) -> Option<String> {
+    pub(crate) fn remedy(&self) -> Option<String> {
         self.remedy.clone()
     }
 }

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 const KUBE_SYSTEM_ACCOUNT: &str = "system:serviceaccount:kube-system:";
 /// The user of every controller, in a cluster that gives them no accounts of their own.
-pub const CONTROLLER_MANAGER: &str = "system:kube-controller-manager";
+pub(crate) const CONTROLLER_MANAGER: &str = "system:kube-controller-manager";
 
 // Between them, these two lists have every account that Kubernetes' bootstrap RBAC policy lets delete a pod.
 const WORKLOAD_CONTROLLERS: [&str; 5] = [
@@ -34,7 +34,7 @@ const CLEAN_UP_CONTROLLERS: [&str; 8] = [
 #[serde(default)]
 pub struct Caller {
     pub username: CompactString,
-    pub groups: Vec<CompactString>,
+    pub(crate) groups: Vec<CompactString>,
 }
 
 impl Caller {
@@ -42,11 +42,11 @@ impl Caller {
         Self { username: username.into(), groups: Vec::new() }
     }
 
-    pub fn is_any_of(&self, users: &[String]) -> bool {
+    pub(crate) fn is_any_of(&self, users: &[String]) -> bool {
         users.iter().any(|user| *user == self.username)
     }
 
-    pub fn is_in(&self, group: &str) -> bool {
+    pub(crate) fn is_in(&self, group: &str) -> bool {
         self.groups.iter().any(|own| own == group)
     }
 
@@ -59,11 +59,11 @@ impl Caller {
         self.username.starts_with("system:serviceaccount:")
     }
 
-    pub fn is_kubelet(&self) -> bool {
+    pub(crate) fn is_kubelet(&self) -> bool {
         self.is_in("system:nodes")
     }
 
-    pub fn is_controller_manager(&self) -> bool {
+    pub(crate) fn is_controller_manager(&self) -> bool {
         self.username == CONTROLLER_MANAGER
     }
 
@@ -74,14 +74,14 @@ impl Caller {
 
     /// A kubelet, the scheduler, or one of Kubernetes' own controllers that can delete a pod, under its own
     /// account or the shared one. Other accounts in `kube-system`, such as an autoscaler's, are not.
-    pub fn is_kubernetes_controller(&self) -> bool {
+    pub(crate) fn is_kubernetes_controller(&self) -> bool {
         self.is_cleaning_up()
             || self.is_controller_manager()
             || self.controller().is_some_and(|name| WORKLOAD_CONTROLLERS.contains(&name))
     }
 
     /// A kubelet, the scheduler, a garbage collector, or eviction for a node's or a device's taint.
-    pub fn is_cleaning_up(&self) -> bool {
+    pub(crate) fn is_cleaning_up(&self) -> bool {
         self.controller().is_some_and(|name| CLEAN_UP_CONTROLLERS.contains(&name))
             || self.username == "system:kube-scheduler"
             || self.is_kubelet()

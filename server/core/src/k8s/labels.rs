@@ -33,12 +33,12 @@ impl Labels {
         self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
     /// A copy with `key` set, or removed if `value` is `None`.
-    pub fn with(&self, key: &str, value: Option<&str>) -> Self {
+    pub(crate) fn with(&self, key: &str, value: Option<&str>) -> Self {
         self.iter().filter(|(other, _)| *other != key).chain(value.map(|value| (key, value))).collect()
     }
 
@@ -139,7 +139,7 @@ pub enum Error {
     Value(String),
 }
 
-pub fn check_key(key: &str) -> Result<(), Error> {
+pub(crate) fn check_key(key: &str) -> Result<(), Error> {
     let name = match key.split_once('/') {
         Some((prefix, _)) if !is_subdomain(prefix) => return Err(Error::Prefix(key.to_owned())),
         Some((_, name)) => name,
@@ -148,7 +148,7 @@ pub fn check_key(key: &str) -> Result<(), Error> {
     if is_name(name) { Ok(()) } else { Err(Error::Name(key.to_owned())) }
 }
 
-pub fn check_value(value: &str) -> Result<(), Error> {
+pub(crate) fn check_value(value: &str) -> Result<(), Error> {
     if value.is_empty() || is_name(value) { Ok(()) } else { Err(Error::Value(value.to_owned())) }
 }
 

@@ -10,12 +10,12 @@ pub(crate) fn looks_like_ours(key: &str) -> bool {
 }
 
 /// Annotation on a Kruise job that waits for nodes to join.
-pub const ALLOW_MISSING_NODES: &str = "holdfast.dev/allow-missing-nodes";
+pub(crate) const ALLOW_MISSING_NODES: &str = "holdfast.dev/allow-missing-nodes";
 
 /// Label on a workload or a namespace that names a profile.
 pub const PRE_DELETE: &str = "holdfast.dev/pre-delete";
 /// The value of [`PRE_DELETE`] that opts out.
-pub const DISABLED: &str = "disabled";
+pub(crate) const DISABLED: &str = "disabled";
 /// Annotation on a workload that replaces fields of its profile.
 pub const OVERRIDES: &str = "holdfast.dev/pre-delete-overrides";
 /// Annotation on a workload that shows its whole hook.
@@ -32,7 +32,7 @@ pub const STATE: &str = "holdfast.dev/state";
 /// Annotation on a held pod with the rest of its hold.
 pub const HOLD: &str = "holdfast.dev/hold";
 /// Annotation on a pod whose hold has ended, until it is available again.
-pub const RESTORING: &str = "holdfast.dev/restoring";
+pub(crate) const RESTORING: &str = "holdfast.dev/restoring";
 /// Annotation on a Deployment's pod with the Deployment's `spec.replicas` when the pod was made.
 pub const REPLICAS: &str = "holdfast.dev/replicas";
 /// Annotation on a pod whose `http` or `exec` step has begun, with the call to make if the pod stays after all.
@@ -49,12 +49,12 @@ pub const IN_SERVICE: &str = "holdfast.dev/in-service";
 /// Label on a pod that protects itself.
 pub const PROTECT: &str = "holdfast.dev/protect";
 /// Annotation that says why.
-pub const PROTECT_REASON: &str = "holdfast.dev/protect-reason";
+pub(crate) const PROTECT_REASON: &str = "holdfast.dev/protect-reason";
 /// Annotation that says for how long.
 pub const PROTECT_UNTIL: &str = "holdfast.dev/protect-until";
 
 /// Annotation on a protected pod with the time of the first refusal on a node that is out of service.
-pub const BLOCKED_SINCE: &str = "holdfast.dev/blocked-since";
+pub(crate) const BLOCKED_SINCE: &str = "holdfast.dev/blocked-since";
 /// Annotation beside it, with the time at which the node came back into service.
 pub const UNBLOCKED_AT: &str = "holdfast.dev/unblocked-at";
 /// Label on a protected pod that says which autoscalers' annotations on it are Holdfast's.
@@ -86,12 +86,12 @@ pub(crate) const OTHERS_ANNOTATIONS: [&str; 8] = [
 
 /// Kubernetes' own keys.
 pub mod kubernetes {
-    pub const MIRROR: &str = "kubernetes.io/config.mirror";
+    pub(crate) const MIRROR: &str = "kubernetes.io/config.mirror";
     pub(crate) const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
     pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
     pub const REVISION_HASH: &str = "controller-revision-hash";
     pub const POD_TEMPLATE_HASH: &str = "pod-template-hash";
-    pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+    pub(crate) const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
     /// On a ReplicaSet: its Deployment's `spec.replicas` when it was last scaled.
     pub const DESIRED_REPLICAS: &str = "deployment.kubernetes.io/desired-replicas";
     /// On a ReplicaSet: the highest is that of its Deployment's present template.
@@ -104,10 +104,10 @@ pub mod kubernetes {
 
 /// The keys of Karpenter and the cluster autoscaler.
 pub mod autoscalers {
-    pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
-    pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
-    pub const KARPENTER_TAINT: &str = "karpenter.sh/disrupted";
-    pub const CLUSTER_AUTOSCALER_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
+    pub(crate) const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+    pub(crate) const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+    pub(crate) const KARPENTER_TAINT: &str = "karpenter.sh/disrupted";
+    pub(crate) const CLUSTER_AUTOSCALER_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
 }
 
 /// The readiness gates of load balancers that send requests to a pod's own address.
@@ -118,7 +118,7 @@ pub(crate) mod load_balancers {
 
 /// KubeEdge's keys.
 pub mod kubeedge {
-    pub const EDGE: &str = "node-role.kubernetes.io/edge";
+    pub(crate) const EDGE: &str = "node-role.kubernetes.io/edge";
 }
 
 /// OpenKruise's keys.
@@ -129,8 +129,8 @@ pub mod kruise {
 
 /// Argo Workflows' keys.
 pub mod argo {
-    pub const WORKFLOW: &str = "workflows.argoproj.io/workflow";
-    pub const COMPONENT: &str = "workflows.argoproj.io/component";
-    pub const ON_EXIT: &str = "workflows.argoproj.io/on-exit";
-    pub const COMPLETED: &str = "workflows.argoproj.io/completed";
+    pub(crate) const WORKFLOW: &str = "workflows.argoproj.io/workflow";
+    pub(crate) const COMPONENT: &str = "workflows.argoproj.io/component";
+    pub(crate) const ON_EXIT: &str = "workflows.argoproj.io/on-exit";
+    pub(crate) const COMPLETED: &str = "workflows.argoproj.io/completed";
 }

@@ -10,7 +10,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::value::MapAccessDeserializer;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-pub use self::requirement::{Operator, Requirement};
+pub(crate) use self::requirement::{Operator, Requirement};
 use crate::k8s::labels::{self, Labels};
 use crate::text::{lenient, one_line};
 
@@ -19,9 +19,9 @@ use crate::text::{lenient, one_line};
 #[serde(rename_all = "camelCase")]
 pub struct Selector {
     #[serde(skip_serializing_if = "Labels::is_empty")]
-    pub match_labels: Labels,
+    pub(crate) match_labels: Labels,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub match_expressions: Vec<Requirement>,
+    pub(crate) match_expressions: Vec<Requirement>,
 }
 
 /// Why the API server would refuse a selector. Displays only the cause.
@@ -29,7 +29,7 @@ pub struct Selector {
 #[error("{cause}")]
 pub struct Error {
     /// The field within the selector, such as `matchExpressions[0].operator`.
-    pub path: String,
+    pub(crate) path: String,
     cause: Cause,
 }
 
@@ -52,7 +52,7 @@ impl Error {
 }
 
 impl Selector {
-    pub fn new(match_labels: Labels, match_expressions: Vec<Requirement>) -> Self {
+    pub(crate) fn new(match_labels: Labels, match_expressions: Vec<Requirement>) -> Self {
         Self { match_labels, match_expressions }
     }
 
@@ -62,7 +62,7 @@ impl Selector {
     }
 
     /// Narrows this to what lacks the label `key`.
-    pub fn without(&self, key: &str) -> Self {
+    pub(crate) fn without(&self, key: &str) -> Self {
         self.clone().and(key, Operator::DoesNotExist)
     }
 
@@ -76,7 +76,7 @@ impl Selector {
     }
 
     /// Reports the first malformed field.
-    pub fn check(&self) -> Result<(), Error> {
+    pub(crate) fn check(&self) -> Result<(), Error> {
         for (key, value) in self.match_labels.iter() {
             labels::check_key(key)
                 .and_then(|()| labels::check_value(value))
@@ -91,7 +91,7 @@ impl Selector {
     }
 
     /// A malformed selector matches nothing.
-    pub fn matches(&self, labels: &Labels) -> bool {
+    pub(crate) fn matches(&self, labels: &Labels) -> bool {
         self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
             && self.match_expressions.iter().all(|requirement| requirement.admits(labels))
             && self.check().is_ok()
@@ -100,7 +100,7 @@ impl Selector {
     /// The selector as the API's `labelSelector` parameter, not yet URL-encoded.
     ///
     /// That syntax has no quoting: it is [`check`](Self::check) that keeps a key or value from changing the meaning.
-    pub fn to_query(&self) -> Result<String, Error> {
+    pub(crate) fn to_query(&self) -> Result<String, Error> {
         self.check()?;
         let labels = self.match_labels.iter().map(|(key, value)| format!("{key}={value}"));
         let expressions = self.match_expressions.iter().map(|Requirement { key, operator, values }| {

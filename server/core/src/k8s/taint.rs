@@ -20,30 +20,30 @@ const NO_NETWORK: &str = "node.kubernetes.io/network-unavailable";
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, expecting = "a taint")]
-pub struct Taint {
+pub(crate) struct Taint {
     #[serde(deserialize_with = "lenient::text")]
-    pub key: CompactString,
+    pub(crate) key: CompactString,
     #[serde(deserialize_with = "lenient::text")]
-    pub value: CompactString,
+    pub(crate) value: CompactString,
     #[serde(deserialize_with = "lenient::text")]
-    pub effect: CompactString,
+    pub(crate) effect: CompactString,
 }
 
 /// `tolerationSeconds` is left out: the taint eviction controller reads it, and the DaemonSet controller does not.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, expecting = "a toleration")]
-pub struct Toleration {
+pub(crate) struct Toleration {
     /// Empty means every key.
     #[serde(deserialize_with = "lenient::text")]
-    pub key: CompactString,
+    pub(crate) key: CompactString,
     /// Empty means `Equal`.
     #[serde(deserialize_with = "lenient::text")]
-    pub operator: CompactString,
+    pub(crate) operator: CompactString,
     #[serde(deserialize_with = "lenient::text")]
-    pub value: CompactString,
+    pub(crate) value: CompactString,
     /// Empty means every effect.
     #[serde(deserialize_with = "lenient::text")]
-    pub effect: CompactString,
+    pub(crate) effect: CompactString,
 }
 
 impl Toleration {
@@ -56,12 +56,12 @@ impl Toleration {
 }
 
 /// Whether some `NoExecute` taint is tolerated neither by a DaemonSet's template nor by what its controller adds.
-pub fn evicts_daemon(taints: &[Taint], tolerations: &[Toleration]) -> bool {
+pub(crate) fn evicts_daemon(taints: &[Taint], tolerations: &[Toleration]) -> bool {
     has_untolerated("NoExecute", taints, tolerations, |key| NEVER_EVICTING.contains(&key))
 }
 
 /// The same for `NoSchedule`, which leaves a running pod alone but keeps a new one off the node.
-pub fn bars_daemon(taints: &[Taint], tolerations: &[Toleration], is_on_host_network: bool) -> bool {
+pub(crate) fn bars_daemon(taints: &[Taint], tolerations: &[Toleration], is_on_host_network: bool) -> bool {
     let is_added = |key: &str| NEVER_BARRING.contains(&key) || (is_on_host_network && key == NO_NETWORK);
     has_untolerated("NoSchedule", taints, tolerations, is_added)
 }

@@ -50,7 +50,7 @@ impl Phase {
         Self::read(pod, now).unwrap_or(Self::InService)
     }
 
-    pub fn read(pod: &Pod, now: Timestamp) -> Result<Self, Unreadable> {
+    pub(crate) fn read(pod: &Pod, now: Timestamp) -> Result<Self, Unreadable> {
         let restoring = pod.meta.annotation(RESTORING).and_then(|json| serde_json::from_str(json).ok());
         let restoring = restoring.filter(|it: &Restoring| it.since <= now + time::CLOCK_SKEW);
         let (state, stored) = match (pod.meta.label(STATE), pod.meta.annotation(HOLD)) {

@@ -38,6 +38,11 @@ fn fits(placement: &Placement) -> bool {
     placement.mismatch(NODE, &labels()).is_none()
 }
 
+/// Such a term matches no node, and the other terms still count.
+fn has_malformed_term(placement: &Placement) -> bool {
+    placement.terms().any(Term::is_malformed)
+}
+
 #[test]
 fn what_is_absent_passes() {
     assert!(fits(&Placement::default()));
@@ -98,7 +103,7 @@ fn what_is_empty_matches_nothing() {
         any_of(&[json!({}), json!(null), json!({"matchExpressions": [], "matchFields": null})]),
     ] {
         let placement = placement(&[], affinity);
-        assert!(!fits(&placement) && !placement.is_malformed(), "{placement:?}");
+        assert!(!fits(&placement) && !has_malformed_term(&placement), "{placement:?}");
     }
     assert!(fits(&placement(&[], any_of(&[json!({}), expressions(&["zone In a"])]))));
 }
@@ -142,7 +147,7 @@ fn each_operator_follows_the_scheduler() {
         on_labels.into_iter().chain(on_fields.map(|(words, expected)| (field(words), expected)))
     {
         let placement = placement(&[], any_of(&[term]));
-        assert_eq!((fits(&placement), placement.is_malformed()), (expected, false), "{placement:?}");
+        assert_eq!((fits(&placement), has_malformed_term(&placement)), (expected, false), "{placement:?}");
     }
 }
 
@@ -175,9 +180,9 @@ fn an_invalid_term_is_false_and_the_others_still_count() {
     let terms = on_labels.map(|words| expressions(&[words])).into_iter().chain(on_fields.map(field));
     for term in terms.chain([json!({"matchExpressions": [null]})]) {
         let alone = placement(&[], any_of(std::slice::from_ref(&term)));
-        assert!(!fits(&alone) && alone.is_malformed(), "{term}");
+        assert!(!fits(&alone) && has_malformed_term(&alone), "{term}");
         let with_another = placement(&[], any_of(&[term, expressions(&["zone In a"])]));
-        assert!(fits(&with_another) && with_another.is_malformed(), "{with_another:?}");
+        assert!(fits(&with_another) && has_malformed_term(&with_another), "{with_another:?}");
     }
 }
 

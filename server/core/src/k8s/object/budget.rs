@@ -11,7 +11,7 @@ use crate::k8s::selector::Selector;
 #[serde(default)]
 pub struct DisruptionBudget {
     #[serde(rename = "metadata")]
-    pub meta: Meta,
+    pub(crate) meta: Meta,
     spec: Spec,
     status: Option<Room>,
 }
@@ -28,10 +28,10 @@ struct Spec {
 /// A budget's status.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Room {
-    pub current_healthy: usize,
-    pub desired_healthy: usize,
-    pub disruptions_allowed: usize,
+pub(crate) struct Room {
+    pub(crate) current_healthy: usize,
+    pub(crate) desired_healthy: usize,
+    pub(crate) disruptions_allowed: usize,
 }
 
 impl Room {
@@ -43,7 +43,7 @@ impl Room {
 
 impl DisruptionBudget {
     /// No selector covers no pod, and an empty one covers all.
-    pub fn selector(&self) -> Option<&Selector> {
+    pub(crate) fn selector(&self) -> Option<&Selector> {
         self.spec.selector.as_ref()
     }
 
@@ -61,17 +61,17 @@ impl DisruptionBudget {
         pod.is_ready || !self.lets_unready_pods_go(room)
     }
 
-    pub fn desired_healthy(&self) -> usize {
+    pub(crate) fn desired_healthy(&self) -> usize {
         self.status.map_or(0, |room| room.desired_healthy)
     }
 
     /// `None` in a manifest that has no status.
-    pub fn room(&self) -> Option<Room> {
+    pub(crate) fn room(&self) -> Option<Room> {
         self.status
     }
 
     /// The status that the disruption controller would write, if these were all the pods that it expects.
-    pub fn room_among(&self, covered: &[&Pod]) -> Room {
+    pub(crate) fn room_among(&self, covered: &[&Pod]) -> Room {
         let total = covered.len();
         let current_healthy = covered.iter().filter(|pod| pod.is_active() && pod.is_ready).count();
         let desired_healthy = match (&self.spec.min_available, &self.spec.max_unavailable) {
@@ -88,7 +88,7 @@ impl DisruptionBudget {
     }
 
     /// Whether a pod that is not Ready may be evicted without taking up room.
-    pub fn lets_unready_pods_go(&self, room: Room) -> bool {
+    pub(crate) fn lets_unready_pods_go(&self, room: Room) -> bool {
         self.spec.unhealthy_pod_eviction_policy == "AlwaysAllow"
             || (room.desired_healthy > 0 && room.current_healthy >= room.desired_healthy)
     }

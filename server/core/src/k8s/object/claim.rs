@@ -9,7 +9,7 @@ use super::Meta;
 #[serde(default)]
 pub struct Claim {
     #[serde(rename = "metadata")]
-    pub meta: Meta,
+    pub(crate) meta: Meta,
     spec: ClaimSpec,
     status: ClaimStatus,
 }
@@ -32,7 +32,7 @@ impl Claim {
         self.spec.access_modes.iter().any(|mode| mode.starts_with("ReadWriteOnce"))
     }
 
-    pub fn has_lost_its_volume(&self) -> bool {
+    pub(crate) fn has_lost_its_volume(&self) -> bool {
         self.status.phase == "Lost"
     }
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer};
 use super::container::ContainerSpec;
 use super::readiness_gate::{ReadinessGate, is_load_balanced};
 use super::template::TemplateMeta;
-use super::{Key, Meta, Node, Pod, Ports, Resource, Target};
+use super::{Key, Meta, Node, Pod, Ports, Resource};
 use crate::k8s::affinity::{Affinity, Placement};
 use crate::k8s::labels::Labels;
 use crate::k8s::names::kubernetes::{POD_TEMPLATE_GENERATION, TEMPLATE_GENERATION};
@@ -19,22 +19,22 @@ use crate::text::Duration;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct DaemonSet {
-    pub resource: Resource,
-    pub meta: Meta,
-    pub selector: Selector,
+    pub(crate) resource: Resource,
+    pub(crate) meta: Meta,
+    pub(crate) selector: Selector,
     /// The template's. The controller overwrites a pod's own affinity with its node's name.
-    pub placement: Placement,
-    pub ports: Ports,
+    pub(crate) placement: Placement,
+    pub(crate) ports: Ports,
     pub(crate) is_load_balanced: bool,
-    pub strategy: Strategy,
-    pub min_ready: Duration,
+    pub(crate) strategy: Strategy,
+    pub(crate) min_ready: Duration,
     /// Kruise's `spec.lifecycle`.
-    pub lifecycle: Option<Lifecycle>,
+    pub(crate) lifecycle: Option<Lifecycle>,
     /// Whether its controller has acted on this spec.
-    pub is_observed: bool,
+    pub(crate) is_observed: bool,
     /// The nodes that should run a pod, and the nodes that have one, by its controller's last count.
-    pub desired: usize,
-    pub scheduled: usize,
+    pub(crate) desired: usize,
+    pub(crate) scheduled: usize,
     pub(crate) pod_template: TemplateMeta,
     /// The hash of the present template, in Kruise's status.
     pub(crate) update_revision: CompactString,
@@ -45,7 +45,7 @@ pub struct DaemonSet {
 
 /// How pods are replaced, with percentages already turned into counts.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Strategy {
+pub(crate) enum Strategy {
     OnDelete,
     /// An old pod goes, and then its replacement starts.
     Replace {
@@ -59,31 +59,27 @@ pub enum Strategy {
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Lifecycle {
-    pub pre_delete: Option<PreDeleteLifecycle>,
+pub(crate) struct Lifecycle {
+    pub(crate) pre_delete: Option<PreDeleteLifecycle>,
     #[serde(flatten)]
-    pub others: BTreeMap<String, IgnoredAny>,
+    pub(crate) others: BTreeMap<String, IgnoredAny>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct PreDeleteLifecycle {
-    pub labels_handler: Option<Labels>,
-    pub mark_pod_not_ready: Option<bool>,
+pub(crate) struct PreDeleteLifecycle {
+    pub(crate) labels_handler: Option<Labels>,
+    pub(crate) mark_pod_not_ready: Option<bool>,
     #[serde(flatten)]
-    pub others: BTreeMap<String, IgnoredAny>,
+    pub(crate) others: BTreeMap<String, IgnoredAny>,
 }
 
 impl DaemonSet {
-    pub fn key(&self) -> Key {
+    pub(crate) fn key(&self) -> Key {
         self.meta.key(self.resource)
     }
 
-    pub fn target(&self) -> Target {
-        Target::new(self.resource, &self.meta)
-    }
-
-    pub fn is_kruise(&self) -> bool {
+    pub(crate) fn is_kruise(&self) -> bool {
         self.resource == Resource::KruiseDaemonSet
     }
 
@@ -102,14 +98,14 @@ impl DaemonSet {
     }
 
     /// Whether the controller would keep a pod on `node`.
-    pub fn fits(&self, node: &Node) -> bool {
+    pub(crate) fn fits(&self, node: &Node) -> bool {
         (self.node_name.is_empty() || self.node_name == node.meta.name)
             && self.placement.mismatch(&node.meta.name, &node.meta.labels).is_none()
             && !taint::evicts_daemon(&node.taints, &self.tolerations)
     }
 
     /// Whether the controller would also start one there, which is what [`Self::desired`] counts.
-    pub fn wants(&self, node: &Node) -> bool {
+    pub(crate) fn wants(&self, node: &Node) -> bool {
         self.fits(node) && !taint::bars_daemon(&node.taints, &self.tolerations, self.is_on_host_network)
     }
 
@@ -143,8 +139,8 @@ impl DaemonSet {
 #[serde(default)]
 pub struct Revision {
     #[serde(rename = "metadata")]
-    pub meta: Meta,
-    pub revision: i64,
+    pub(crate) meta: Meta,
+    pub(crate) revision: i64,
 }
 
 #[derive(Default, Deserialize)]

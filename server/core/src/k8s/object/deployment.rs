@@ -14,7 +14,7 @@ use crate::text::Duration;
 #[serde(default)]
 pub struct Deployment {
     #[serde(rename = "metadata")]
-    pub meta: Meta,
+    pub(crate) meta: Meta,
     pub(crate) spec: Spec,
     pub(crate) status: Status,
 }
@@ -23,7 +23,7 @@ pub struct Deployment {
 #[serde(default)]
 pub struct ReplicaSet {
     #[serde(rename = "metadata")]
-    pub meta: Meta,
+    pub(crate) meta: Meta,
     pub(crate) spec: Spec,
     pub(crate) status: Status,
 }

@@ -10,17 +10,17 @@ use crate::k8s::selector::{Requirement, Selector};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct NodeJob {
-    pub resource: Resource,
-    pub meta: Meta,
+    pub(crate) resource: Resource,
+    pub(crate) meta: Meta,
     /// `None` if the field is absent, which to Kruise is not the same as empty.
-    pub names: Option<Vec<CompactString>>,
-    pub selector: Option<Selector>,
-    pub pod_selector: Option<Selector>,
-    pub images: Vec<String>,
-    pub failure_tolerate: Option<CompactString>,
+    pub(crate) names: Option<Vec<CompactString>>,
+    pub(crate) selector: Option<Selector>,
+    pub(crate) pod_selector: Option<Selector>,
+    pub(crate) images: Vec<String>,
+    pub(crate) failure_tolerate: Option<CompactString>,
     /// Kruise's `completionPolicy.type: Never`: it picks up nodes that join later.
-    pub never_completes: bool,
-    pub is_finished: bool,
+    pub(crate) never_completes: bool,
+    pub(crate) is_finished: bool,
     /// KubeEdge's `imageSecrets`, which despite its name is one string.
     pub(crate) image_secret: Option<CompactString>,
     pub(crate) check_items: Vec<CompactString>,
@@ -31,7 +31,7 @@ pub struct NodeJob {
 }
 
 impl NodeJob {
-    pub fn names(&self) -> &[CompactString] {
+    pub(crate) fn names(&self) -> &[CompactString] {
         self.names.as_deref().unwrap_or_default()
     }
 
@@ -47,7 +47,7 @@ impl NodeJob {
     }
 
     /// The path of a field beside the node names.
-    pub fn path(&self, field: &str) -> String {
+    pub(crate) fn path(&self, field: &str) -> String {
         match self.resource {
             Resource::ImagePrePullJob => format!("spec.imagePrePullTemplate.{field}"),
             Resource::AdvancedCronJob => format!("spec.template.imageListPullJobTemplate.spec.{field}"),
@@ -55,20 +55,20 @@ impl NodeJob {
         }
     }
 
-    pub fn names_path(&self) -> String {
+    pub(crate) fn names_path(&self) -> String {
         self.path(if self.resource.is_kubeedge() { "nodeNames" } else { "selector.names" })
     }
 
-    pub fn name_path(&self, index: usize) -> String {
+    pub(crate) fn name_path(&self, index: usize) -> String {
         format!("{}[{index}]", self.names_path())
     }
 
-    pub fn selector_path(&self) -> String {
+    pub(crate) fn selector_path(&self) -> String {
         self.path(if self.resource.is_kubeedge() { "labelSelector" } else { "selector" })
     }
 
     /// The path of one image, or of the field that holds them.
-    pub fn image_path(&self, index: Option<usize>) -> String {
+    pub(crate) fn image_path(&self, index: Option<usize>) -> String {
         match (self.resource, index) {
             (Resource::NodeUpgradeJob | Resource::ImagePullJob, _) => self.path("image"),
             (_, Some(index)) => self.path(&format!("images[{index}]")),

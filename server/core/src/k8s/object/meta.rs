@@ -18,15 +18,15 @@ pub struct Meta {
     pub namespace: CompactString,
     pub uid: String,
     pub resource_version: CompactString,
-    pub generation: i64,
-    pub creation_timestamp: Option<Timestamp>,
-    pub deletion_timestamp: Option<Timestamp>,
+    pub(crate) generation: i64,
+    pub(crate) creation_timestamp: Option<Timestamp>,
+    pub(crate) deletion_timestamp: Option<Timestamp>,
     pub labels: Labels,
     /// `None` if the object has no map of annotations for a patch to add to.
-    pub annotations: Option<Annotations>,
+    pub(crate) annotations: Option<Annotations>,
     #[serde(rename = "ownerReferences", deserialize_with = "controller")]
-    pub controller: Option<Owner>,
-    pub finalizers: Box<[String]>,
+    pub(crate) controller: Option<Owner>,
+    pub(crate) finalizers: Box<[String]>,
 }
 
 impl Meta {
@@ -39,7 +39,7 @@ impl Meta {
     }
 
     /// One of the annotations that [`Annotations`] keeps.
-    pub fn annotation(&self, key: &str) -> Option<&str> {
+    pub(crate) fn annotation(&self, key: &str) -> Option<&str> {
         self.annotations.as_ref()?.0.get(key)
     }
 
@@ -54,13 +54,13 @@ impl Meta {
     }
 
     /// The controlling owner, if it is of a kind that Holdfast knows.
-    pub fn controller_key(&self) -> Option<Key> {
+    pub(crate) fn controller_key(&self) -> Option<Key> {
         let owner = self.controller.as_ref()?;
         Some(Key::new(owner.resource?, &self.namespace, &owner.name))
     }
 
     /// Compares UIDs, since an owner can be deleted and made again under the same name.
-    pub fn is_controlled_by(&self, owner: &Meta) -> bool {
+    pub(crate) fn is_controlled_by(&self, owner: &Meta) -> bool {
         // A manifest in a snapshot may have no UID.
         let is_same = |own: &Owner| {
             own.name == owner.name && (own.uid == owner.uid || own.uid.is_empty() || owner.uid.is_empty())
@@ -114,7 +114,7 @@ fn controller<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Owner
 
 /// Only the annotations that a rule reads. Others can be large, and can hold a copy of the spec.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Annotations(pub Labels);
+pub(crate) struct Annotations(pub Labels);
 
 impl<'de> Deserialize<'de> for Annotations {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

@@ -24,16 +24,21 @@ use serde::de::DeserializeSeed;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-pub use self::budget::{DisruptionBudget, Room};
+pub use self::budget::DisruptionBudget;
+pub(crate) use self::budget::Room;
 pub use self::claim::Claim;
 pub(crate) use self::container::{Container, ContainerLifecycle, Role};
-pub use self::daemon_set::{DaemonSet, Lifecycle, PreDeleteLifecycle, Revision, Strategy};
+pub use self::daemon_set::{DaemonSet, Revision};
+pub(crate) use self::daemon_set::{Lifecycle, Strategy};
 pub use self::deployment::{Deployment, ReplicaSet};
 pub use self::job::NodeJob;
-pub use self::meta::{Annotations, Meta, Owner, Target};
+pub(crate) use self::meta::Annotations;
+pub use self::meta::{Meta, Owner, Target};
 pub use self::node::{Namespace, Node};
-pub use self::pod::{ClaimVolume, Phase, Pod};
-pub use self::ports::{PortRef, Ports};
+pub(crate) use self::pod::ClaimVolume;
+pub use self::pod::{Phase, Pod};
+pub(crate) use self::ports::PortRef;
+pub use self::ports::Ports;
 pub(crate) use self::resource::is_name;
 pub use self::resource::{Endpoint, Key, Name, Resource};
 pub use self::service::Service;
@@ -105,7 +110,7 @@ impl View for Object {
 /// An object that exists but does not fit its view. It is never taken for a missing one.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Malformed {
-    pub meta: Meta,
+    pub(crate) meta: Meta,
     pub cause: String,
 }
 
@@ -145,9 +150,9 @@ impl<'de> DeserializeSeed<'de> for Resource {
 /// A field that does not fit its view.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{path}: {cause}")]
-pub struct ShapeError {
-    pub path: String,
-    pub cause: String,
+pub(crate) struct ShapeError {
+    pub(crate) path: String,
+    pub(crate) cause: String,
 }
 
 impl Object {
@@ -167,7 +172,7 @@ impl Object {
     }
 
     /// Reads a manifest. A null is an absent field, as it is to the API server.
-    pub fn from_value(resource: Resource, value: &Value) -> Result<Self, ShapeError> {
+    pub(crate) fn from_value(resource: Resource, value: &Value) -> Result<Self, ShapeError> {
         let mut track = serde_path_to_error::Track::new();
         let read =
             resource.deserialize(serde_path_to_error::Deserializer::new(without_nulls(value), &mut track));

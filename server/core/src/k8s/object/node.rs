@@ -16,11 +16,11 @@ const FIRST_CHECKS: [&str; 2] = ["may not have completed yet", "pleg has yet to 
 #[serde(from = "Wire")]
 pub struct Node {
     pub meta: Meta,
-    pub is_ready: bool,
+    pub(crate) is_ready: bool,
     /// Not Ready, but only until a kubelet that has just started has made its first checks.
-    pub is_kubelet_starting: bool,
-    pub is_cordoned: bool,
-    pub taints: Box<[Taint]>,
+    pub(crate) is_kubelet_starting: bool,
+    pub(crate) is_cordoned: bool,
+    pub(crate) taints: Box<[Taint]>,
 }
 
 impl Node {
@@ -47,7 +47,7 @@ impl Node {
     }
 
     /// KubeEdge wants the label to be empty: `"true"` does not make an edge node.
-    pub fn is_edge(&self) -> bool {
+    pub(crate) fn is_edge(&self) -> bool {
         self.meta.label(kubeedge::EDGE) == Some("")
     }
 
@@ -60,7 +60,7 @@ impl Node {
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct Namespace {
     #[serde(default, rename = "metadata")]
-    pub meta: Meta,
+    pub(crate) meta: Meta,
 }
 
 #[derive(Default, Deserialize)]

@@ -23,35 +23,35 @@ pub struct Pod {
     pub meta: Meta,
     pub node: Option<CompactString>,
     pub placement: Placement,
-    pub ports: Ports,
-    pub claims: Box<[ClaimVolume]>,
-    pub has_empty_dir: bool,
+    pub(crate) ports: Ports,
+    pub(crate) claims: Box<[ClaimVolume]>,
+    pub(crate) has_empty_dir: bool,
     /// Whether it has a list of readiness gates, and whether Holdfast's is in it.
-    pub lists_gates: bool,
-    pub has_gate: bool,
-    pub gate_index: Option<u16>,
+    pub(crate) lists_gates: bool,
+    pub(crate) has_gate: bool,
+    pub(crate) gate_index: Option<u16>,
     /// Whether it has the readiness gate of AWS's or GKE's load balancer.
     pub(crate) is_load_balanced: bool,
     pub(crate) grace_period_seconds: u32,
-    pub phase: Phase,
-    pub ip: Option<IpAddr>,
-    pub started_at: Option<Timestamp>,
+    pub(crate) phase: Phase,
+    pub(crate) ip: Option<IpAddr>,
+    pub(crate) started_at: Option<Timestamp>,
     /// Whether any of its containers has ever run.
-    pub has_run: bool,
-    pub containers_are_ready: bool,
+    pub(crate) has_run: bool,
+    pub(crate) containers_are_ready: bool,
     /// When containers that were ready, and that all still run, stopped being ready.
-    pub lost_readiness_at: Option<Timestamp>,
-    pub is_ready: bool,
+    pub(crate) lost_readiness_at: Option<Timestamp>,
+    pub(crate) is_ready: bool,
     /// Ready, or kept from that by nothing but Holdfast's gate.
-    pub is_ready_but_for_gate: bool,
-    pub readiness_changed_at: Option<Timestamp>,
+    pub(crate) is_ready_but_for_gate: bool,
+    pub(crate) readiness_changed_at: Option<Timestamp>,
     /// The condition behind Holdfast's gate, once it has been set.
-    pub in_service: Option<bool>,
+    pub(crate) in_service: Option<bool>,
     pub(crate) gate_changed_at: Option<Timestamp>,
     /// Since when the scheduler has found no node for it.
     pub(crate) unschedulable_since: Option<Timestamp>,
     /// Whether a scheduler, taint eviction or the pod garbage collector has said that it is about to delete it.
-    pub is_marked_for_clean_up: bool,
+    pub(crate) is_marked_for_clean_up: bool,
     pub(crate) is_evicted: bool,
     /// Of one of Kubernetes' two critical priority classes.
     pub(crate) is_critical: bool,
@@ -85,9 +85,9 @@ pub enum Phase {
 
 /// A volume that mounts a PersistentVolumeClaim.
 #[derive(Clone, Debug, PartialEq)]
-pub struct ClaimVolume {
-    pub volume: CompactString,
-    pub claim: CompactString,
+pub(crate) struct ClaimVolume {
+    pub(crate) volume: CompactString,
+    pub(crate) claim: CompactString,
 }
 
 impl Pod {
@@ -121,17 +121,17 @@ impl Pod {
     }
 
     /// Whether this only shows a static pod, which the kubelet runs from a file.
-    pub fn is_mirror(&self) -> bool {
+    pub(crate) fn is_mirror(&self) -> bool {
         self.meta.annotation(kubernetes::MIRROR).is_some()
     }
 
     /// Available as a rollout counts it.
-    pub fn is_available(&self, min_ready: Duration, now: Timestamp) -> bool {
+    pub(crate) fn is_available(&self, min_ready: Duration, now: Timestamp) -> bool {
         let has_settled = || self.readiness_changed_at.is_some_and(|since| since + min_ready < now);
         self.is_active() && self.is_ready && (min_ready.is_zero() || has_settled())
     }
 
-    pub fn daemon_set(&self) -> Option<Key> {
+    pub(crate) fn daemon_set(&self) -> Option<Key> {
         self.meta.controller_key().filter(|key| Resource::DAEMON_SETS.contains(&key.resource))
     }
 }

@@ -12,7 +12,7 @@ use crate::text::Quoted;
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a port's number (1 to 65535) or name")]
-pub enum PortRef {
+pub(crate) enum PortRef {
     Number(u16),
     Name(String),
 }
@@ -62,7 +62,7 @@ struct DeclaredPort {
 }
 
 impl Ports {
-    pub fn find(&self, wanted: &PortRef) -> Option<u16> {
+    pub(crate) fn find(&self, wanted: &PortRef) -> Option<u16> {
         self.declared(wanted).map(|port| port.number)
     }
 

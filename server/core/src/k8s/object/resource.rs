@@ -101,7 +101,7 @@ impl Resource {
         Endpoint { group, versions, kind, plural }
     }
 
-    pub fn of(group: &str, kind: &str) -> Option<Self> {
+    pub(crate) fn of(group: &str, kind: &str) -> Option<Self> {
         Self::iter().find(|resource| (resource.endpoint().kind, resource.endpoint().group) == (kind, group))
     }
 
@@ -113,7 +113,7 @@ impl Resource {
         !matches!(self, Self::Node | Self::Namespace) && !self.is_kubeedge()
     }
 
-    pub fn is_kubeedge(self) -> bool {
+    pub(crate) fn is_kubeedge(self) -> bool {
         self.endpoint().group == KUBEEDGE
     }
 

@@ -11,7 +11,7 @@ use crate::k8s::selector::Selector;
 #[serde(default)]
 pub struct Service {
     #[serde(rename = "metadata")]
-    pub meta: Meta,
+    pub(crate) meta: Meta,
     spec: Spec,
 }
 

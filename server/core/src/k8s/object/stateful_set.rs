@@ -14,7 +14,7 @@ use crate::text::Duration;
 #[serde(default)]
 pub struct StatefulSet {
     #[serde(rename = "metadata")]
-    pub meta: Meta,
+    pub(crate) meta: Meta,
     spec: Spec,
     status: Status,
 }
@@ -61,7 +61,7 @@ struct Status {
 }
 
 impl StatefulSet {
-    pub fn selector(&self) -> &Selector {
+    pub(crate) fn selector(&self) -> &Selector {
         &self.spec.selector
     }
 
@@ -70,13 +70,13 @@ impl StatefulSet {
     }
 
     /// Whether the controller makes this claim whenever it makes `pod`.
-    pub fn makes_claim(&self, pod: &Pod, ClaimVolume { volume, claim }: &ClaimVolume) -> bool {
+    pub(crate) fn makes_claim(&self, pod: &Pod, ClaimVolume { volume, claim }: &ClaimVolume) -> bool {
         self.spec.volume_claim_templates.iter().any(|template| template.meta.name == volume)
             && *claim == format!("{volume}-{}", pod.meta.name)
     }
 
     /// How many pods come before `pod`, or `None` if the set has no place for it.
-    pub fn position(&self, pod: &Pod) -> Option<u64> {
+    pub(crate) fn position(&self, pod: &Pod) -> Option<u64> {
         Self::ordinal(pod)
             .filter(|ordinal| self.keeps(*ordinal))
             .map(|ordinal| ordinal - self.spec.ordinals.start)
@@ -91,7 +91,7 @@ impl StatefulSet {
     }
 
     /// Whether it makes a pod only once all those before it are Ready.
-    pub fn is_ordered(&self) -> bool {
+    pub(crate) fn is_ordered(&self) -> bool {
         self.spec.pod_management_policy != "Parallel"
     }
 

@@ -74,8 +74,8 @@ impl From<PodTemplateWire> for PodTemplate {
 /// A ReplicationController, Job or CronJob.
 #[derive(Clone, Debug, PartialEq)]
 pub struct OtherWorkload {
-    pub resource: Resource,
-    pub meta: Meta,
+    pub(crate) resource: Resource,
+    pub(crate) meta: Meta,
     /// A CronJob's.
     pub(crate) job_template: TemplateMeta,
     pub(crate) pod_template: TemplateMeta,

@@ -13,7 +13,7 @@ use crate::k8s::names::argo;
 #[serde(default)]
 pub struct Workflow {
     #[serde(rename = "metadata")]
-    pub meta: Meta,
+    pub(crate) meta: Meta,
     spec: WorkflowSpec,
     status: Progress,
 }
@@ -25,12 +25,12 @@ struct WorkflowSpec {
 }
 
 impl Workflow {
-    pub fn is_finished(&self) -> bool {
+    pub(crate) fn is_finished(&self) -> bool {
         self.status.is_done() || is_labelled_completed(&self.meta)
     }
 
     /// `Stop` and the deadline still run exit handlers. Only `Terminate` gives up on them.
-    pub fn is_terminated(&self) -> bool {
+    pub(crate) fn is_terminated(&self) -> bool {
         self.spec.shutdown == "Terminate"
     }
 }
@@ -39,7 +39,7 @@ impl Workflow {
 #[serde(default)]
 pub struct TaskSet {
     #[serde(rename = "metadata")]
-    pub meta: Meta,
+    pub(crate) meta: Meta,
     spec: TaskSetSpec,
     status: TaskSetStatus,
 }
@@ -57,7 +57,7 @@ struct TaskSetStatus {
 }
 
 impl TaskSet {
-    pub fn unfinished_tasks(&self) -> usize {
+    pub(crate) fn unfinished_tasks(&self) -> usize {
         if is_labelled_completed(&self.meta) {
             return 0;
         }

@@ -12,16 +12,16 @@ use crate::text::lenient;
 /// A `LabelSelectorRequirement` or a `NodeSelectorRequirement`. It may be malformed.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, expecting = "a map with key, operator and values")]
-pub struct Requirement {
+pub(crate) struct Requirement {
     #[serde(deserialize_with = "lenient::text")]
-    pub key: CompactString,
-    pub operator: Operator,
+    pub(crate) key: CompactString,
+    pub(crate) operator: Operator,
     #[serde(deserialize_with = "lenient::texts", skip_serializing_if = "Vec::is_empty")]
-    pub values: Vec<CompactString>,
+    pub(crate) values: Vec<CompactString>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Operator {
+pub(crate) enum Operator {
     In,
     NotIn,
     Exists,
@@ -79,7 +79,7 @@ impl Requirement {
 }
 
 impl Operator {
-    pub fn as_str(&self) -> &str {
+    pub(crate) fn as_str(&self) -> &str {
         match self {
             Self::In => "In",
             Self::NotIn => "NotIn",
