@@ -21,10 +21,15 @@ fn life_cycle(helm: Tool) {
     let db = s.run(&protected_pod("db"));
     let working_webhooks = || {
         s.wait_until_guarded(&db);
-        eventually("every entry has its caBundle", || {
+        eventually("the replicas have completed the entries", || {
             let entries = s.webhooks();
             let trusting = entries.iter().all(|entry| !entry.text("/clientConfig/caBundle").is_empty());
-            require(trusting, format_args!("{entries:#?}")).map(|()| entries)
+            let mut standby = entries.iter().filter(|entry| entry.text("/name").starts_with("standby."));
+            let are_off = standby.all(|entry| entry.0.to_string().contains("replaced-by-its-copy"));
+            let lists_namespace = entries.iter().any(|entry| {
+                entry.text("/name").starts_with("guarded-evictions.") && entry["rules"].is_array()
+            });
+            require(trusting && are_off && lists_namespace, format_args!("{entries:#?}")).map(|()| entries)
         })
     };
     let template = || s.home.get(&Object::new(DEPLOYMENT, NAME))["spec"]["template"].clone();

@@ -143,6 +143,7 @@ impl Site {
 
     /// Makes room for the next test, faster than the chart's own clean-up would.
     fn clear(&self) {
+        self.patch(&NODE.object(), json!({"spec": {"unschedulable": false}}));
         self.delete(&Object::new(NAMESPACE, self.namespace()));
         self.helm(&format!("uninstall {NAME} --no-hooks --ignore-not-found")).run().succeeds();
         self.replicas().iter().for_each(|replica| self.wait_until_gone(replica));

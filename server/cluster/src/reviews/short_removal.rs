@@ -4,7 +4,7 @@ use backon::Retryable;
 use holdfast_core::engine::{Decision, Effect, Finding, Write};
 use holdfast_core::facts::Facts;
 use tokio::time::{Instant, timeout_at};
-use tracing::warn;
+use tracing::{Instrument, warn};
 
 use super::{Reviews, TRIES};
 use crate::Outcome;
@@ -30,7 +30,7 @@ impl Reviews {
             if tried.len() == TRIES || tried.contains(&removal.target) {
                 break;
             }
-            let attempts = (|| self.cluster.apply(&removal))
+            let attempts = (|| self.apply_to_its_end(&removal))
                 .retry(PAUSES)
                 .when(|error| error.is_throttled() && !is_refused_for_now(error));
             match timeout_at(deadline, attempts).await.unwrap_or(Err(Error::TimedOut)) {
@@ -46,6 +46,14 @@ impl Reviews {
             tried.push(removal.target);
         }
         decision
+    }
+
+    /// The request outlives the review. An eviction that is broken off may have been charged to its
+    /// PodDisruptionBudget with the pod still there, and the budget then refuses the caller for two minutes.
+    async fn apply_to_its_end(&self, removal: &Effect) -> Result<Outcome, Error> {
+        let (cluster, removal) = (self.cluster.clone(), removal.clone());
+        let request = tokio::spawn(async move { cluster.apply(&removal).await }.in_current_span());
+        request.await.unwrap_or(Err(Error::TimedOut))
     }
 }
 
