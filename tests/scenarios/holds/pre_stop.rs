@@ -158,6 +158,27 @@ fn a_caller_is_admitted_with_a_warning_if_holdfast_may_not_remove_the_pod() {
 }
 
 #[test]
+fn holdfasts_own_removal_is_not_broken_off_when_it_outlasts_the_review() {
+    let s = Scenario::shared();
+    let pod = members_after_their_hooks(&s, 1, User::try_delete).remove(0);
+    // It is slower than a review may be, and slower still for the caller. It refuses only the dry runs that show it is on.
+    let _slow = OtherWebhook::refusing_deletes(&s, &s.name("slow"), |request| {
+        let is_holdfast = request["userInfo"]["username"].to_string().contains("holdfast");
+        if request["dryRun"] != true {
+            std::thread::sleep(std::time::Duration::from_secs(if is_holdfast { 4 } else { 9 }));
+        }
+        request["dryRun"] == true && !is_holdfast
+    });
+    eventually("the other webhook is called", || s.dry_run().try_delete(&pod).having(403)).saying("frozen");
+    let recorder = s.record_pods();
+
+    // The pod may have gone by the time that this is carried out.
+    _ = s.try_delete(&pod);
+
+    assert_eq!(grace_period(&recorder, &pod), OWN);
+}
+
+#[test]
 fn each_controller_and_a_caller_that_gives_up_leave_the_authors_grace_period() {
     let s = Scenario::shared();
     let workloads = [DAEMON_SET, DEPLOYMENT, STATEFUL_SET].map(|kind| calling(&s, kind, json!({})));
