@@ -59,7 +59,7 @@ Each rule has a `mode`, which says what Holdfast does when the rule finds someth
 | `enforce` | yes | yes | yes | The entry's `failurePolicy` decides |
 
 The top-level `config.mode` caps them all: a rule runs in the lower of the two. To try Holdfast out, install it with
-`--set config.mode=warn`. Under `warn` and `audit`, a finding says what would have happened:
+`config.mode: warn` in your values file. Under `warn` and `audit`, a finding says what would have happened:
 
 ```
 Warning: [PodProtected] would be refused: pod shop/db-0 is protected. To override: ...

@@ -37,6 +37,8 @@ fn holdfasts_writes_to_webhooks(s: &Scenario) -> usize {
     writes
         .iter()
         .filter(|write| write.user == holdfast && write.resource.ends_with("webhookconfigurations"))
+        // The replicas that lose the race for a write get their conflicts a moment after it.
+        .filter(|write| write.code != 409)
         .count()
 }
 

@@ -118,7 +118,8 @@ impl<'a> Sets<'a> {
         let hooks = [
             ("budget", json!({})),
             ("delay", json!({"delay": format!("{}s", DELAY.as_secs())})),
-            ("http", json!({"http": {"port": port}})),
+            // With a `preStop`, Holdfast would delete this pod too, in its caller's place.
+            ("http", json!({"http": {"port": port}, "preStop": false})),
             ("dependents", json!({"dependents": {"matchLabels": {"client-of": s.namespace()}}})),
             ("handlers", busy.clone()),
             ("timeout", Object(busy.clone()).with(json!({"timeout": format!("{}s", TIMEOUT.as_secs())})).0),
