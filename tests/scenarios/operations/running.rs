@@ -34,6 +34,7 @@ fn an_idle_holdfast_writes_nothing_but_its_lease(s: &Scenario) {
     s.run(&s.pod("db", &node).labelled("holdfast.dev/protect", "true"));
     s.create(&s.pod("waiting", &node).running("pending"));
     s.create(&s.job_for(IMAGE_PRE_PULL_JOB, "job", &[node.name()]));
+    s.holdfast().wait_until_evictions_fail_closed(s.namespace());
     let holdfast = s.holdfast().username();
     let written =
         || -> Vec<_> { s.cluster().writes().into_iter().filter(|write| write.user == holdfast).collect() };
