@@ -26,7 +26,10 @@ use crate::wind_down::NO_HOOKS_UNTIL;
 struct Timing {
     lease: Duration,
     renew_deadline: Duration,
+    /// The pause between the leader's renewals.
     retry: Duration,
+    /// The pause between a follower's reads.
+    poll: Duration,
     /// The deadline of one attempt, its read and the client's own retries included.
     attempt: Duration,
 }
@@ -35,8 +38,13 @@ const TIMING: Timing = Timing {
     lease: Duration::from_secs(15),
     renew_deadline: Duration::from_secs(10),
     retry: Duration::from_secs(2),
+    poll: Duration::from_secs(3),
     attempt: Duration::from_secs(4),
 };
+
+async fn pause(about: Duration) {
+    sleep(about.mul_f64(0.8 + 0.4 * fastrand::f64())).await;
+}
 
 /// Campaigns until `stop`, and runs `work` for as long as each term lasts.
 ///
@@ -122,7 +130,7 @@ impl<'a> Candidate<'a> {
                 if let Outcome::Held { sent, follows } = self.attempt(Role::Follower).await {
                     self.hold(TermGuard::until(sent + self.timing.renew_deadline, follows), &mut work).await;
                 }
-                self.pause().await;
+                pause(self.timing.poll).await;
             }
         };
         stop.run_until_cancelled(campaign).await;
@@ -150,17 +158,13 @@ impl<'a> Candidate<'a> {
                     lease.annotations().get(NO_HOOKS_UNTIL).and_then(|it| it.parse().ok()),
                 );
             }
-            self.pause().await;
+            pause(self.timing.retry).await;
             match self.attempt(Role::Leader).await {
                 Outcome::Held { sent, .. } => guard.extend(sent + self.timing.renew_deadline),
                 Outcome::NotOurs => return,
                 Outcome::Unknown => {}
             }
         }
-    }
-
-    async fn pause(&self) {
-        sleep(self.timing.retry.mul_f64(0.8 + 0.4 * fastrand::f64())).await;
     }
 
     async fn attempt(&mut self, role: Role) -> Outcome {

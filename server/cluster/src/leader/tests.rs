@@ -19,6 +19,7 @@ const QUICK: Timing = Timing {
     lease: Duration::from_secs(3600),
     renew_deadline: Duration::from_secs(3000),
     retry: Duration::from_millis(20),
+    poll: Duration::from_millis(20),
     attempt: Duration::from_secs(1),
 };
 
