@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use holdfast_core::admission::Route;
 use holdfast_core::engine::{Code, Context, Decision};
-use holdfast_core::facts::{Answer, Answers, Need, Query, Unknown, consult};
+use holdfast_core::facts::{Answer, Answers, Need, Objection, Objector, Query, Unknown, consult};
 use holdfast_core::hooks::{self, Memory, Plan};
 use holdfast_core::k8s::names::PREFIX;
 use holdfast_core::k8s::object::Key;
@@ -118,12 +118,14 @@ impl Replica<'_> {
             Need::Watched(query) => list(&cached.entries, query),
             Need::NodePromise(_) => Answer::IsNodePromised(false),
             Need::DryRun { .. } if self.case.policy_refuses_holdfast => {
-                Answer::Refused("ValidatingAdmissionPolicy 'not-holdfast' denied request".into())
+                let message = "ValidatingAdmissionPolicy 'not-holdfast' denied request".into();
+                Answer::Refused(Objection { by: Objector::Policy, message })
             }
             Need::DryRun { pod, is_eviction } => {
                 let pod = PodId::of_uid(&pod.uid).and_then(|id| self.live.pod(id));
                 if *is_eviction && pod.is_some_and(|pod| !self.live.budget_admits(self.case, pod)) {
-                    Answer::Refused("it would violate the pod's disruption budget".into())
+                    let message = "it would violate the pod's disruption budget".into();
+                    Answer::Refused(Objection { by: Objector::Budget, message })
                 } else {
                     Answer::Objects(Vec::new())
                 }

@@ -130,12 +130,10 @@ impl Cluster {
         let _permit = self.permits.acquire().await;
         match self.fetch(need).await {
             Ok(answer) => answer,
-            Err(Error::Status { code, message, .. })
-                if matches!(need, Need::DryRun { .. }) && is_verdict(code, &message) =>
-            {
-                Answer::Refused(message)
-            }
-            Err(error) => Answer::Unknown(Unknown::failed(error)),
+            Err(error) => match error.objection() {
+                Some(objection) if matches!(need, Need::DryRun { .. }) => Answer::Refused(objection),
+                _ => Answer::Unknown(Unknown::failed(error)),
+            },
         }
     }
 
@@ -152,11 +150,4 @@ impl Cluster {
             Need::NodePromise(pod) => self.api.is_node_promised(pod).await.map(Answer::IsNodePromised),
         }
     }
-}
-
-/// Whether a dry run's error is about the removal, and not about Holdfast's rights or the API server's health.
-/// Only the wording tells: a webhook may refuse with any code, and a pod with two budgets gets a 500.
-pub(crate) fn is_verdict(code: u16, message: &str) -> bool {
-    let signs = [" denied ", "failed calling webhook", "disruption budget", "PodDisruptionBudget"];
-    code != 409 && signs.iter().any(|sign| message.contains(sign))
 }

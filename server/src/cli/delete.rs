@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use holdfast_cluster::client::Error;
+use holdfast_cluster::client::{Error, Refuser};
 use holdfast_cluster::{Cluster, Outcome};
 use holdfast_core::engine::Code;
 use holdfast_core::hooks::hold::{Phase, State};
@@ -63,6 +63,8 @@ enum Reply {
 impl Reply {
     /// Gives the error back unless it is a verdict.
     fn of_error(error: Error) -> Result<Self, Error> {
+        let is_of_admission =
+            matches!(error.refuser(), Some(Refuser::Webhook | Refuser::ValidatingAdmissionPolicy));
         match error {
             // Gone, or replaced by another of its name.
             Error::Status { code: 404 | 409, .. } => Ok(Self::Admitted),
@@ -72,10 +74,7 @@ impl Reply {
             {
                 Ok(Self::HoldfastDown)
             }
-            // Only the wording tells an admission refusal from a lack of rights.
-            Error::Status { code: ..500, message, .. } if message.contains(" denied ") => {
-                Ok(Self::Refused(message))
-            }
+            Error::Status { code: ..500, message, .. } if is_of_admission => Ok(Self::Refused(message)),
             error => Err(error),
         }
     }

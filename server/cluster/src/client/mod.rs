@@ -7,6 +7,7 @@ mod error;
 mod list;
 mod proxy;
 mod raw;
+mod refuser;
 mod watcher;
 
 use std::time::Duration;
@@ -30,6 +31,7 @@ use serde::Serialize;
 pub use self::error::Error;
 pub use self::list::Pages;
 pub(crate) use self::raw::{Raw, api_resource};
+pub use self::refuser::Refuser;
 pub use self::watcher::{WatchEvent, Watcher};
 use crate::metrics::Metrics;
 

@@ -9,7 +9,6 @@ use tracing::{Instrument, warn};
 use super::{Reviews, TRIES};
 use crate::Outcome;
 use crate::client::Error;
-use crate::cluster::is_verdict;
 use crate::retry::PAUSES;
 
 pub(super) fn is_short_removal(effect: &Effect) -> bool {
@@ -59,5 +58,5 @@ impl Reviews {
 
 /// Whether a 429 is that of a PodDisruptionBudget or another webhook, and not that of a busy API server.
 fn is_refused_for_now(error: &Error) -> bool {
-    matches!(error, Error::Status { code: 429, message, .. } if is_verdict(429, message))
+    error.is_throttled() && error.refuser().is_some()
 }

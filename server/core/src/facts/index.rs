@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::pod_groups::PodGroups;
 use crate::k8s::object::{Key, Object, Resource};
 
 /// Objects by name. A relist marks and sweeps in place, so the index stays usable and never doubles.
@@ -14,6 +15,7 @@ pub struct Index {
     entries: HashMap<Arc<Key>, Entry>,
     /// The same keys. A job looks up every node that it names, which a tree alone is slow at.
     order: BTreeSet<Arc<Key>>,
+    pods: PodGroups,
     /// Counts relists. An entry from an earlier one has not been seen again.
     epoch: u64,
 }
@@ -34,8 +36,10 @@ impl Index {
             if entry.is_ahead && is_later(&entry.object, &new.object) {
                 (new.object, new.is_ahead) = (Arc::clone(&entry.object), true);
             }
+            self.pods.replace(Some(&entry.object), Some(&new.object));
             return Some(std::mem::replace(entry, new).object);
         }
+        self.pods.replace(None, Some(&new.object));
         let key = Arc::new(key);
         self.order.insert(Arc::clone(&key));
         self.entries.insert(key, new);
@@ -51,13 +55,16 @@ impl Index {
     /// Shows the result of a write at once. The watch events that led up to it cannot take it back.
     pub fn show_write(&mut self, key: &Key, object: Arc<Object>) {
         if let Some(entry) = self.entries.get_mut(key).filter(|entry| is_later(&object, &entry.object)) {
+            self.pods.replace(Some(&entry.object), Some(&object));
             (entry.object, entry.is_ahead) = (object, true);
         }
     }
 
     pub fn delete(&mut self, key: &Key) -> Option<Arc<Object>> {
         self.order.remove(key);
-        self.entries.remove(key).map(|old| old.object)
+        let old = self.entries.remove(key)?.object;
+        self.pods.replace(Some(&old), None);
+        Some(old)
     }
 
     pub fn begin_relist(&mut self) {
@@ -92,6 +99,21 @@ impl Index {
             .range::<Key, _>(first..)
             .take_while(move |key| is_within(key))
             .filter_map(|key| self.get(key))
+    }
+
+    /// The pods whose controller, of any kind, is called `name`, or `name-` and more as a Deployment's ReplicaSets
+    /// are. They come in order of their controller's name, and then of their own.
+    pub fn controlled_by<'a>(
+        &'a self,
+        namespace: &str,
+        name: &str,
+    ) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
+        self.pods.controlled_by(namespace, name)
+    }
+
+    /// The pods that are bound to `node`, in order of namespace and name.
+    pub fn on_node<'a>(&'a self, node: &str) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
+        self.pods.on_node(node).iter()
     }
 
     pub(crate) fn keys_after(&self, key: Key) -> impl Iterator<Item = &Key> {

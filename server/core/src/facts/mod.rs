@@ -10,6 +10,7 @@ mod failed_writes;
 mod index;
 mod manifest;
 mod need;
+mod pod_groups;
 mod snapshot;
 
 use std::cell::RefCell;
@@ -23,7 +24,7 @@ pub(crate) use self::failed_writes::FailedWrite;
 pub use self::failed_writes::FailedWrites;
 pub use self::index::Index;
 pub use self::manifest::{complete_manifest, read_manifest};
-pub use self::need::{Answer, Answers, Need, Query, Unknown};
+pub use self::need::{Answer, Answers, Need, Objection, Objector, Query, Unknown};
 pub use self::snapshot::Snapshot;
 use crate::k8s::object::{Key, Malformed, Object, Pod, View};
 use crate::text::Duration;
@@ -145,9 +146,9 @@ impl<'a> Facts<'a> {
     }
 
     /// Why a dry run of removing `pod` is refused, if it is.
-    pub(crate) fn objection(self, pod: &Pod, is_eviction: bool) -> Result<Option<&'a str>, Unknown> {
+    pub(crate) fn objection(self, pod: &Pod, is_eviction: bool) -> Result<Option<&'a Objection>, Unknown> {
         match self.answer(Need::DryRun { pod: pod.target(), is_eviction })? {
-            Answer::Refused(message) => Ok(Some(message)),
+            Answer::Refused(objection) => Ok(Some(objection)),
             _ => Ok(None),
         }
     }
@@ -172,6 +173,21 @@ impl<'a> Facts<'a> {
         namespace: Option<&str>,
     ) -> impl Iterator<Item = &'a V> + use<'a, V> {
         self.cache[watch].range(watch.resource(), namespace).filter_map(|object| object.view())
+    }
+
+    /// The hooked pods in the cache whose controller is called `name`, or `name-` and more. Some may be another
+    /// workload's.
+    pub fn hooked_pods_controlled_by(
+        self,
+        namespace: &str,
+        name: &str,
+    ) -> impl Iterator<Item = &'a Pod> + use<'a> {
+        self.cache[WatchKind::HookedPods].controlled_by(namespace, name).filter_map(|object| object.view())
+    }
+
+    /// The hooked pods in the cache that are bound to `node`.
+    pub fn hooked_pods_on(self, node: &str) -> impl Iterator<Item = &'a Pod> + use<'a> {
+        self.cache[WatchKind::HookedPods].on_node(node).filter_map(|object| object.view())
     }
 
     /// The names that follow `key` in a watch, in order.

@@ -32,11 +32,30 @@ pub enum Need {
 pub enum Answer {
     /// What was found. A `Get` that finds nothing is an empty list, as is an admitted dry run.
     Objects(Vec<Arc<Object>>),
-    /// A dry run was refused, with this message.
-    Refused(String),
+    /// A dry run was refused.
+    Refused(Objection),
     /// The answer to [`Need::NodePromise`].
     IsNodePromised(bool),
     Unknown(Unknown),
+}
+
+/// Why a dry run of a removal was refused.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Objection {
+    pub by: Objector,
+    /// The API server's, to show to a user.
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Objector {
+    /// RBAC or a ValidatingAdmissionPolicy. Both run before validating webhooks.
+    Policy,
+    Webhook,
+    /// A webhook that fails closed gave no answer.
+    FailedWebhook,
+    /// A PodDisruptionBudget.
+    Budget,
 }
 
 /// The answers gathered for one decision.

@@ -37,7 +37,7 @@ impl Prospect {
         let seen = |passage| Ok(Self { passage, is_assumed: false });
         match cx.facts.objection(removal.pod, removal.is_eviction) {
             Ok(None) => seen(Passage::Passes),
-            Ok(Some(refusal)) if WebhookCall::of_refusal(refusal) == Some(WebhookCall::Failed) => {
+            Ok(Some(refusal)) if WebhookCall::of_refusal(&refusal.message) == Some(WebhookCall::Failed) => {
                 seen(Passage::Fails)
             }
             Err(Unknown::Unanswered) => Err(Unknown::Unanswered),

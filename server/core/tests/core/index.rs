@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use holdfast_core::facts::Index;
-use holdfast_core::k8s::object::{Key, Object, Resource};
+use holdfast_core::k8s::object::{Key, Object, Pod, Resource};
 use serde_json::json;
 
 fn version(key: &Key, version: u32) -> Arc<Object> {
@@ -73,4 +73,41 @@ fn a_write_is_shown_at_once_and_the_events_that_led_up_to_it_do_not_take_it_back
     index.begin_relist();
     index.apply(key.clone(), version(&key, 2));
     assert_eq!(index.get(&key), Some(&version(&key, 2)));
+}
+
+#[test]
+fn pods_are_found_by_controller_and_by_node_through_every_kind_of_change() {
+    const CONTROLLERS: [&str; 6] = ["", "web", "web-1", "web-2", "web.b", "webs"];
+    const NODES: [&str; 3] = ["", "n1", "n2"];
+    let (mut random, mut index) = (Rng::with_seed(1), Index::default());
+    for version in 0..2000 {
+        let key = Key::pod(["a", "b"][random.usize(..2)], &format!("p{}", random.u8(..6)));
+        let controller = CONTROLLERS[random.usize(..CONTROLLERS.len())];
+        let pod = json!({
+            "metadata": {
+                "namespace": key.namespace,
+                "name": key.name,
+                "resourceVersion": (version + random.u32(..20)).to_string(),
+                "labels": {"controller": controller},
+                "ownerReferences": [{"name": controller, "controller": !controller.is_empty()}],
+            },
+            "spec": {"nodeName": NODES[random.usize(..NODES.len())]},
+        });
+        let pod = Arc::new(Object::from_json(Resource::Pod, &pod.to_string()));
+        match random.u8(..20) {
+            0 => index.begin_relist(),
+            1 => drop(index.finish_relist()),
+            2..5 => drop(index.delete(&key)),
+            5..10 => index.show_write(&key, pod),
+            _ => drop(index.apply(key, pod)),
+        }
+
+        let of = |controller| {
+            let in_a = index.range(Resource::Pod, Some("a"));
+            in_a.filter(move |pod| pod.meta().label("controller") == Some(controller))
+        };
+        assert!(index.controlled_by("a", "web").eq(["web", "web-1", "web-2"].into_iter().flat_map(of)));
+        let is_on_n1 = |pod: &&Arc<Object>| pod.view::<Pod>().unwrap().node.as_deref() == Some("n1");
+        assert!(index.on_node("n1").eq(index.range(Resource::Pod, None).filter(is_on_n1)));
+    }
 }

@@ -1,7 +1,7 @@
 //! What the reports say while no replica answers.
 
 use holdfast_core::engine::Removal;
-use holdfast_core::facts::{Answer, Answers, Need, Unknown, consult};
+use holdfast_core::facts::{Answer, Answers, Need, Objection, Objector, Unknown, consult};
 use holdfast_core::k8s::caller::Caller;
 use holdfast_core::k8s::object::Pod;
 use holdfast_core::reports::availability::Availability;
@@ -78,9 +78,10 @@ fn a_dry_run_overrules_the_defaults_and_an_assumption_is_named() {
     let removal = Removal { pod: removed.view().unwrap(), caller, is_eviction: true };
     let failed_call =
         r#"Internal error occurred: failed calling webhook "guarded-evictions.holdfast.dev": EOF"#;
+    let failed_call = Objection { by: Objector::FailedWebhook, message: failed_call.into() };
 
     for (dry_run, outcome, ending) in [
-        (Answer::Refused(failed_call.into()), Outcome::Held, "fails until Holdfast is back"),
+        (Answer::Refused(failed_call), Outcome::Held, "fails until Holdfast is back"),
         (Answer::Objects(Vec::new()), Outcome::Admitted, "would pass though the pod is protected"),
         (Answer::Unknown(Unknown::failed("403")), Outcome::Held, "default failure policies)"),
     ] {

@@ -82,6 +82,7 @@ impl<'a> Pass<'a, '_> {
         } else if self.plan.memory.refusal(pod).is_none() {
             self.dry_runs += 1;
             let refusal = self.known(cx.facts.objection(pod, request.via == Via::Eviction))?;
+            let refusal = refusal.map(|objection| objection.message.as_str());
             self.plan.memory.note_dry_run(pod, refusal, refusal.map_or(cx.now, |_| request.since), cx.now);
         }
         let why = format!("a dry run of it was refused: {}", one_line(self.plan.memory.refusal(pod)?, 400));

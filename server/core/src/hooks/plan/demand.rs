@@ -4,7 +4,7 @@ use super::memory::longest_failure;
 use super::pass::Pass;
 use crate::config::{OnTimeout, Reason};
 use crate::engine::{Context, Refusal, Removal, Subject, decide_by};
-use crate::facts::Unknown;
+use crate::facts::{Objector, Unknown};
 use crate::hooks::hold::{Membership, Phase, Request, Via};
 use crate::hooks::observation::Demand;
 use crate::hooks::workload::{Workload, is_marked_by_kruise};
@@ -91,5 +91,5 @@ fn refusal(pod: &Pod, phase: &Phase, request: &Request, pass: &mut Pass<'_, '_>)
     let is_due = is_repeated && pass.plan.memory.is_dry_run_due(pod, request.since, cx.now);
     let objection = if is_due { cx.facts.objection(pod, is_eviction).ok()?? } else { return None };
     // A webhook that is down for a moment has not said no.
-    (!objection.contains("failed calling webhook")).then(|| one_line(objection, 400).into())
+    (objection.by != Objector::FailedWebhook).then(|| one_line(&objection.message, 400).into())
 }
