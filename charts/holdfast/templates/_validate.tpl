@@ -86,6 +86,7 @@ renewed. So a leaf's first two thirds have to fit into the CA's last third.
   {{- if ne (len .) (len (join " " . | replace "exec" "http" | splitList " " | uniq)) }}{{ fail (printf "%s.order: names a step twice" $path) }}{{ end -}}
 {{- end -}}
 {{- include "holdfast.validate.selector" (list (print $path ".dependents") $hook.dependents) -}}
+{{- include "holdfast.validate.selector" (list (print $path ".namespaceSelector") $hook.namespaceSelector) -}}
 {{- include "holdfast.validate.labels" (list (print $path ".labelsHandler") $hook.labelsHandler) -}}
 {{- range $hook.finalizersHandler -}}
   {{- include "holdfast.validate.labelKey" (list (print $path ".finalizersHandler") .) -}}

@@ -99,3 +99,28 @@ fn the_values_for_production_hold_nothing_under_warn_and_then_keep_a_member_that
 
     s.try_delete(&members[1]).refused(500);
 }
+
+#[test]
+fn a_profile_can_be_named_only_in_the_namespaces_that_it_selects() {
+    let data = json!({"onTimeout": "hold", "namespaceSelector": {"matchLabels": {"team": "data"}}});
+    let values = json!({"config": {"preDelete": {"profiles": {"data": data}}}});
+    let s = Scenario::private().replicas(1).values(values).start();
+    let ring = s.workload(STATEFUL_SET, "ring").labelled(OPT_IN, "data");
+    let offered = "Name one of: default, disabled";
+    s.try_create(&ring).refused(422).saying("[ProfileNotAllowed]").saying(offered);
+    s.try_create(&ring.clone().labelled(OPT_IN, "dtaa")).refused(422).saying(offered);
+
+    s.label(&s.own_namespace(), "team", "data");
+
+    let widened = ring.clone().annotated(OVERRIDES, "namespaceSelector: {}");
+    s.try_create(&widened).refused(422).saying("namespaceSelector: only a profile may set it");
+    let effective = s.create(&ring).annotation(EFFECTIVE).unwrap().to_owned();
+    assert!(effective.contains(r#""onTimeout":"hold""#) && !effective.contains("team"), "{effective}");
+
+    s.label(&s.own_namespace(), "team", None);
+
+    s.wait_until(&ring, "no longer holds past its deadline", |ring| {
+        ring.annotation(EFFECTIVE).is_some_and(|hook| hook.contains(r#""onTimeout":"proceed""#))
+    });
+    s.cli("audit").exits(1).saying("[ProfileNotAllowed]");
+}

@@ -68,6 +68,9 @@ pub struct Hook {
     /// Profiles only: whether the pod stays (`Fail`) or may be deleted (`Ignore`) while Holdfast is down. By default `webhook.hookedPods.failurePolicy` decides.
     #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "failure_policy")]
     pub(crate) failure_policy: Option<FailurePolicy>,
+    /// Profiles only: the namespaces whose workloads may name this profile. By default all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) namespace_selector: Option<Selector>,
 }
 
 /// Version 0.1.0 cannot read a stored hook that has a field it does not know, so a new field's default is left out.
@@ -114,6 +117,7 @@ impl Default for Hook {
             on_drain: OnDrain::Skip,
             remove_after_hook: false,
             failure_policy: None,
+            namespace_selector: None,
         }
     }
 }
@@ -141,8 +145,12 @@ impl Hook {
         if let Some((_, step)) = order.find(|(index, step)| self.order[..*index].contains(step)) {
             return Err(("order".into(), format!("names {step} twice")));
         }
-        if let Some(Err(error)) = self.dependents.as_ref().map(Selector::check) {
-            return Err((format!("dependents.{}", error.path), error.to_string()));
+        for (field, selector) in
+            [("dependents", &self.dependents), ("namespaceSelector", &self.namespace_selector)]
+        {
+            if let Some(Err(error)) = selector.as_ref().map(Selector::check) {
+                return Err((format!("{field}.{}", error.path), error.to_string()));
+            }
         }
         for (key, value) in self.labels_handler.iter() {
             let checked = labels::check_key(key).and_then(|()| labels::check_value(value));

@@ -92,6 +92,9 @@ pub enum Code {
     /// `holdfast.dev/pre-delete` names a profile that the config does not have.
     #[strum(message = "Name one of `preDelete.profiles`, or `disabled`.")]
     UnknownProfile,
+    /// `holdfast.dev/pre-delete` names a profile whose `namespaceSelector` leaves the namespace out.
+    #[strum(message = "Name a profile that the message lists, or ask the administrator for this one.")]
+    ProfileNotAllowed,
     /// `holdfast.dev/pre-delete-overrides` cannot be read, or asks for too much.
     #[strum(message = "Correct the field that the message names.")]
     InvalidOverrides,

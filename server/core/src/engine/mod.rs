@@ -8,6 +8,7 @@ mod context;
 mod decision;
 mod effect;
 mod finding;
+mod profiles;
 mod removal;
 mod rule;
 mod subject;

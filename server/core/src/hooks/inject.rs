@@ -21,7 +21,7 @@ pub(super) fn workload(new: &Workload<'_>, old: Option<&Workload<'_>>, cx: Conte
     // The namespace may have been labelled a moment ago, by the same `kubectl apply`.
     let resolution = resolve(cx).map(|cached| match cached.fault.as_ref().map(|fault| fault.code) {
         None if cached.hook.is_none() => resolve(cx.live()).unwrap_or(cached),
-        Some(Code::KeyHasNoEffect) => resolve(cx.live()).unwrap_or(cached),
+        Some(Code::KeyHasNoEffect | Code::ProfileNotAllowed) => resolve(cx.live()).unwrap_or(cached),
         _ => cached,
     });
     let HookResolution { hook, fault } = match resolution {
@@ -37,7 +37,7 @@ pub(super) fn workload(new: &Workload<'_>, old: Option<&Workload<'_>>, cx: Conte
     if let Some(fault) = fault {
         let is_introduced = match fault.code {
             Code::KeyHasNoEffect => false,
-            Code::UnknownProfile => has_new_profile,
+            Code::UnknownProfile | Code::ProfileNotAllowed => has_new_profile,
             Code::FieldNotForKind | Code::UnknownContainer => has_new_profile || has_new_overrides,
             _ => has_new_overrides,
         };

@@ -17,6 +17,9 @@ pub(super) fn check_overrides(hook: &Hook, profile: &Hook) -> Result<(), String>
     if hook.failure_policy != profile.failure_policy {
         return Err("failurePolicy: only a profile may set it".into());
     }
+    if hook.namespace_selector != profile.namespace_selector {
+        return Err("namespaceSelector: only a profile may set it".into());
+    }
     Ok(())
 }
 

@@ -4,13 +4,13 @@ use serde_json::{Map, Value, json};
 
 use super::workload::{Workload, last_effective};
 use super::{limits, validation};
-use crate::config::{DEFAULT_PROFILE, Hook, HookScope, Mode, PreDelete, Reason};
+use crate::config::{DEFAULT_PROFILE, Hook, HookScope, Mode, Reason};
 use crate::engine::{Code, Context, Finding};
 use crate::facts::Unknown;
 use crate::input;
 use crate::k8s::names::{DISABLED, OVERRIDES, PRE_DELETE};
 use crate::k8s::object::{Meta, Name, Pod, Resource};
-use crate::text::{Quoted, one_line};
+use crate::text::one_line;
 
 const NOT_ENFORCED: &str = "Hooks run only when both mode and preDelete.mode are enforce";
 const LABEL_FIELD: &str = "metadata.labels[holdfast.dev/pre-delete]";
@@ -71,9 +71,11 @@ impl<'a> Workload<'a> {
                 fault: meta.label(PRE_DELETE).map(|_| left_out.at(LABEL_FIELD)),
             });
         }
-        let profile = config.profiles.get(name);
+        let profile = cx.usable_profile(name, &meta.namespace)?;
         let hook = match (profile, overrides) {
-            (None, _) => Err(unknown_profile(meta, name, config)),
+            // `scope: all` does not reach past the default profile's own selector.
+            (None, _) if label.is_none() => return Ok(HookResolution::default()),
+            (None, _) => Err(unusable_profile(meta, name, cx)),
             (Some(profile), None) => Ok(profile.clone()),
             (Some(profile), Some(text)) => overridden(profile, text)
                 .and_then(|hook| limits::check_overrides(&hook, profile).map(|()| hook))
@@ -81,11 +83,18 @@ impl<'a> Workload<'a> {
         };
         let mut found = match hook {
             Ok(hook) => fitted(hook, name, self),
+            // A namespace that loses a profile also loses what only a profile may say.
+            Err(fault) if fault.code == Code::ProfileNotAllowed => HookResolution {
+                hook: last().map(|last| limits::within(last, Some(&Hook::default()))),
+                fault: Some(fault),
+            },
             Err(fault) => {
                 HookResolution { hook: last().map(|it| limits::within(it, profile)), fault: Some(fault) }
             }
         };
         if let Some(hook) = &mut found.hook {
+            // The hook is written on the workload, where the selector has no meaning.
+            hook.namespace_selector = None;
             let cut = limits::cut_deadlines(hook, profile, config.max_timeout).map(invalid);
             found.fault = found.fault.or(cut).or(limits::limit_drains(hook, &meta.namespace, cx)?);
         }
@@ -125,13 +134,15 @@ pub(super) fn would_be_held(pods: String, hook: &Hook) -> Finding {
     Finding::warning(Code::PodHeld, message).remedy(NOT_ENFORCED)
 }
 
-fn unknown_profile(meta: &Meta, name: &str, config: &PreDelete) -> Finding {
-    let known = config.profiles.keys().map(String::as_str).chain([DISABLED]).collect::<Vec<_>>().join(", ");
-    let message = format!("there is no preDelete profile {}", Quoted(name));
-    let finding = |text| Finding::warning(Code::UnknownProfile, text).remedy(format!("Name one of: {known}"));
+fn unusable_profile(meta: &Meta, name: &str, cx: Context<'_>) -> Finding {
+    let usable = cx.usable_profile_names(&meta.namespace);
+    let finding = Finding::unusable_profile(name, &usable, cx.config);
     match meta.label(PRE_DELETE) {
-        Some(_) => finding(message).at(LABEL_FIELD),
-        None => finding(format!("{message}, which namespace {} names", Name(&meta.namespace))),
+        Some(_) => finding.at(LABEL_FIELD),
+        None => {
+            let message = format!("{}, which namespace {} names", finding.message, Name(&meta.namespace));
+            Finding { message, ..finding }
+        }
     }
 }
 

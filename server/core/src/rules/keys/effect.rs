@@ -32,7 +32,7 @@ pub(super) fn check(
         (PROTECT_UNTIL, _) if meta.label(PROTECT) != Some("false") => end_of_protection(meta, object, cx),
         (PRE_DELETE, _) if object.resource == Resource::Namespace => {
             let found =
-                turned_off("preDelete", config.pre_delete.mode).or_else(|| unknown_profile(value, cx));
+                turned_off("preDelete", config.pre_delete.mode).or_else(|| unusable_profile(value, meta, cx));
             let is_left_out = !config.pre_delete.namespace_selector.matches(&meta.labels);
             found.or_else(|| {
                 is_left_out.then(|| {
@@ -145,13 +145,14 @@ fn is_audited_by_protect(object: Keyed<'_>) -> bool {
     object.is_stored && object.pod.is_some()
 }
 
-fn unknown_profile(name: &str, cx: Context<'_>) -> Option<Finding> {
-    let profiles = &cx.config.pre_delete.profiles;
-    (cx.config.pre_delete.is_known() && !profiles.contains_key(name)).then(|| {
-        let known: Vec<_> = profiles.keys().map(String::as_str).chain([DISABLED]).collect();
-        Finding::warning(Code::UnknownProfile, format!("there is no preDelete profile {}", Quoted(name)))
-            .remedy(format!("Name one of: {}", known.join(", ")))
-    })
+/// By the labels in the request, which the stored namespace does not have yet.
+fn unusable_profile(name: &str, namespace: &Meta, cx: Context<'_>) -> Option<Finding> {
+    let profiles = cx.config.pre_delete.profiles.iter().filter(|(_, profile)| {
+        profile.namespace_selector.as_ref().is_none_or(|selector| selector.matches(&namespace.labels))
+    });
+    let usable = Vec::from_iter(profiles.map(|(name, _)| name.as_str()));
+    (cx.config.pre_delete.is_known() && !usable.contains(&name))
+        .then(|| Finding::unusable_profile(name, &usable, cx.config))
 }
 
 /// The rule `preDelete` makes the same look-up, and reports it if it fails.
