@@ -10,6 +10,7 @@
 //! | `ingress` | Through a real kube-proxy, a client in a network namespace of its own loses no request in a rollout of the ingress example, with or without Holdfast, nor while the last endpoint runs its hook. |
 //! | `packages` | From the files of `release/package` alone: the binary serves a review, and the chart and `install.yaml` each guard a cluster. |
 //! | `pre_stop` | Beside a plain `preStop`, a hook loses no job to an uninstall, a new name or selector, an early scale-down, a liveness probe, preemption or a taint. After its hook a pod has its author's grace period. A load-balanced pod sleeps. The kubelet's call is the same as Holdfast's. |
+//! | `rehearsals` | `holdfast try`, by a tenant and under `warn`: a call that waits, one that does not, a wrong path or `cancel`, an interruption and `--replace`. |
 //! | `uninstalls` | On Helm 3 and 4, an uninstall during a call fails, says why and leaves Holdfast working, until it is forced. |
 //! | `upgrades` | On Helm 3 and 4, an upgrade from the previous release and a rollback to it, in mid-hook. That release's own chart and binary run. No hook is lost, no deletion of a guarded pod is admitted meanwhile, and no eviction afterwards. |
 //! | `workloads` | A container leaves its Service and answers its hook before SIGTERM. A protected pod, and a pod's hook, survive a kubelet restart. The config reloads. An uninstall with pods on hold leaves nothing behind. |
@@ -27,6 +28,7 @@ mod helm;
 mod ingress;
 mod packages;
 mod pre_stop;
+mod rehearsals;
 mod uninstalls;
 mod upgrades;
 mod workloads;

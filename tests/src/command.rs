@@ -87,6 +87,11 @@ impl Running<'_> {
         self.process.id()
     }
 
+    /// As Ctrl-C does.
+    pub fn interrupt(&mut self) {
+        self.process.signal(rustix::process::Signal::INT);
+    }
+
     pub fn is_running(&mut self) -> bool {
         self.process.exit_status().is_none()
     }

@@ -21,6 +21,7 @@ mod hook_client;
 pub mod leader;
 mod markers;
 pub mod metrics;
+mod rehearsal;
 pub mod retry;
 mod reviews;
 mod settle;

@@ -34,7 +34,14 @@ const LONGEST_OUTAGE: Duration = Duration::from_secs(60);
 pub(crate) struct Args {
     #[command(flatten)]
     pod: PodArgs,
+    #[command(flatten)]
+    options: Options,
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
 
+#[derive(Debug, Default, clap::Args)]
+pub(super) struct Options {
     /// Skip the hook. This takes the right to patch the pod
     #[arg(long)]
     now: bool,
@@ -46,9 +53,6 @@ pub(crate) struct Args {
     /// Stop waiting after this long, such as 90s or 10m [default: never]
     #[arg(long, value_name = "DURATION")]
     timeout: Option<holdfast_core::text::Duration>,
-
-    #[command(flatten)]
-    cluster: ClusterArgs,
 }
 
 /// The API server's answer to a DELETE.
@@ -113,6 +117,22 @@ struct Deletion {
 pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     let (cluster, key) = args.pod.connect(&args.cluster).await?;
     let pod = read_pod(&cluster, &key).await?;
+    delete(cluster, pod, args.options).await
+}
+
+/// Why you could not delete `pod`, if you could not. A hold is no obstacle, since it ends.
+pub(super) async fn obstacle(cluster: &Cluster, pod: &Pod) -> Option<String> {
+    let answer = cluster.api().delete(&pod.key(), &pod.meta.uid, None, true).await;
+    match answer.map(|()| Reply::Admitted).or_else(Reply::of_error) {
+        Ok(Reply::Admitted | Reply::NotYet(_)) => None,
+        Ok(Reply::Refused(message)) => Some(message),
+        Ok(Reply::HoldfastDown) => Some("Holdfast is down, and the pod fails closed".into()),
+        Err(error) => Some(error.to_string()),
+    }
+}
+
+pub(super) async fn delete(cluster: Cluster, pod: Pod, args: Options) -> anyhow::Result<Exit> {
+    let key = pod.key();
     let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
     let mut deletion = Deletion {
         cluster,

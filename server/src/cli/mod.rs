@@ -14,6 +14,7 @@ mod installation;
 mod marker;
 pub(crate) mod output;
 mod probe;
+mod rehearse;
 mod session;
 mod status;
 mod target;
@@ -49,6 +50,7 @@ enum Command {
     Status(status::Args),
     Check(check::Args),
     Audit(audit::Args),
+    Try(rehearse::Args),
     Delete(delete::Args),
     Cancel(cancel::Args),
     /// Run the webhook and the reconcilers
@@ -80,6 +82,7 @@ impl Cli {
             Command::Status(args) => status::run(args).await,
             Command::Check(args) => check::run(args).await,
             Command::Audit(args) => audit::run(args).await,
+            Command::Try(args) => rehearse::run(args).await,
             Command::Delete(args) => delete::run(args).await,
             Command::Cancel(args) => cancel::run(args).await,
             Command::Completions(args) => completions::run(&args, Self::command()),

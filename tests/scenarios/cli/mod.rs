@@ -7,6 +7,7 @@ mod connecting;
 mod drain;
 mod holds;
 mod outages;
+mod rehearsals;
 
 use holdfast_tests::kind::{CLUSTER_ROLE_BINDING, DAEMON_SET};
 use holdfast_tests::{Object, Outcome, Scenario, User, Value, eventually, json, require};

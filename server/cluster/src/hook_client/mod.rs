@@ -8,6 +8,7 @@ mod tests;
 
 use std::error::Error;
 use std::io;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use holdfast_core::config::{Scheme, request_target};
@@ -78,7 +79,16 @@ async fn ask(request: &HttpRequest) -> Result<(), HookError> {
 }
 
 async fn ask_within(hook: &HttpRequest, connect_timeout: Duration) -> Result<(), HookError> {
-    let request = build(hook).map_err(|_| HookError::BadRequest)?;
+    ask_at(hook.address, hook, connect_timeout).await
+}
+
+/// Connects to `address`, which is the pod's own or a port that is forwarded to it.
+pub(crate) async fn ask_at(
+    address: SocketAddr,
+    hook: &HttpRequest,
+    connect_timeout: Duration,
+) -> Result<(), HookError> {
+    let request = build(address, hook).map_err(|_| HookError::BadRequest)?;
     // As with the kubelet's probes, the certificate is not verified: few pods have one for their IP. A config
     // that is made here has no credentials to send.
     let mut tls = kube::Config::new(Uri::default());
@@ -93,14 +103,14 @@ async fn ask_within(hook: &HttpRequest, connect_timeout: Duration) -> Result<(),
     }
 }
 
-fn build(hook: &HttpRequest) -> http::Result<Request<Body>> {
-    let (method, address) = (Method::try_from(<&str>::from(hook.method))?, hook.address.to_string());
+fn build(address: SocketAddr, hook: &HttpRequest) -> http::Result<Request<Body>> {
+    let method = Method::try_from(<&str>::from(hook.method))?;
     let url = Uri::builder()
         .scheme(if hook.scheme == Scheme::Https { "https" } else { "http" })
-        .authority(address.as_str());
+        .authority(address.to_string());
     let mut request = Request::builder()
         .uri(url.path_and_query(request_target(&hook.path)).build()?)
-        .header(header::HOST, address)
+        .header(header::HOST, hook.address.to_string())
         .header(header::USER_AGENT, USER_AGENT)
         .header(header::CONNECTION, "close");
     for (name, value) in hook.headers.iter() {

@@ -162,6 +162,22 @@ impl Call {
         Self::new(pod, [since, since + IDLE_TIMEOUT], Some(Reason::ScaleDown), template, Purpose::Idle)
     }
 
+    /// The hook's call and its `cancel`, for `holdfast try`. `None` if the pod has no IP, or lacks the port.
+    pub(super) fn of_rehearsal(
+        pod: &Pod,
+        hook: &Hook,
+        reason: Reason,
+        now: Timestamp,
+    ) -> Option<(Action, Option<Action>)> {
+        let template = || Template::of(&hook.http, &hook.exec);
+        let deadline = now + hook.timeout;
+        let action = |template, deadline| {
+            Self::new(pod, [now, deadline], Some(reason), template, Purpose::Cancel).map(|call| call.action)
+        };
+        let cancel = template()?.cancel().and_then(|cancel| action(cancel, deadline + CANCEL_TIMEOUT));
+        Some((action(template()?, deadline)?, cancel))
+    }
+
     fn new(
         pod: &Pod,
         times: [Timestamp; 2],

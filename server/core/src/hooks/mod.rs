@@ -17,6 +17,7 @@ mod observation;
 mod plan;
 mod pre_stop;
 mod profile;
+pub mod rehearsal;
 mod skipped;
 mod steps;
 mod transition;

@@ -147,7 +147,7 @@ fn unusable_profile(meta: &Meta, name: &str, cx: Context<'_>) -> Finding {
 }
 
 /// Each field in `text` replaces the profile's whole field, and `null` unsets it.
-fn overridden(profile: &Hook, text: &str) -> Result<Hook, String> {
+pub(super) fn overridden(profile: &Hook, text: &str) -> Result<Hook, String> {
     let overrides: Map<String, Value> = input::annotation(text).map_err(|error| error.to_string())?;
     let mut fields = json!(profile).as_object().cloned().unwrap_or_default();
     fields.extend(overrides);

@@ -52,6 +52,10 @@ impl Duration {
         Self(time::Duration::from_secs(seconds))
     }
 
+    pub const fn from_millis(milliseconds: u64) -> Self {
+        Self(time::Duration::from_millis(milliseconds))
+    }
+
     pub const fn is_zero(&self) -> bool {
         self.0.is_zero()
     }
