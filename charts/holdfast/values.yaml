@@ -280,13 +280,14 @@ priorityClassName: ""
 # @schema {"additionalProperties": {"type": "string"}}
 nodeSelector:
   kubernetes.io/os: linux
-# For every pod. The default keeps them off KubeEdge's edge nodes, which an API server cannot call.
+# For every pod. The default keeps them off KubeEdge's and OpenYurt's edge nodes, which an API server cannot call.
 affinity:
   nodeAffinity:
     requiredDuringSchedulingIgnoredDuringExecution:
       nodeSelectorTerms:
         - matchExpressions:
             - {key: node-role.kubernetes.io/edge, operator: DoesNotExist}
+            - {key: openyurt.io/is-edge-worker, operator: NotIn, values: ["true"]}
 # For every pod.
 # @schema {"items": {"type": "object"}}
 tolerations: []

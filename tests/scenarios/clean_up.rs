@@ -27,8 +27,9 @@ fn every_controller_that_may_delete_pods_passes_with_holdfast_up_and_down() {
         |name: &str| s.acting_as(&format!("system:serviceaccount:kube-system:{name}"), &["system:masters"]);
     let mut controllers = controllers_that_delete_pods(&s);
     assert!(controllers.len() >= 10, "{controllers:?}");
-    // The first has a role only behind a feature gate.
-    let others = ["device-taint-eviction-controller", "kube-scheduler"];
+    // The first has a role only behind a feature gate, and the last is OpenYurt's.
+    let others =
+        ["device-taint-eviction-controller", "kube-scheduler", "yurt-manager-node-life-cycle-controller"];
     controllers.extend(others.map(String::from));
 
     for refusal in [403, 500] {

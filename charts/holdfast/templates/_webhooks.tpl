@@ -66,7 +66,8 @@ namespaceSelector:
 {{- $self := printf "system:serviceaccount:%s:%s" .Release.Namespace (include "holdfast.name" .) -}}
 {{- $cleaners := list "system:kube-scheduler" -}}
 {{- range list "cronjob-controller" "device-taint-eviction-controller" "generic-garbage-collector" "kube-scheduler"
-      "namespace-controller" "node-controller" "persistent-volume-binder" "pod-garbage-collector" -}}
+      "namespace-controller" "node-controller" "persistent-volume-binder" "pod-garbage-collector"
+      "yurt-manager-node-life-cycle-controller" -}}
   {{- $cleaners = append $cleaners (print "system:serviceaccount:kube-system:" .) -}}
 {{- end -}}
 {{ include "holdfast.notFrom" (list "not-holdfast" (list $self) list) }}

@@ -16,7 +16,7 @@ const WORKLOAD_CONTROLLERS: [&str; 5] = [
     "statefulset-controller",
 ];
 /// The chart's `holdfast.notSelfOrCleanUp` has the same list, for when Holdfast is down.
-const CLEAN_UP_CONTROLLERS: [&str; 8] = [
+const CLEAN_UP_CONTROLLERS: [&str; 9] = [
     "cronjob-controller",
     "device-taint-eviction-controller",
     "generic-garbage-collector",
@@ -28,6 +28,8 @@ const CLEAN_UP_CONTROLLERS: [&str; 8] = [
     // It deletes the pods that recycle volumes.
     "persistent-volume-binder",
     "pod-garbage-collector",
+    // Not in that policy: OpenYurt's taint eviction, which takes the place of Kubernetes' own and sets no condition.
+    "yurt-manager-node-life-cycle-controller",
 ];
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
