@@ -307,6 +307,13 @@ exec:
   # Let Holdfast run hooks' commands in every namespace. Otherwise it can only where the ClusterRole `NAME-exec` is bound.
   allNamespaces: false
 
+publicConfig:
+  # The groups that may read the ConfigMap `holdfast-public`, as a tenant's `holdfast` command does. It has the modes,
+  # `preDelete.kinds`, and the profiles that have no `namespaceSelector`, without their headers. They may also read
+  # the leader's Lease. With no group, none of this is made.
+  # @schema {"type": "array", "items": {"type": "string", "minLength": 1}}
+  groups: ["system:authenticated"]
+
 cleanup:
   # Run `holdfast cleanup` before an uninstall. Without it, labels, injected fields and holds stay on workloads.
   enabled: true

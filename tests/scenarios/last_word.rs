@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use holdfast_tests::kind::{CONFIG_MAP, DAEMON_SET};
-use holdfast_tests::{Object, Scenario, eventually, holds_for, in_seconds, json, require};
+use holdfast_tests::{Object, Scenario, Value, eventually, holds_for, in_seconds, json, require};
 
 use crate::protect::{PROTECT, protected};
 
 const RELEASE_AT: &str = "holdfast.dev/release-at";
+const BLOCKED_SINCE: &str = "holdfast.dev/blocked-since";
 const UNBLOCKED_AT: &str = "holdfast.dev/unblocked-at";
 const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
@@ -79,30 +80,69 @@ fn max_block_elapses_over_tries_that_follow_each_other_and_starts_over_after_hal
     let s = Scenario::private().values(json!({"config": {"protect": {"maxBlock": "6s"}}})).start();
     let node = s.add_node("node", &[]);
     let pod = tenant(&s, "db", &node);
-    let since = |pod: &Object| pod.annotation("holdfast.dev/blocked-since").is_some();
+    let since = |node: &Object| node.annotation(BLOCKED_SINCE).is_some();
     let try_and_give_up = || {
         s.set_cordoned(&node, true);
         eventually("the clock runs", || {
-            require(s.try_evict(&pod).code == 429 && since(&s.get(&pod)), "not yet")
+            require(s.try_evict(&pod).code == 429 && since(&s.get(&node)), "not yet")
         });
         s.set_cordoned(&node, false);
-        s.wait_until(&pod, "has a pause", |pod| pod.annotation(UNBLOCKED_AT).is_some());
+        s.wait_until(&node, "has a pause", |node| node.annotation(UNBLOCKED_AT).is_some());
     };
     s.try_evict(&pod).refused(429);
-    assert!(!since(&s.get(&pod)));
+    assert!(!since(&s.get(&node)));
 
     try_and_give_up();
-    s.patch(&pod, json!({"metadata": {"annotations": {UNBLOCKED_AT: in_seconds(-31 * 60)}}}));
-    s.wait_until(&pod, "has no clock", |pod| !since(pod) && pod.annotation(UNBLOCKED_AT).is_none());
+    s.patch(&node, json!({"metadata": {"annotations": {UNBLOCKED_AT: in_seconds(-31 * 60)}}}));
+    s.wait_until(&node, "has no clock", |node| !since(node) && node.annotation(UNBLOCKED_AT).is_none());
 
     try_and_give_up();
     holds_for(Duration::from_secs(6), "it is protected between the tries", || {
         require(s.dry_run().try_evict(&pod).code == 429, "it is not")
     });
     s.set_cordoned(&node, true);
-    s.wait_until(&pod, "has no pause", |pod| pod.annotation(UNBLOCKED_AT).is_none());
+    s.wait_until(&node, "has no pause", |node| node.annotation(UNBLOCKED_AT).is_none());
     s.drain(&node).finish().succeeds().not_saying("[PodProtected]");
     assert!(s.wait_for_event(&pod, "ProtectionExpired").text("/message").contains("protect.maxBlock (6s)"));
+}
+
+#[test]
+fn max_block_has_a_clock_for_each_namespace_that_nothing_on_a_pod_starts_again() {
+    let s =
+        Scenario::private().replicas(1).values(json!({"config": {"protect": {"maxBlock": "1h"}}})).start();
+    let (node, other_team) = (s.add_node("node", &[]), s.sibling());
+    let (pod, others_pod) = (tenant(&s, "db", &node), tenant(&other_team, "db", &node));
+    let clocks = || serde_json::from_str(s.get(&node).annotation(BLOCKED_SINCE).unwrap_or("{}")).unwrap();
+    let clock_of = |team: &Scenario, pod: &Object| {
+        eventually("its namespace has a clock", || {
+            team.try_evict(pod).refused(429);
+            let clocks: Value = clocks();
+            clocks[team.namespace()].as_str().map(String::from).ok_or(clocks.to_string())
+        })
+    };
+    let planned = s.cli(&format!("explain {node}"));
+    assert!(planned.stdout.contains("at most 59m") || planned.stdout.contains("at most 1h"), "{planned}");
+    s.set_cordoned(&node, true);
+
+    let since = clock_of(&s, &pod);
+    assert_eq!(s.get(&pod).annotation(BLOCKED_SINCE), None);
+    s.cli("status").succeeds().saying(" 59m");
+    s.patch(&pod, json!({"metadata": {"annotations": {BLOCKED_SINCE: in_seconds(60), UNBLOCKED_AT: in_seconds(-3600)}}}));
+    assert_eq!(clock_of(&s, &pod), since);
+
+    s.annotate(&node, BLOCKED_SINCE, json!({s.namespace(): in_seconds(-3601)}).to_string().as_str());
+    let successor = tenant(&s, "successor", &node);
+    eventually("its time is up", || s.dry_run().try_evict(&successor).having(201)).admitted();
+    other_team.dry_run().try_evict(&others_pod).refused(429);
+
+    // As version 0.2.0 wrote it.
+    let earlier = "2026-01-01T00:00:00.000Z";
+    other_team.annotate(&others_pod, BLOCKED_SINCE, earlier);
+    other_team.dry_run().try_evict(&others_pod).admitted();
+
+    s.holdfast().kill();
+    s.cli("cleanup").succeeds();
+    assert_eq!(s.get(&node).annotation(BLOCKED_SINCE), None);
 }
 
 #[test]

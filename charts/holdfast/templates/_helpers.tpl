@@ -22,10 +22,10 @@ app.kubernetes.io/component: {{ last . }}
 {{- merge $own (last . | default dict) ($.Values.commonLabels | default dict) $standard | toYaml -}}
 {{- end }}
 
-{{/* An object's metadata. Takes a dict: root, and optionally component, suffix, clusterScoped, labels, annotations. */}}
+{{/* An object's metadata. Takes a dict: root, and optionally component, name, suffix, clusterScoped, labels, annotations. */}}
 {{- define "holdfast.metadata" -}}
 metadata:
-  name: {{ print (include "holdfast.name" .root) (.suffix | default "") | quote }}
+  name: {{ .name | default (print (include "holdfast.name" .root) (.suffix | default "")) | quote }}
   {{- if not .clusterScoped }}
   namespace: {{ .root.Release.Namespace | quote }}
   {{- end }}

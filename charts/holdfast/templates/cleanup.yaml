@@ -35,9 +35,10 @@ rules:
   - apiGroups: [apps]
     resources: [controllerrevisions]
     verbs: [list]
+  # The same, and taking the clocks of protect.maxBlock off nodes.
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [get]
+    verbs: [get, list, patch]
   # Whatever preDelete.kinds says now, since it may have said more.
   - apiGroups: [apps]
     resources: [deployments, replicasets, statefulsets]

@@ -108,6 +108,11 @@ pub async fn run(
             count => cleaned.other_workloads += count?,
         }
     }
+    match erase_all(cluster, Resource::Node, &mut failures).await {
+        // An earlier release's clean-up has no such right, and that release has written nothing on nodes.
+        Err(Error::Api(_, error)) if error.code() == Some(403) => {}
+        count => _ = count?,
+    }
     if !failures.is_empty() {
         return Err(Error::Incomplete(failures.len(), Box::new(failures.swap_remove(0))));
     }

@@ -50,7 +50,10 @@ impl Cluster {
             }
             let sent =
                 timeout(WRITE_TIMEOUT, self.send(request, &mut target)).await.unwrap_or(Err(Error::TimedOut));
-            let is_marks = matches!(request, Request::Marks(_));
+            let is_marks = matches!(
+                (request, target.key.resource),
+                (Request::Marks(_), _) | (Request::Patch(_), Resource::Node)
+            );
             match sent {
                 Ok(()) if is_marks => {
                     self.cache.write().failed_writes.note_success(&target.uid);

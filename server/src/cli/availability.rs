@@ -23,15 +23,21 @@ pub(super) async fn find(session: &Session, scope: &Scope) -> Option<Availabilit
     let api = session.cluster()?.api();
     let mut signs = match session.installed() {
         Installed::No => return None,
-        Installed::Unknown => Signs::default(),
+        Installed::Unknown | Installed::Public(_) => Signs::default(),
         Installed::Yes(installation) => {
-            let (ready_replicas, lease) =
-                tokio::join!(ready_replicas(api, installation), lease(api, installation));
+            let (ready_replicas, lease) = tokio::join!(
+                ready_replicas(api, installation),
+                lease(api, installation.namespace(), installation.release_name())
+            );
             Signs { ready_replicas, lease, dry_run: None }
         }
     };
     if signs.need_dry_run() {
         signs.dry_run = try_guarded_pods(session, api, scope).await;
+    }
+    // The Lease shows an outage only after a while, so a tenant's dry run comes first.
+    if let (Installed::Public(public), None) = (session.installed(), signs.dry_run) {
+        signs.lease = lease(api, &public.namespace, &public.lease).await;
     }
     Some(signs.availability())
 }
@@ -45,9 +51,9 @@ async fn ready_replicas(api: &ApiClient, installation: &Installation) -> Option<
     status.ready_replicas.unwrap_or_default().try_into().ok()
 }
 
-async fn lease(api: &ApiClient, installation: &Installation) -> Option<LeaseState> {
-    let leases = Api::<Lease>::namespaced(api.kube(), installation.namespace());
-    let lease = leases.get_opt(installation.release_name()).await.ok()?;
+async fn lease(api: &ApiClient, namespace: &str, name: &str) -> Option<LeaseState> {
+    let leases = Api::<Lease>::namespaced(api.kube(), namespace);
+    let lease = leases.get_opt(name).await.ok()?;
     let last_renewal = lease.and_then(|lease| lease.spec?.renew_time).map(|time| time.0);
     Some(LeaseState::of(last_renewal, Timestamp::now()))
 }

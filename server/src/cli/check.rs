@@ -147,6 +147,11 @@ async fn check(args: &Args, documents: &[(String, Document)], report: &mut Repor
             Err(error) => report.add_error(file.clone(), error),
         }
     }
+    if !session.knows_limits() && manifests.iter().any(|manifest| manifest.object.has_holdfast_keys()) {
+        output::note(
+            "The administrator's profiles and limits are not checked. `kubectl apply --dry-run=server` does that.",
+        );
+    }
     for (index, judged) in judge(&mut session, manifests).await? {
         readable[index].2 = Some(judged);
     }

@@ -10,6 +10,7 @@ use kube::api::{Api, ListParams};
 /// Where the docs install Holdfast, and where `serve` takes itself to be.
 pub(super) const USUAL_NAMESPACE: &str = "holdfast";
 const LABELS: &str = "app.kubernetes.io/name=holdfast,app.kubernetes.io/component=config";
+const PUBLIC_CONFIG: &str = "holdfast-public";
 const FILE: &str = "config.yaml";
 /// Annotation on the ConfigMap, with the value `url` where the chart has `webhook.url`.
 const CALLED_BY: &str = "holdfast.dev/called-by";
@@ -17,6 +18,8 @@ const CALLED_BY: &str = "holdfast.dev/called-by";
 pub(super) enum Installed {
     Yes(Box<Installation>),
     No,
+    /// The user may read only the public part.
+    Public(Box<PublicPart>),
     /// The user may not look for it.
     Unknown,
 }
@@ -80,6 +83,25 @@ impl Installation {
 
     fn name(&self) -> String {
         format!("{}/{}", self.namespace(), self.release_name())
+    }
+}
+
+/// What the chart lets tenants read.
+pub(super) struct PublicPart {
+    pub(super) config: Config,
+    pub(super) namespace: String,
+    /// The name of the leader's Lease.
+    pub(super) lease: String,
+}
+
+impl PublicPart {
+    /// `None` if it cannot be had.
+    pub(super) async fn find(api: &ApiClient, namespace: Option<&str>) -> Option<Self> {
+        let namespace = namespace.unwrap_or(USUAL_NAMESPACE);
+        let mut data =
+            Api::<ConfigMap>::namespaced(api.kube(), namespace).get(PUBLIC_CONFIG).await.ok()?.data?;
+        let config = Config::parse_public(data.get(FILE)?.as_bytes()).ok()?;
+        Some(Self { config, namespace: namespace.into(), lease: data.remove("lease")? })
     }
 }
 

@@ -14,7 +14,7 @@ use holdfast_core::k8s::caller::Caller;
 use holdfast_core::k8s::object::{Key, Object, Resource};
 use jiff::Timestamp;
 
-use super::installation::{Installation, Installed, USUAL_NAMESPACE};
+use super::installation::{Installation, Installed, PublicPart, USUAL_NAMESPACE};
 use super::output;
 use super::target::parse_namespace;
 use crate::flags::ClusterArgs;
@@ -22,7 +22,8 @@ use crate::{files, manifests};
 
 pub(super) const READS_AT_ONCE: usize = 8;
 const UNKNOWN_CONFIG: &str = "you may not read Holdfast's config, so its profiles, modes and limits are unknown. \
-                              Hooks are read from the workloads, and --config can stand in for the rest";
+                              Hooks are read from the workloads. If Holdfast is in another namespace, name that with \
+                              --holdfast-namespace";
 
 #[derive(Debug, clap::Args)]
 pub(super) struct SessionArgs {
@@ -156,7 +157,10 @@ impl SessionArgs {
         let api = ApiClient::new(client.clone(), Metrics::default());
         let installed = match Installation::find(&api, namespace).await {
             Ok(found) => Installed::from(found),
-            Err(error) if given.is_some() || is_forbidden(&error) => Installed::Unknown,
+            Err(error) if given.is_some() || is_forbidden(&error) => PublicPart::find(&api, namespace)
+                .await
+                .map(Box::new)
+                .map_or(Installed::Unknown, Installed::Public),
             Err(error) => return Err(error),
         };
         let config = match (given, &installed) {
@@ -166,6 +170,7 @@ impl SessionArgs {
                 output::warn("Holdfast is not installed; this is what it would do with its defaults");
                 Config::default()
             }
+            (None, Installed::Public(public)) => public.config.clone(),
             (None, Installed::Unknown) => {
                 output::warn(UNKNOWN_CONFIG);
                 Config::unknown()
@@ -213,6 +218,10 @@ impl Session {
             installed.found().map(Installation::namespace).or(namespace).unwrap_or(USUAL_NAMESPACE);
         let identity = Identity { namespace: Some(namespace.into()), username: None };
         Self { source, config, identity, installed, cache: Cache::default(), overlay: Snapshot::default() }
+    }
+
+    pub(super) fn knows_limits(&self) -> bool {
+        self.config.pre_delete.is_known()
     }
 
     pub(super) fn installed(&self) -> &Installed {

@@ -168,3 +168,80 @@ fn verdicts(ran: &Ran) -> String {
         report["items"].as_array().unwrap().iter().map(|item| format!("{} {}", item["pod"], item["verdict"]));
     rows.collect::<Vec<_>>().join(", ").replace('"', "")
 }
+
+fn ready_node(name: &str, fields: Value) -> Value {
+    let status = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+    merged(json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}, "status": status}), fields)
+}
+
+#[test]
+fn a_node_that_holdfast_may_not_run_on_is_no_other_node() {
+    let labels = json!({"app.kubernetes.io/name": "holdfast", "app.kubernetes.io/component": "webhook"});
+    let spec =
+        json!({"nodeSelector": {"pool": "system"}, "tolerations": [{"key": "ours", "operator": "Exists"}]});
+    let replica =
+        pod("holdfast", json!({"metadata": {"namespace": "holdfast", "labels": labels}, "spec": spec}));
+    for (pool, taint, is_alone) in
+        [("system", "ours", false), ("system", "gpu", true), ("edge", "ours", true)]
+    {
+        let taints = json!([{"key": taint, "effect": "NoSchedule"}]);
+        let other =
+            ready_node("other", json!({"metadata": {"labels": {"pool": pool}}, "spec": {"taints": taints}}));
+        let cluster = json!([ready_node("n", json!({})), other, replica]);
+        let codes = holdfast_on("explain node/n --snapshot - -o json", cluster.to_string()).codes();
+        assert_eq!(codes.contains(&"NoOtherNode".into()), is_alone, "{pool}, {taint}: {codes:?}");
+    }
+}
+
+/// A DaemonSet with this hook, and its pod on node `n`.
+fn agent(name: &str, overrides: Value) -> [Value; 2] {
+    let set = json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {
+        "name": name, "labels": {"holdfast.dev/pre-delete": "default"},
+        "annotations": {"holdfast.dev/pre-delete-overrides": overrides.to_string()},
+    }});
+    let owner = json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "name": name, "controller": true});
+    let metadata = json!({"labels": {"holdfast.dev/hooked": "true"}, "ownerReferences": [owner]});
+    [set, pod(name, json!({"metadata": metadata}))]
+}
+
+#[test]
+fn a_drains_total_has_its_stages_and_no_end_if_one_wait_has_none() {
+    let [first_set, first] = agent("first", json!({"onDrain": "first", "delay": "5s", "timeout": "2m"}));
+    let [last_set, last] = agent("last", json!({"onDrain": "last", "delay": "20s", "timeout": "1m"}));
+    let mut cluster = vec![ready_node("n", json!({})), first_set, first, last_set, last];
+    let explain =
+        |cluster: &[Value]| holdfast_on("explain node/n --snapshot -", json!(cluster).to_string()).stdout;
+
+    let said = explain(&cluster);
+    assert!(said.contains("In all, the wait is at least 20s and at most 2m,"), "{said}");
+    cluster.push(pod("db", json!({"metadata": {"labels": {"holdfast.dev/protect": "true"}}})));
+    let said = explain(&cluster);
+    assert!(said.contains("at least 20s and has no latest end"), "{said}");
+}
+
+#[test]
+fn time_left_is_the_latest_end_of_a_wait_whose_deadline_keeps_moving() {
+    let now = jiff::Timestamp::from_second(jiff::Timestamp::now().as_second()).unwrap();
+    let after = |seconds| now + jiff::SignedDuration::from_secs(seconds);
+    let hold = json!({"version": 1, "requestedBy": "ada", "via": "drain", "since": now, "deadline": after(40), "waitingFor": "otherPods"});
+    let marks = json!({"labels": {"holdfast.dev/state": "DeleteRequested"}, "annotations": {"holdfast.dev/hold": hold.to_string()}});
+    let [set, shipper] = agent("shipper", json!({"onDrain": "last"}));
+    let shipper = merged(shipper, json!({"metadata": marks}));
+    let until = |labels: Value, annotations: Value| {
+        let node = ready_node(
+            "n",
+            json!({"metadata": {"annotations": annotations}, "spec": {"unschedulable": true}}),
+        );
+        let cluster = json!([node, set, shipper, pod("web", json!({"metadata": {"labels": labels}}))]);
+        let report = holdfast_on("status --snapshot - -o json", cluster.to_string()).json();
+        Vec::from_iter(report["items"].as_array().unwrap().iter().map(|item| item["until"].clone()))
+    };
+    let protected = json!({"holdfast.dev/protect": "true"});
+
+    assert_eq!(until(json!({}), json!({})), [json!(after(40))]);
+    assert_eq!(until(protected.clone(), json!({})), [json!(after(3600)), Value::Null]);
+    assert_eq!(
+        until(protected, json!({"holdfast.dev/release-at": after(600)})),
+        [json!(after(600)), json!(after(600))]
+    );
+}

@@ -44,7 +44,7 @@ fn a_missing_right_is_named_in_one_line() {
     let nobody = s.acting_as(&s.name("nobody"), &[]);
     let no_nodes = s.user("a", json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["list"]}]));
     nobody
-        .cli("status")
+        .cli("status --holdfast-namespace elsewhere")
         .exits(2)
         .saying("may not read Holdfast's config")
         .saying("cannot list resource \"pods\"");

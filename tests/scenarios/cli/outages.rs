@@ -88,6 +88,7 @@ fn the_reports_say_that_holdfast_is_down_and_what_then_happens_is_what_they_said
     tenant.cli(&format!("delete {agent} --now")).succeeds().saying("because the pod had the override");
 
     // The replicas are not the Deployment's here, and this user may read no Lease and make no dry run.
+    s.kubectl(&format!("delete rolebinding holdfast-public -n {}", s.holdfast().namespace())).succeeds();
     reader(&s).cli("status").succeeds().saying("cannot tell whether Holdfast is running").not_saying(DOWN);
 }
 

@@ -32,8 +32,8 @@ fn a_tenant_can_see_why_its_rollout_is_stuck_and_check_its_manifests() {
             tenant.command(Tool::Holdfast).words("check -f -").stdin(manifest.0.to_string()).run()
         };
 
-        tenant.cli("status").succeeds().saying(&waits).saying("profiles, modes and limits are unknown");
-        tenant.cli("explain statefulset/ring").exits(1).saying(&waits).saying(r#""uses":"ring""#);
+        tenant.cli("status").succeeds().saying(&waits).not_saying("warning");
+        tenant.cli("explain statefulset/ring").exits(1).saying(&waits).saying("\n      uses: ring\n");
         tenant.cli("explain pod/ring-0").exits(1).saying("[PodHeld]");
         tenant.cli("explain pod/client").succeeds();
         tenant.cli("audit").succeeds().saying("not checked: what depends on nodes").not_saying("HookMissing");
@@ -94,7 +94,9 @@ fn explain_names_what_each_hold_of_a_workload_waits_for() {
     assert_eq!((&report["hook"]["maxConcurrent"], report["items"].as_array().unwrap().len()), (&json!(1), 2));
     assert!(report.to_string().contains(&format!("finalizers to be removed: {BUSY}")), "{report}");
     s.create(&s.workload(DAEMON_SET, "plain"));
-    s.cli("explain ds/plain").succeeds().saying("has no hook");
+    s.cli("explain ds/plain")
+        .succeeds()
+        .saying("in force: it does not have the label holdfast.dev/pre-delete");
     s.cli("explain sts/absent").exits(2).saying("does not exist");
 }
 
@@ -138,4 +140,49 @@ fn under_warn_a_scale_down_leaves_an_event_and_audit_has_no_complaint() {
     s.wait_for_pods(&web, 1);
     assert!(s.wait_for_event(&web, "PodHeld").text("/message").contains("would be held for this hook"));
     s.cli("audit").succeeds();
+}
+
+#[test]
+fn a_tenant_reads_the_modes_the_kinds_and_the_open_profiles_and_is_told_why_it_has_no_hook() {
+    let profiles = json!({
+        "flush": {"http": {"port": 80, "headers": {"Authorization": "a-token"}}},
+        "theirs": {"onTimeout": "hold", "namespaceSelector": {"matchLabels": {"team": "data"}}},
+    });
+    let pre_delete = json!({"kinds": ["Deployment"], "profiles": profiles, "maxTimeout": "17m"});
+    let config = json!({"mode": "warn", "exempt": {"users": ["the-operator"]}, "preDelete": pre_delete});
+    let s = Scenario::private().replicas(1).values(json!({"config": config})).start();
+    let tenant = tenant(&s, "edit");
+    let read =
+        |name| tenant.kubectl(&format!("get configmap {name} -n {} -o yaml", s.holdfast().namespace()));
+
+    let public = read("holdfast-public");
+    public.succeeds().saying("mode: warn").saying("- Deployment").saying("flush:");
+    for private in ["a-token", "theirs", "the-operator", "17m"] {
+        public.not_saying(private);
+    }
+    read("holdfast").exits(1).saying("Forbidden");
+
+    for (workload, cause) in [
+        (
+            s.workload(DEPLOYMENT, "plain"),
+            "it does not have the label holdfast.dev/pre-delete, which can name: default, flush\n",
+        ),
+        (
+            s.workload(DEPLOYMENT, "off").labelled(OPT_IN, "disabled"),
+            "its label holdfast.dev/pre-delete says disabled",
+        ),
+        (
+            s.workload(DEPLOYMENT, "web").labelled(OPT_IN, "default"),
+            "hooks run only in the mode enforce, and the mode is warn",
+        ),
+        (
+            s.workload(STATEFUL_SET, "ring").labelled(OPT_IN, "default"),
+            "preDelete.kinds does not have StatefulSet",
+        ),
+    ] {
+        let explain = format!("explain {}/{}", workload.kind().plural(), s.create(&workload).name());
+        for outcome in [tenant.cli(&explain), s.cli(&explain)] {
+            assert_eq!(outcome.succeeds().saying(&format!("has no hook in force: {cause}")).stderr, "");
+        }
+    }
 }

@@ -1,6 +1,12 @@
 {{- define "holdfast.rule.protect" -}}
 guardsEvictions: true
 
+{{- if .config.maxBlock }}
+rbac:
+  # The clock of maxBlock is an annotation on the node, where a tenant cannot reset it.
+  - {apiGroups: [""], resources: [nodes], verbs: [patch]}
+{{- end }}
+
 validating:
   - {{- include "holdfast.entry" (list . "/validate" "protected-pods" .root.Values.webhook.protectedPods .config.namespaceSelector) | nindent 4 }}
     objectSelector:

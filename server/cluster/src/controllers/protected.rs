@@ -1,4 +1,4 @@
-//! Keeps what `protect` puts on pods up to date, one pod at a time as it or its node changes.
+//! Keeps what `protect` puts on pods and nodes up to date, one object at a time as they change.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -37,7 +37,7 @@ pub(super) async fn run(leader: &Leader) {
                 found = match change {
                     Ok(change) => concerned(&change, leader),
                     Err(_) if leader.config.protect.tell_autoscalers => everything(leader).await,
-                    Err(_) => cached(leader, |_| true),
+                    Err(_) => all_cached(leader),
                 };
                 continue;
             }
@@ -52,11 +52,14 @@ pub(super) async fn run(leader: &Leader) {
     }
 }
 
-/// How long until the pod needs another look, if it does.
-async fn keep_up(leader: &Leader, pod: &Key) -> Option<Duration> {
-    let planned = leader.cluster.settle(Instant::now() + READ_TIMEOUT, |facts| {
-        facts.get(pod)?.map_or(Ok(Upkeep::default()), |pod| protect::upkeep(pod, leader.context(facts)))
-    });
+/// How long until the pod or the node needs another look, if it does.
+async fn keep_up(leader: &Leader, key: &Key) -> Option<Duration> {
+    let planned =
+        leader.cluster.settle(Instant::now() + READ_TIMEOUT, |facts| match facts.get::<Object>(key)? {
+            Some(Object::Pod(pod)) => protect::upkeep(pod, leader.context(facts)),
+            Some(Object::Node(node)) => Ok(protect::upkeep_of_node(node, leader.context(facts))),
+            _ => Ok(Upkeep::default()),
+        });
     let Ok(Upkeep { effect, recheck }) = planned.await else {
         return Some(AFTER_FAILURE);
     };
@@ -80,12 +83,29 @@ fn concerned(Change { feed, old, new }: &Change, leader: &Leader) -> Vec<Key> {
         WatchKind::ProtectedPods => {
             Vec::from_iter(may_need_it(object, leader).then(|| object.meta().key(Resource::Pod)))
         }
-        WatchKind::Nodes if is_out_of_service(old.as_deref()) != is_out_of_service(new.as_deref()) => {
-            cached(leader, |pod| pod.node.as_ref() == Some(&object.meta().name))
+        WatchKind::Nodes => {
+            let mut keys = Vec::from_iter(marked_node(object));
+            if is_out_of_service(old.as_deref()) != is_out_of_service(new.as_deref()) {
+                keys.extend(cached(leader, |pod| pod.node.as_ref() == Some(&object.meta().name)));
+            }
+            keys
         }
         WatchKind::Namespaces => cached(leader, |pod| pod.meta.namespace == object.meta().name),
         _ => Vec::new(),
     }
+}
+
+fn marked_node(node: &Object) -> Option<Key> {
+    protect::has_marks(node.meta()).then(|| node.meta().key(Resource::Node))
+}
+
+/// The pods and the nodes.
+fn all_cached(leader: &Leader) -> Vec<Key> {
+    let mut keys = cached(leader, |_| true);
+    leader.cluster.with_cache(|cache| {
+        keys.extend(cache[WatchKind::Nodes].range(Resource::Node, None).filter_map(|node| marked_node(node)))
+    });
+    keys
 }
 
 fn may_need_it(pod: &Object, leader: &Leader) -> bool {
@@ -111,7 +131,7 @@ async fn everything(leader: &Leader) -> Vec<Key> {
                 return pods
                     .iter()
                     .map(|pod| pod.meta().key(Resource::Pod))
-                    .chain(cached(leader, |_| true))
+                    .chain(all_cached(leader))
                     .collect();
             }
             Err(error) => warn!(%error, "cannot list the pods that have annotations for autoscalers"),

@@ -63,6 +63,15 @@ impl Config {
         }
     }
 
+    /// The same, with the modes, the kinds and the profiles' names from the part that the chart lets tenants read.
+    pub fn parse_public(file: &[u8]) -> Result<Self, input::Error> {
+        let mut config = input::typed::<Self>(file)?;
+        config.cap_modes();
+        config.pre_delete.public_profiles =
+            std::mem::take(&mut config.pre_delete.profiles).into_keys().collect();
+        Ok(config)
+    }
+
     /// Adds the default profile to what was read at the path `prefix` of `file`, and checks it.
     fn complete(mut self, file: &[u8], prefix: &str) -> Result<Self, input::Error> {
         self.pre_delete.profiles.entry(DEFAULT_PROFILE.into()).or_insert_with(default_profile);
@@ -193,6 +202,9 @@ pub struct PreDelete {
     pub(crate) step_events: bool,
     /// Hooks, by the name that the label `holdfast.dev/pre-delete` gives.
     pub profiles: BTreeMap<String, Hook>,
+    /// See [`Config::parse_public`].
+    #[serde(skip)]
+    pub(crate) public_profiles: Vec<String>,
 }
 
 impl Default for PreDelete {
@@ -211,13 +223,14 @@ impl Default for PreDelete {
             autoscaler_timeout: Duration::from_secs(2 * 60),
             step_events: true,
             profiles: [(DEFAULT_PROFILE.into(), default_profile())].into(),
+            public_profiles: Vec::new(),
         }
     }
 }
 
 impl PreDelete {
     /// See [`Config::unknown`]. A config that was read always has the default profile.
-    pub(crate) fn is_known(&self) -> bool {
+    pub fn is_known(&self) -> bool {
         !self.profiles.is_empty()
     }
 
@@ -266,7 +279,7 @@ pub struct Protect {
     pub(crate) namespace_selector: Selector,
     /// The age, counted from its start, at which a pod loses its protection, whenever that was put on it.
     pub(crate) max_duration: Option<Duration>,
-    /// How long a pod's protection may refuse a drain, from the first refusal. Blocks within 30 minutes of each other count as one.
+    /// How long the protected pods of one namespace may refuse a node's drain, from the first refusal. Blocks within 30 minutes of each other count as one. The clock is on the node, so this lets Holdfast patch nodes.
     pub(crate) max_block: Option<Duration>,
     /// Annotate protected pods so that Karpenter and the cluster autoscaler pick another node.
     pub tell_autoscalers: bool,

@@ -67,9 +67,12 @@ impl<'a> Context<'a> {
 
     /// Whether the administrator has ended all protection and holds on `node`.
     pub(crate) fn has_released(self, node: &Node) -> bool {
-        self.config.node_release.mode == Mode::Enforce
-            && node.is_out_of_service()
-            && node.release_at().is_some_and(|at| at.is_ok_and(|at| at <= self.now))
+        node.is_out_of_service() && self.release_time(node).is_some_and(|time| time <= self.now)
+    }
+
+    /// When they end, if `node` is out of service by then.
+    pub(crate) fn release_time(self, node: &Node) -> Option<Timestamp> {
+        node.release_at()?.ok().filter(|_| self.config.node_release.mode == Mode::Enforce)
     }
 
     /// Anyone can use the label, but only Holdfast makes pods in its namespace.

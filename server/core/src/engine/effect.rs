@@ -7,7 +7,7 @@ use super::finding::Finding;
 use crate::facts::Unknown;
 use crate::k8s::delete_options::Propagation;
 use crate::k8s::names::HOOKED;
-use crate::k8s::object::{Owner, Pod, Target};
+use crate::k8s::object::{Owner, Pod, Resource, Target};
 use crate::text::Duration;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -48,6 +48,11 @@ impl Finding {
             Write::ShortRemoval(_) => {
                 let message =
                     format!("pod {key} keeps the grace period that has its hook's timeout in it: {cause}");
+                Self::warning(Code::WriteFailed, message)
+            }
+            Write::Patch(_) if key.resource == Resource::Node => {
+                let message =
+                    format!("could not record the clock of protect.maxBlock on node {key}: {cause}");
                 Self::warning(Code::WriteFailed, message)
             }
             _ => Self::warning(Code::WriteFailed, format!("could not record the hold on pod {key}: {cause}")),

@@ -18,8 +18,10 @@ impl<'a> Context<'a> {
     }
 
     pub(crate) fn usable_profile_names(self, namespace: &str) -> Vec<&'a str> {
-        let names = self.config.pre_delete.profiles.keys().map(String::as_str);
-        names.filter(|name| matches!(self.usable_profile(name, namespace), Ok(Some(_)))).collect()
+        let config = &self.config.pre_delete;
+        let usable =
+            config.profiles.keys().filter(|name| matches!(self.usable_profile(name, namespace), Ok(Some(_))));
+        usable.chain(&config.public_profiles).map(String::as_str).collect()
     }
 }
 

@@ -26,7 +26,7 @@ pub use self::index::Index;
 pub use self::manifest::{complete_manifest, read_manifest};
 pub use self::need::{Answer, Answers, Need, Objection, Objector, Query, Unknown};
 pub use self::snapshot::Snapshot;
-use crate::k8s::object::{Key, Malformed, Object, Pod, View};
+use crate::k8s::object::{Key, Malformed, Node, Object, Pod, View};
 use crate::text::Duration;
 
 /// Found (`Ok(Some)`), missing (`Ok(None)`) or unknown (`Err`).
@@ -204,6 +204,10 @@ impl<'a> Facts<'a> {
         self.failures().find_map(|failures| failures.get(&pod.meta.uid, now))
     }
 
+    pub(crate) fn failed_write_to_node(self, node: &Node, now: Timestamp) -> Option<&'a FailedWrite> {
+        self.cache.failed_writes.get(&node.meta.uid, now)
+    }
+
     /// Why this replica has just admitted the removal of `pod` unchecked, if it has.
     pub(crate) fn failed_read(self, pod: &Pod, now: Timestamp) -> Option<&'a str> {
         self.cache.failed_reads.get(&pod.key().to_string(), now).map(|failure| &*failure.cause)
@@ -258,7 +262,7 @@ impl<'a> Facts<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::k8s::object::{Node, Resource};
+    use crate::k8s::object::Resource;
 
     #[test]
     fn a_cache_miss_is_unknown_until_the_api_server_says_otherwise() {

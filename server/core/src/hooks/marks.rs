@@ -146,6 +146,7 @@ pub fn erase(object: &Object, workload: Option<&Object>) -> Option<Effect> {
             protect::erase(pod, &mut edit);
             return edit.on(pod);
         }
+        Object::Node(node) => return protect::erase_from_node(node),
         // It has a copy of its Deployment's annotations.
         Object::ReplicaSet(set) => {
             let edit = set.meta.annotation(EFFECTIVE).map(|_| remove(["metadata", "annotations", EFFECTIVE]));

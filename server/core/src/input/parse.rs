@@ -6,9 +6,11 @@ use compact_str::{CompactString, ToCompactString};
 use serde::de::{IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
-use serde_saphyr::budget::BudgetBreach;
+use serde_saphyr::budget::{Budget, BudgetBreach, EnforcingPolicy, check_yaml_budget};
+use serde_saphyr::granit_parser::ErrorKind;
 use serde_saphyr::{
-    DuplicateKeyPolicy, MessageFormatter, NonFiniteFloatPolicy, Options, Spanned, UserMessageFormatter,
+    DuplicateKeyPolicy, ExternalMessageSource, MessageFormatter, NonFiniteFloatPolicy, Options, Spanned,
+    UserMessageFormatter,
 };
 
 use super::document::Position;
@@ -76,23 +78,40 @@ fn json_as_yaml(text: &str) -> Result<Option<String>, Error> {
     Ok(Some(yaml + "]"))
 }
 
+fn budget(text: &str, limits: Limits, max_events: usize) -> Option<Budget> {
+    serde_saphyr::budget! {
+        max_depth: limits.depth,
+        // JSON has no limit on the length of a key.
+        simple_key_max_lookahead: 16 << 10,
+        max_nodes: limits.values,
+        max_total_scalar_bytes: text.len() + (limits.aliased_mib << 20),
+        max_recorded_anchor_bytes: text.len() + (limits.aliased_mib << 20),
+        max_recorded_anchor_events: text.len() + limits.aliased_values,
+        max_events: max_events,
+        max_documents: usize::MAX,
+        max_aliases: usize::MAX,
+        max_anchors: usize::MAX,
+        max_merge_keys: usize::MAX,
+        enforce_alias_anchor_ratio: false,
+    }
+}
+
+/// serde-saphyr's limit on aliases starts again with each document, but its limit on events is for the file. So a
+/// file that may have aliases in several documents is first scanned for the events that it has without them.
+fn most_events(text: &str, limits: Limits) -> usize {
+    let has_several_documents = text.contains("\n---") || text.contains("\n...");
+    if !(has_several_documents && text.contains('&') && text.contains('*')) {
+        return usize::MAX;
+    }
+    let scanned = budget(text, limits, usize::MAX)
+        .and_then(|budget| check_yaml_budget(text, budget, EnforcingPolicy::AllContent).ok());
+    // For a file that cannot be scanned, the real pass says what is wrong.
+    scanned.map_or(text.len(), |report| report.events) + limits.aliased_values
+}
+
 pub(super) fn options(text: &str, limits: Limits) -> Options {
     serde_saphyr::options! {
-        budget: serde_saphyr::budget! {
-            max_depth: limits.depth,
-            // JSON has no limit on the length of a key.
-            simple_key_max_lookahead: 16 << 10,
-            max_nodes: limits.values,
-            max_total_scalar_bytes: text.len() + (limits.aliased_mib << 20),
-            max_recorded_anchor_bytes: text.len() + (limits.aliased_mib << 20),
-            max_recorded_anchor_events: text.len() + limits.aliased_values,
-            max_events: usize::MAX,
-            max_documents: usize::MAX,
-            max_aliases: usize::MAX,
-            max_anchors: usize::MAX,
-            max_merge_keys: usize::MAX,
-            enforce_alias_anchor_ratio: false,
-        },
+        budget: budget(text, limits, most_events(text, limits)),
         alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: limits.aliased_values },
         duplicate_keys: DuplicateKeyPolicy::PassThrough,
         non_finite_float_policy: NonFiniteFloatPolicy::AsString,
@@ -108,15 +127,21 @@ pub(super) fn options(text: &str, limits: Limits) -> Options {
 }
 
 fn explain(error: &serde_saphyr::Error, text: &str, limits: Limits) -> Error {
-    use serde_saphyr::Error::{AliasError, AliasReplayLimitExceeded, Budget, Unexpected};
+    use serde_saphyr::Error::{AliasError, AliasReplayLimitExceeded, Budget, ExternalMessage, Unexpected};
 
     let line = error.location().map_or(1, |location| location.line() as usize);
     // A colon with no plain space after it ends no key, which may show only on the next line.
     let mut nearby = (1..=line).zip(text.lines()).skip(line.saturating_sub(2));
+    let too_deep = || format!("the nesting is deeper than {} levels", limits.depth);
     let cause = match error {
         AliasError { error, .. } => explain(error, text, limits).cause,
-        Budget { breach: BudgetBreach::Depth { .. }, .. } => {
-            format!("the nesting is deeper than {} levels", limits.depth)
+        Budget { breach: BudgetBreach::Depth { .. }, .. } => too_deep(),
+        // The scanner reads ahead through brackets, and so meets its own limit first.
+        ExternalMessage { source, .. }
+            if let ExternalMessageSource::Parser(error) = &**source
+                && matches!(error.kind(), ErrorKind::RecursionLimitExceeded) =>
+        {
+            too_deep()
         }
         Budget { breach: BudgetBreach::Nodes { .. }, .. } => {
             format!("it has more than the limit of {} keys and values", limits.values)

@@ -278,6 +278,24 @@ fn large_snapshots_are_read() {
 }
 
 #[test]
+fn the_limit_on_aliases_is_for_the_whole_file() {
+    let limits = Limits { aliased_values: 1000, ..MANIFEST };
+    // Each alias gives 98 values, and the two ends of their list.
+    let document = format!("a: &a [{}]\nb: [{}]\n", "x,".repeat(98), "*a,".repeat(5));
+    let read = |text| parse::roots(text, limits).map(|(roots, _)| roots.len()).map_err(|error| error.cause);
+    for separator in ["---\n", "...\n"] {
+        let file = |count| vec![document.as_str(); count].join(separator);
+        assert_eq!(read(file(2)), Ok(2));
+        for too_much in [file(3), file(50) + "]"] {
+            assert_eq!(
+                read(too_much).unwrap_err(),
+                "the aliases expand to more than the limit of 1000 values or 128 MiB"
+            );
+        }
+    }
+}
+
+#[test]
 fn bombs_are_refused() {
     let chain = |levels: usize, copies: usize| -> String {
         let level = |n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(copies));
@@ -294,7 +312,15 @@ fn bombs_are_refused() {
     assert_eq!(annotation::<Value>(&chain(6, 9)).map_err(|error| error.cause), list(4998));
     // Unoptimized, a level takes tens of kilobytes. Manifests are read on the main thread, which has this much.
     let main = std::thread::Builder::new().stack_size(8 << 20);
-    let nested = [chain(200, 1), format!("{}{}", "[".repeat(200), "]".repeat(200)), "- ".repeat(100_000)];
+    let flow = |open: &str, close: &str, levels| format!("{}{}", open.repeat(levels), close.repeat(levels));
+    let nested = [
+        chain(200, 1),
+        flow("[", "]", 200),
+        flow("[", "]", 100_000),
+        format!("a: {}", flow("{a: ", "}", 1000)),
+        format!("a: {}", flow("[", "]", 1000)),
+        "- ".repeat(100_000),
+    ];
     for deep in &nested {
         assert!(typed::<Value>(deep.as_bytes()).unwrap_err().cause.ends_with("deeper than 20 levels"));
     }

@@ -66,6 +66,13 @@ pub(crate) fn bars_daemon(taints: &[Taint], tolerations: &[Toleration], is_on_ho
     has_untolerated("NoSchedule", taints, tolerations, is_added)
 }
 
+/// Whether the scheduler would keep a pod with these tolerations off the node.
+pub(crate) fn bars_pod(taints: &[Taint], tolerations: &[Toleration]) -> bool {
+    ["NoSchedule", "NoExecute"]
+        .into_iter()
+        .any(|effect| has_untolerated(effect, taints, tolerations, |_| false))
+}
+
 fn has_untolerated(
     kind: &str,
     taints: &[Taint],

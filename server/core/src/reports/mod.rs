@@ -2,7 +2,9 @@
 
 pub mod availability;
 mod awaited;
+mod latest_end;
 pub mod manifest;
+mod no_hook;
 pub mod outage;
 pub mod preview;
 pub mod status;

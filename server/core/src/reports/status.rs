@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 use strum::EnumIter;
 
-use super::awaited;
 use super::outage::{ASSUMED, Passage, Prospect};
+use super::{awaited, latest_end};
 use crate::config::Reason;
 use crate::engine::{Code, Context, Finding, Removal, Rule, Subject, decide_by};
 use crate::facts::Query;
@@ -42,6 +42,7 @@ pub struct Entry {
     pub reason: Option<Reason>,
     pub since: Option<Timestamp>,
     pub waiting_for: String,
+    /// When the wait ends at the latest.
     pub until: Option<Timestamp>,
     /// When the present step ends, if that is known and is before `until`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -154,7 +155,7 @@ fn held(pod: &Pod, blank: Entry, cx: Context<'_>) -> Option<Entry> {
         reason: request.reason,
         since: Some(request.since),
         waiting_for,
-        until: request.deadline,
+        until: latest_end::of_hold(pod, request, step, cx),
         step_until: step_end(pod, cx),
         last_error: phase.progress().last_error,
         ..blank

@@ -1,8 +1,8 @@
 //! One workload's hook and holds, for `holdfast explain`.
 
 use super::availability::Availability;
-use super::preview;
 use super::status::{Entry, HeldPodList};
+use super::{no_hook, preview};
 use crate::config::Hook;
 use crate::engine::{Context, Finding, Removal, Subject};
 use crate::hooks::Workload;
@@ -12,6 +12,8 @@ use crate::k8s::object::{Object, Pod};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Explained {
     pub hook: Option<Hook>,
+    /// Why it has no hook, if it has none.
+    pub cause: Option<String>,
     pub holds: Vec<Entry>,
     pub findings: Vec<Finding>,
 }
@@ -35,8 +37,15 @@ pub fn explain(
     if is_down && let Some(pod) = pods.iter().find(|pod| pod.is_active()) {
         findings.extend(preview::removal(Removal { pod, caller, is_eviction: false }, holdfast, cx).findings);
     }
+    let resolution = workload.hook(cx);
+    let cause = match &resolution {
+        Ok(found) if found.hook.is_some() => None,
+        Ok(found) => Some(no_hook::cause(workload.key().resource, object.meta(), found.fault.as_ref(), cx)),
+        Err(unknown) => Some(format!("that is not certain, as its namespace cannot be read: {unknown}")),
+    };
     Some(Explained {
-        hook: workload.hook(cx).ok().and_then(|resolution| resolution.hook),
+        hook: resolution.ok().and_then(|found| found.hook),
+        cause,
         holds: pods.iter().filter_map(hold_of).collect(),
         findings,
     })

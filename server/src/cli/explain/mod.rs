@@ -6,7 +6,7 @@ use anyhow::{Context, anyhow, bail};
 use holdfast_core::engine::{Code, Removal};
 use holdfast_core::hooks::{DrainHook, Stage};
 use holdfast_core::k8s::object::{Key, Object, Resource};
-use holdfast_core::reports::preview::{self, Fate, Outcome};
+use holdfast_core::reports::preview::{self, Fate, Outcome, Total};
 use serde::Serialize;
 
 use super::output::{self, Cell, OutputArgs, Reported, Table};
@@ -31,7 +31,7 @@ Examples:
 /// Show what draining a node or deleting a pod would meet, or what a workload waits for
 ///
 /// For a node, this previews `kubectl drain --ignore-daemonsets` by you: Holdfast's guards,
-/// PodDisruptionBudgets, the pods that kubectl itself stops at, and the hooks that would run, in order. For a
+/// PodDisruptionBudgets, the pods that kubectl itself stops at, and the hooks that would run, in order, with the total wait. For a
 /// workload, it shows its hook, its holds and what each waits for. Nothing is written. Exits 0 if nothing is in
 /// the way, and 1 if any pod is or would be held or refused, or would go unguarded because Holdfast is down.
 #[derive(Debug, clap::Args)]
@@ -63,6 +63,8 @@ pub(crate) struct Args {
 struct Report {
     verdict: Outcome,
     items: Vec<Item>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    total: Option<Total>,
     /// Those about the node itself.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     findings: Vec<Reported>,
@@ -89,10 +91,13 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     let scope = Scope(resource.is_namespaced().then(|| key.namespace.to_string()));
     let holdfast = availability::find(&session, &scope).await;
 
+    let mut total = None;
     let (action, mut fates) = match object.as_deref() {
         Some(Object::Node(node)) => {
-            let fates = session.settle(|cx| preview::drain(node, caller, holdfast, cx)).await;
-            ("Draining", fates.map_err(|unknown| anyhow!("cannot list the pods on {subject}: {unknown}"))?)
+            let drain = session.settle(|cx| preview::drain(node, caller, holdfast, cx)).await;
+            let drain = drain.map_err(|unknown| anyhow!("cannot list the pods on {subject}: {unknown}"))?;
+            total = drain.total;
+            ("Draining", drain.fates)
         }
         Some(Object::Pod(pod)) => {
             let removal = Removal { pod, caller, is_eviction: args.eviction };
@@ -112,7 +117,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     if let Some(cluster) = session.cluster().filter(|_| needs_marker) {
         findings.extend(cluster.try_marker(&key).await.map(Reported::from));
     }
-    let report = Report { verdict, items: fates.into_iter().map(Item::from).collect(), findings };
+    let report = Report { verdict, items: fates.into_iter().map(Item::from).collect(), total, findings };
     args.output.print(holdfast, &report, |report| render(report, &format!("{action} {subject}")))?;
     Ok(exit(verdict, report.items.iter().flat_map(|item| &item.findings)))
 }
@@ -150,7 +155,7 @@ impl Item {
     }
 }
 
-fn render(Report { verdict, items, findings }: &Report, action: &str) -> String {
+fn render(Report { verdict, items, total, findings }: &Report, action: &str) -> String {
     if items.is_empty() {
         return output::paint(output::PLAIN, action) + " would go through: it has no pods.\n";
     }
@@ -166,7 +171,13 @@ fn render(Report { verdict, items, findings }: &Report, action: &str) -> String 
         _ => "would go through",
     };
     let tally = output::tally(items.iter().map(|item| item.verdict));
-    let summary = output::paint(output::BOLD, format_args!("{action} {prospect}: {tally}.")) + "\n";
+    let mut summary = output::paint(output::BOLD, format_args!("{action} {prospect}: {tally}.")) + "\n";
+    summary.extend(total.map(|Total { at_least, at_most }| {
+        let limit = at_most.map_or("has no latest end".into(), |most| format!("at most {most}"));
+        format!(
+            "In all, the wait is at least {at_least} and {limit}, plus the time that the pods take to stop.\n"
+        )
+    }));
     let parts = [table.render(), hooks(items), findings, summary];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
 }

@@ -15,13 +15,13 @@ use crate::cli::output::{self, OutputArgs, Reported};
 use crate::cli::session::{Scope, Session};
 use crate::cli::{Exit, status};
 
-const NEEDS: &str = "One needs the label holdfast.dev/pre-delete, the mode enforce, and a kind and a namespace \
-                     that the administrator allows";
-
 #[derive(Serialize)]
 struct Report {
     verdict: Outcome,
     hook: Option<Hook>,
+    /// Why it has no hook.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cause: Option<String>,
     items: Vec<Entry>,
     findings: Vec<Reported>,
 }
@@ -37,22 +37,29 @@ pub(super) async fn run(
     let scope = Scope(Some(object.meta().namespace.to_string()));
     session.load(WatchKind::HookedPods, &scope).await?;
     let explained = session.settle(|cx| workload::explain(object, caller, holdfast, cx)).await;
-    let Explained { hook, holds, findings, .. } =
+    let Explained { hook, cause, holds, findings } =
         explained.with_context(|| format!("{subject} can have no hook"))?;
     let verdict = if holds.is_empty() { Outcome::Admitted } else { Outcome::Held };
-    let report =
-        Report { verdict, hook, items: holds, findings: findings.into_iter().map(Reported::from).collect() };
+    let report = Report {
+        verdict,
+        hook,
+        cause,
+        items: holds,
+        findings: findings.into_iter().map(Reported::from).collect(),
+    };
     output.print(holdfast, &report, |report| render(report, subject, &scope))?;
     Ok(super::exit(verdict, &report.findings))
 }
 
-fn render(Report { hook, items, findings, .. }: &Report, subject: &str, scope: &Scope) -> String {
-    let hook = match hook.as_ref().and_then(|hook| serde_json::to_string(hook).ok()) {
-        Some(hook) => format!("{subject} has the hook {hook}"),
-        None => format!("{subject} has no hook in force. {NEEDS}"),
-    };
+fn render(Report { hook, cause, items, findings, .. }: &Report, subject: &str, scope: &Scope) -> String {
+    let mut lines = vec![match cause {
+        Some(cause) => format!("{subject} has no hook in force: {cause}"),
+        None => format!("{subject} has this hook:"),
+    }];
+    let yaml = hook.as_ref().and_then(|hook| serde_saphyr::to_string(hook).ok()).unwrap_or_default();
+    lines.extend(yaml.lines().map(|line| format!("  {line}")));
     let parts = [
-        output::paint(output::PLAIN, hook) + "\n",
+        lines.iter().map(|line| output::paint(output::PLAIN, line) + "\n").collect(),
         if items.is_empty() { String::new() } else { status::render(items, scope) },
         findings.iter().map(|finding| finding.render(None)).collect(),
         output::paint(output::BOLD, format_args!("{} of its pods are held.", items.len())) + "\n",

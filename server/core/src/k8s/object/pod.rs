@@ -59,6 +59,8 @@ pub struct Pod {
     pub(crate) is_node_critical: bool,
     pub(crate) tolerates_karpenters_taint: bool,
     pub(crate) tolerates_a_cordon: bool,
+    /// Kept only for Holdfast's own pods, to tell where else they could run.
+    pub(crate) own_tolerations: Box<[Toleration]>,
     /// Of all its containers together.
     pub(crate) restarts: u32,
     /// When a container that runs was last restarted, by its node's clock.
@@ -246,6 +248,10 @@ impl From<Wire> for Pod {
             tolerates_a_cordon: tolerates("node.kubernetes.io/unschedulable"),
             restarts: status.container_statuses.iter().fold(0, |sum, it| sum.wrapping_add(it.restart_count)),
             restarted_at,
+            own_tolerations: match metadata.label("app.kubernetes.io/name") {
+                Some("holdfast") => spec.tolerations.as_slice().into(),
+                _ => Box::default(),
+            },
             meta: metadata,
             node: Some(spec.node_name).filter(|name| !name.is_empty()),
             placement: Placement::new(spec.node_selector, spec.affinity),

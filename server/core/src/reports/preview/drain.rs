@@ -1,14 +1,21 @@
 //! `kubectl drain --ignore-daemonsets`: which pods it skips, which stop it, and which it evicts.
 
-use super::{Budgets, Fate, Outcome, fate};
+use super::{Budgets, Fate, Outcome, Total, fate, total};
 use crate::engine::{Code, Context, Finding, Refusal, Removal, Subject, decide_by};
 use crate::facts::{Query, Unknown};
 use crate::hooks;
 use crate::k8s::caller::Caller;
 use crate::k8s::object::{DaemonSet, Key, Name, Node, Pod, Resource};
+use crate::k8s::taint;
 use crate::reports::availability::Availability;
 use crate::reports::outage;
+use crate::rules::protect;
 use crate::text::Quoted;
+
+pub struct Drain {
+    pub fates: Vec<Fate>,
+    pub total: Option<Total>,
+}
 
 /// The fate of each pod on `node`, if `caller` drained it now.
 pub fn drain(
@@ -16,18 +23,18 @@ pub fn drain(
     caller: &Caller,
     holdfast: Option<Availability>,
     cx: Context<'_>,
-) -> Result<Vec<Fate>, Unknown> {
+) -> Result<Drain, Unknown> {
     let is_down = holdfast == Some(Availability::Down);
     let mut budgets = Budgets::default();
     let pods = cx.facts.list::<Pod>(Query::all(Resource::Pod).on_node(&node.meta.name))?;
-    let fates = pods.into_iter().map(|pod| {
+    let fates = pods.iter().copied().map(|pod| {
         let removal = Removal { pod, caller, is_eviction: true };
         // kubectl skips only the running pods of Kubernetes' own DaemonSets, and only while their owner exists.
         let owner =
             pod.daemon_set().filter(|owner| owner.resource == Resource::DaemonSet && !pod.is_finished());
         let is_abandoned = owner.as_ref().map(|owner| matches!(cx.facts.get::<DaemonSet>(owner), Ok(None)));
         let has_drain_hook = || hooks::drain_hook(pod, false, cx).is_some();
-        let fate = match is_abandoned {
+        let mut fate = match is_abandoned {
             Some(false) if is_down && has_drain_hook() => {
                 skipped(pod, "it belongs to a DaemonSet", Some(outage::drain_does_not_wait(pod)))
             }
@@ -52,10 +59,15 @@ pub fn drain(
                 fate(removal, holdfast, found.into_iter().flatten().collect(), &mut budgets, cx)
             }
         };
+        for finding in fate.findings.iter_mut().filter(|finding| finding.code == Code::PodProtected) {
+            finding.until = finding.until.into_iter().chain(protect::end_in_a_drain(pod, node, cx)).min();
+        }
         let is_held = fate.findings.iter().any(|finding| finding.code == Code::PodHeld);
         Fate { hook: hooks::drain_hook(pod, is_held, cx).filter(|_| !is_down), ..fate }
     });
-    Ok(fates.collect())
+    let fates: Vec<_> = fates.collect();
+    let total = total::of(&pods, &fates, node, cx).filter(|_| !is_down);
+    Ok(Drain { fates, total })
 }
 
 fn skipped(pod: &Pod, why: &str, finding: Option<Finding>) -> Fate {
@@ -108,10 +120,19 @@ fn local_data(pod: &Pod) -> Option<Finding> {
 fn homeless(pod: &Pod, cx: Context<'_>) -> Option<Finding> {
     let nodes =
         (cx.is_replica(pod) && !pod.tolerates_a_cordon).then(|| cx.facts.list(Query::all(Resource::Node)))?;
-    let is_other = |it: &&Node| it.meta.name != pod.node_name() && it.is_ready && !it.is_out_of_service();
-    let message =
-        format!("Holdfast's pod {} has no other node, so the drain would not end, or skip hooks", pod.key());
-    let remedy = "On a cluster of one node, install Holdfast with examples/values/single-node.yaml";
+    let is_other = |node: &&Node| {
+        node.meta.name != pod.node_name()
+            && node.is_ready
+            && !node.is_out_of_service()
+            && pod.placement.mismatch(&node.meta.name, &node.meta.labels).is_none()
+            && !taint::bars_pod(&node.taints, &pod.own_tolerations)
+    };
+    let message = format!(
+        "Holdfast's pod {} has no other node that it may run on, so the drain would not end, or skip hooks",
+        pod.key()
+    );
+    let remedy =
+        "Give it one. On a cluster of one node, install Holdfast with examples/values/single-node.yaml";
     (!nodes.ok()?.iter().any(is_other)).then(|| Finding::warning(Code::NoOtherNode, message).remedy(remedy))
 }
 

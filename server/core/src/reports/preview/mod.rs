@@ -5,12 +5,14 @@
 
 mod budget;
 mod drain;
+mod total;
 
 use serde::Serialize;
 use strum::Display;
 
 use self::budget::Budgets;
-pub use self::drain::{drain, node_with_drain_hook};
+pub use self::drain::{Drain, drain, node_with_drain_hook};
+pub use self::total::Total;
 use super::availability::Availability;
 use super::outage;
 use crate::engine::{Code, Context, Decision, Finding, Refusal, Removal, Subject};

@@ -2,35 +2,42 @@
 
 use jiff::Timestamp;
 
-use super::{RULE, is_protected};
+use super::{RULE, clock, is_protected};
 use crate::config::Mode;
-use crate::engine::{Code, Context, Decision, Effect, Finding, PodEdit, Removal, Write, label_command};
-use crate::k8s::names::{BLOCKED_SINCE, PROTECT, RELEASE_AT, UNBLOCKED_AT};
-use crate::k8s::object::{Key, Name, Node, Pod, Resource, Target};
-use crate::text::{Duration, time};
+use crate::engine::{Code, Context, Decision, Finding, Removal, label_command};
+use crate::k8s::names::{PROTECT, RELEASE_AT};
+use crate::k8s::object::{Name, Node, Pod, Resource, Target};
+use crate::text::Duration;
 
 /// The age at which a pod that has never started has nothing to lose.
 const TIME_TO_START: Duration = Duration::from_secs(10 * 60);
-/// Blocks that are closer than this count as one: the cluster autoscaler gives up, and returns 10 minutes later.
-const LONGEST_PAUSE: Duration = Duration::from_secs(30 * 60);
 
 /// When the pod's protection yields to the drain of its node, if that is known yet.
 pub(super) fn end_of_block(pod: &Pod, cx: Context<'_>) -> Option<Timestamp> {
-    drained_node(pod, cx)?;
-    let never_started = pod.meta.creation_timestamp.filter(|_| !pod.has_run).map(|made| made + TIME_TO_START);
-    never_started.into_iter().chain(end_by_config(pod, cx)).min()
+    known_end(pod, drained_node(pod, cx)?, cx)
 }
 
-fn end_by_config(pod: &Pod, cx: Context<'_>) -> Option<Timestamp> {
+/// The same for a drain of `node` that begins now.
+pub(crate) fn end_in_a_drain(pod: &Pod, node: &Node, cx: Context<'_>) -> Option<Timestamp> {
+    known_end(pod, node, cx).into_iter().chain(cx.config.protect.max_block.map(|most| cx.now + most)).min()
+}
+
+fn known_end(pod: &Pod, node: &Node, cx: Context<'_>) -> Option<Timestamp> {
+    let never_started = pod.meta.creation_timestamp.filter(|_| !pod.has_run).map(|made| made + TIME_TO_START);
+    [never_started, end_by_config(pod, node, cx), cx.release_time(node)].into_iter().flatten().min()
+}
+
+fn end_by_config(pod: &Pod, node: &Node, cx: Context<'_>) -> Option<Timestamp> {
+    let most = cx.config.protect.max_block?;
     // A clock that cannot be written must not keep the pod for ever.
-    let since = blocked_since(pod, cx).or_else(|| Some(cx.facts.failed_write(pod, cx.now)?.since));
-    Some(since? + cx.config.protect.max_block?)
+    let failing_since = || Some(cx.facts.failed_write_to_node(node, cx.now)?.since);
+    Some(clock::blocked_since(pod, node, cx).or_else(failing_since)? + most)
 }
 
 /// The Event for a removal that passes because of `protect.maxBlock`.
 pub(super) fn yielded(pod: &Pod, cx: Context<'_>) -> Option<(Target, Finding)> {
-    let most =
-        cx.config.protect.max_block.filter(|_| end_by_config(pod, cx).is_some_and(|end| end <= cx.now))?;
+    let end = end_by_config(pod, drained_node(pod, cx)?, cx)?;
+    let most = cx.config.protect.max_block.filter(|_| end <= cx.now)?;
     let message =
         format!("pod {} has blocked its node's drain for protect.maxBlock ({most}), and may go", pod.key());
     Some((pod.target(), Finding::warning(Code::ProtectionExpired, message)))
@@ -38,7 +45,7 @@ pub(super) fn yielded(pod: &Pod, cx: Context<'_>) -> Option<(Target, Finding)> {
 
 /// What to record for a pod whose node has just gone.
 pub fn lost_with_node(pod: &Pod, node: &Node, cx: Context<'_>) -> Option<(Target, Finding)> {
-    let has_yielded = cx.has_released(node) || end_by_config(pod, cx).is_some_and(|end| end <= cx.now);
+    let has_yielded = cx.has_released(node) || end_by_config(pod, node, cx).is_some_and(|end| end <= cx.now);
     let is_guarded = cx.config.protect.mode == Mode::Enforce && pod.is_active() && !has_yielded;
     (is_guarded && is_protected(pod, cx).ok()?).then_some(())?;
     let message = format!("the protected pod {} went with node {}", pod.key(), Name(&node.meta.name));
@@ -71,31 +78,12 @@ pub(super) fn note_refusal(
     if cx.config.protect.max_block.is_some()
         && let Some(stored) = cx.facts.cached::<Pod>(&pod.key())
         && (&stored.meta.uid, &stored.node) == (&pod.meta.uid, &pod.node)
-        && blocked_since(stored, cx).is_none()
     {
-        let edit = PodEdit {
-            annotations: vec![(BLOCKED_SINCE, Some(format!("{:.3}", cx.now))), (UNBLOCKED_AT, None)],
-            ..PodEdit::default()
-        };
-        out.effects.push(Effect::new(stored.target(), Write::EditPod(edit)));
+        out.effects.extend(clock::start(stored, node, cx));
     }
 }
 
-/// By the cache: a drainer that was refused asks again.
+/// The pod's node, if it is known to be out of service.
 pub(super) fn drained_node<'a>(pod: &Pod, cx: Context<'a>) -> Option<&'a Node> {
-    cx.facts.cached::<Node>(&Key::node(pod.node.as_ref()?)).filter(|node| node.is_out_of_service())
-}
-
-pub(super) fn blocked_since(pod: &Pod, cx: Context<'_>) -> Option<Timestamp> {
-    past_time(pod, BLOCKED_SINCE, cx).filter(|_| end_of_pause(pod, cx).is_none_or(|end| cx.now < end))
-}
-
-/// When a block that was interrupted is forgotten.
-pub(super) fn end_of_pause(pod: &Pod, cx: Context<'_>) -> Option<Timestamp> {
-    Some(past_time(pod, UNBLOCKED_AT, cx)? + LONGEST_PAUSE)
-}
-
-/// A time that is damaged or far ahead would make the block endless, so it counts as none.
-fn past_time(pod: &Pod, key: &str, cx: Context<'_>) -> Option<Timestamp> {
-    time::parse(pod.meta.annotation(key)?).ok().filter(|time| *time <= cx.now + time::CLOCK_SKEW)
+    cx.node_of(pod).ok().flatten().filter(|node| node.is_out_of_service())
 }

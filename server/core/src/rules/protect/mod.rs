@@ -1,13 +1,16 @@
 //! Pods that protect themselves with a label.
 
+mod clock;
 mod drains;
 mod upkeep;
 
 use jiff::Timestamp;
 
+pub use self::clock::erase_from_node;
+pub(crate) use self::drains::end_in_a_drain;
 pub use self::drains::lost_with_node;
 pub(crate) use self::upkeep::erase;
-pub use self::upkeep::{Upkeep, has_marks, upkeep};
+pub use self::upkeep::{Upkeep, has_marks, upkeep, upkeep_of_node};
 use crate::engine::{Code, Context, Decision, Finding, Refusal, Removal, Rule, Subject, label_command};
 use crate::facts::Unknown;
 use crate::k8s::names::{PROTECT, PROTECT_REASON, PROTECT_UNTIL};

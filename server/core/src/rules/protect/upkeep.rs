@@ -1,16 +1,16 @@
-//! What the leader keeps on a protected pod: the annotations that turn autoscalers away from its node, and the
-//! clock of `protect.maxBlock` between two drains.
+//! What the leader keeps on a protected pod: the annotations that turn autoscalers away from its node, and on its
+//! node the clock of `protect.maxBlock` between two drains.
 
 use jiff::Timestamp;
 
-use super::drains::{blocked_since, drained_node, end_of_pause};
-use super::{Protection, protection};
+use super::drains::drained_node;
+use super::{Protection, clock, protection};
 use crate::config::Mode;
 use crate::engine::{Context, Effect, PodEdit, Write};
 use crate::facts::Unknown;
 use crate::k8s::names::autoscalers::{DO_NOT_DISRUPT, SAFE_TO_EVICT};
 use crate::k8s::names::{BLOCKED_SINCE, PROTECT, TOLD_AUTOSCALERS, UNBLOCKED_AT};
-use crate::k8s::object::{Meta, Pod};
+use crate::k8s::object::{Meta, Node, Pod};
 
 /// Each autoscaler's name in the label, its annotation, and the value that keeps a pod.
 const AUTOSCALERS: [(&str, &str, &str); 2] =
@@ -23,9 +23,17 @@ pub struct Upkeep {
     pub recheck: Option<Timestamp>,
 }
 
-/// Whether there may be something to take off the pod.
-pub fn has_marks(pod: &Meta) -> bool {
-    pod.label(TOLD_AUTOSCALERS).or(pod.annotation(BLOCKED_SINCE)).is_some()
+/// Whether there may be something to take off a pod or a node.
+pub fn has_marks(meta: &Meta) -> bool {
+    meta.label(TOLD_AUTOSCALERS).or(meta.annotation(BLOCKED_SINCE)).is_some()
+}
+
+pub fn upkeep_of_node(node: &Node, cx: Context<'_>) -> Upkeep {
+    // Only then does the chart grant the right to patch nodes.
+    if cx.config.protect.max_block.is_none() || cx.config.protect.mode == Mode::Disabled {
+        return Upkeep::default();
+    }
+    Upkeep { effect: clock::keep_up(node, cx), recheck: clock::end_of_pause(&node.meta, cx) }
 }
 
 pub fn upkeep(pod: &Pod, cx: Context<'_>) -> Result<Upkeep, Unknown> {
@@ -39,8 +47,9 @@ pub fn upkeep(pod: &Pod, cx: Context<'_>) -> Result<Upkeep, Unknown> {
     };
     let mut edit = PodEdit::default();
     mark(pod, tells, &mut edit);
-    let pause = end_of_pause(pod, cx).filter(|end| cx.now < *end);
-    match (blocked_since(pod, cx).filter(|_| pod.meta.label(PROTECT).is_some()), is_drained, pause) {
+    // The clock that version 0.2.0 has left on the pod.
+    let pause = clock::end_of_pause(&pod.meta, cx).filter(|end| cx.now < *end);
+    match (clock::stored_on_pod(pod, cx).filter(|_| pod.meta.label(PROTECT).is_some()), is_drained, pause) {
         (None, ..) => forget_block(pod, &mut edit),
         (_, true, Some(_)) => edit.annotations.push((UNBLOCKED_AT, None)),
         (_, false, None) => edit.annotations.push((UNBLOCKED_AT, Some(format!("{:.0}", cx.now)))),
