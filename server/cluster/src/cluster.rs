@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use holdfast_core::facts::{Answer, Answers, Cache, Facts, Need, Unknown, WatchKind, consult};
-use holdfast_core::k8s::object::Object;
+use holdfast_core::facts::{Answer, Answers, Cache, Facts, Need, Unknown, consult};
 use parking_lot::RwLock;
-use tokio::sync::{Semaphore, broadcast};
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout, timeout_at};
 
+use crate::changes::Changes;
 use crate::client::{ApiClient, Error};
-use crate::markers::MarkerTemplate;
+use crate::marker_template::MarkerTemplate;
 use crate::metrics::Metrics;
+use crate::places::SharedPlaces;
 use crate::settle::{fetch_all, settle};
 
 /// Reads for one review, and for one pass of a controller, which may be about thousands of pods.
@@ -21,23 +22,15 @@ const QUICK_AT_ONCE: usize = 8;
 const QUICK_SHARE: u32 = 8;
 /// Live reads and writes in flight, for all reviews together and again for all reconcilers.
 const REQUESTS_AT_ONCE: usize = 64;
-const CHANGES_QUEUED: usize = 1024;
-
-/// What a watch has changed in the cache. With neither version, it has listed again.
-#[derive(Clone, Debug)]
-pub(crate) struct Change {
-    pub(crate) feed: WatchKind,
-    pub(crate) old: Option<Arc<Object>>,
-    pub(crate) new: Option<Arc<Object>>,
-}
+const REQUESTS_OF_ONE_NAMESPACE: usize = 48;
 
 #[derive(Clone)]
 pub struct Cluster {
     pub(crate) api: ApiClient,
     pub(crate) metrics: Metrics,
     pub(crate) cache: Arc<RwLock<Cache>>,
-    pub(crate) changes: broadcast::Sender<Change>,
-    pub(crate) permits: Arc<Semaphore>,
+    pub(crate) changes: Changes,
+    pub(crate) requests: Arc<SharedPlaces>,
     /// `None` where no installation is known, and so no marker can be made.
     pub(crate) marker: Option<MarkerTemplate>,
     pub(crate) quick: Arc<Semaphore>,
@@ -51,8 +44,8 @@ impl Cluster {
             api: ApiClient::new(client, metrics.clone()),
             metrics,
             cache: Arc::default(),
-            changes: broadcast::Sender::new(CHANGES_QUEUED),
-            permits: Arc::new(Semaphore::new(REQUESTS_AT_ONCE)),
+            changes: Changes::new(),
+            requests: Arc::new(SharedPlaces::new(REQUESTS_AT_ONCE, REQUESTS_OF_ONE_NAMESPACE)),
             quick: Arc::new(Semaphore::new(QUICK_AT_ONCE)),
             most_reads: READS_PER_REVIEW,
             marker,
@@ -61,8 +54,12 @@ impl Cluster {
 
     /// The same cluster and cache with limits of its own, so that a flood of reviews cannot stall the hooks.
     pub(crate) fn with_own_limits(&self) -> Self {
-        let [permits, quick] = [REQUESTS_AT_ONCE, QUICK_AT_ONCE].map(|count| Arc::new(Semaphore::new(count)));
-        Self { permits, quick, most_reads: READS_PER_PASS, ..self.clone() }
+        Self {
+            requests: Arc::new(SharedPlaces::new(REQUESTS_AT_ONCE, REQUESTS_OF_ONE_NAMESPACE)),
+            quick: Arc::new(Semaphore::new(QUICK_AT_ONCE)),
+            most_reads: READS_PER_PASS,
+            ..self.clone()
+        }
     }
 
     pub fn api(&self) -> &ApiClient {
@@ -127,7 +124,7 @@ impl Cluster {
 
     /// Asks the API server for one fact.
     pub async fn answer(&self, need: &Need) -> Answer {
-        let _permit = self.permits.acquire().await;
+        let _place = self.requests.take(need.namespace()).await;
         match self.fetch(need).await {
             Ok(answer) => answer,
             Err(error) => match error.objection() {

@@ -10,6 +10,7 @@
 //! run only on the [`leader`].
 
 mod blocked_drains;
+mod changes;
 pub mod cleanup;
 pub mod client;
 mod cluster;
@@ -19,8 +20,10 @@ mod exec;
 mod gauges;
 mod hook_client;
 pub mod leader;
+mod marker_template;
 mod markers;
 pub mod metrics;
+mod places;
 mod rehearsal;
 pub mod retry;
 mod reviews;
@@ -30,7 +33,7 @@ pub mod wind_down;
 mod write;
 
 pub use self::cluster::Cluster;
-pub use self::markers::MarkerTemplate;
+pub use self::marker_template::MarkerTemplate;
 pub use self::reviews::Reviews;
 pub use self::settle::settle;
 pub use self::write::Outcome;

@@ -11,31 +11,17 @@ use kube::{Api, Resource};
 use serde::Deserialize;
 
 use crate::Cluster;
-use crate::client::Error;
-
-/// Where the chart's PodTemplate for markers is.
-#[derive(Clone)]
-pub struct MarkerTemplate {
-    namespace: String,
-    name: String,
-}
-
-impl MarkerTemplate {
-    pub fn of_installation(namespace: &str, name: &str) -> Self {
-        Self { namespace: namespace.into(), name: format!("{name}-marker") }
-    }
-}
+use crate::client::{Error, Refuser};
+use crate::marker_template::MarkerTemplate;
 
 impl Cluster {
     /// The finding, if a dry run of making the marker for `node` fails. A caller who may not try learns nothing.
     pub async fn try_marker(&self, node: &Key) -> Option<Finding> {
         let error =
             self.create_marker(&node.name, PostParams { dry_run: true, field_manager: None }).await.err()?;
-        let is_rbac =
-            ["cannot get resource", "cannot create resource"].map(|it| error.to_string().contains(it));
         let target = Target { key: node.clone(), uid: String::new(), resource_version: String::new() };
         let finding = Finding::could_not_write(&Effect::new(target, Write::CreateMarker), &error);
-        (!is_rbac.contains(&true) && self.marker.is_some())
+        (error.refuser() != Some(Refuser::Authorizer) && self.marker.is_some())
             .then_some(Finding { rule: hooks::RULE.name, ..finding })
     }
 

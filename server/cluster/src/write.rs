@@ -1,11 +1,9 @@
 //! Carrying out effects. Every effect is conditional on the version that it was decided on.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use holdfast_core::engine::{ControllerChange, Effect, PodEdit, ShortRemoval, Write};
-use holdfast_core::facts::WatchKind;
 use holdfast_core::k8s::names::IN_SERVICE;
 use holdfast_core::k8s::object::{Owner, Resource, Target};
 use holdfast_core::k8s::patch;
@@ -41,7 +39,7 @@ impl Cluster {
         effect: &Effect,
         may_write: &(dyn Fn() -> bool + Sync),
     ) -> Result<Outcome, Error> {
-        let _permit = self.permits.acquire().await;
+        let _place = self.requests.take(&effect.target.key.namespace).await;
         let mut target = effect.target.clone();
         let mut has_marks = false;
         for request in requests(&effect.write) {
@@ -85,7 +83,7 @@ impl Cluster {
     /// Tries an edit of a pod's marks and changes nothing. A failure is remembered as that of a trial.
     pub(crate) async fn dry_run(&self, Effect { target, write, .. }: &Effect) -> Result<Outcome, Error> {
         let Write::EditPod(edit) = write else { return Ok(Outcome::Done) };
-        let _permit = self.permits.acquire().await;
+        let _place = self.requests.take(&target.key.namespace).await;
         let patch = marks(edit, &target.resource_version);
         let tried = timeout(WRITE_TIMEOUT, self.api.dry_run_patch(&target.key, &patch)).await;
         let failed_trials = &mut self.cache.write().failed_trials;
@@ -144,12 +142,8 @@ impl Cluster {
                     .await?
             }
         };
-        // The leader keeps budgets by its cache, which therefore has to show each hook that it has started.
-        let written = Arc::new(written);
-        for kind in WatchKind::of(key.resource) {
-            self.cache.write()[kind].show_write(key, Arc::clone(&written));
-        }
         target.resource_version = written.meta().resource_version.to_string();
+        self.show_write(&target.key, written);
         Ok(())
     }
 }

@@ -95,7 +95,7 @@ fn a_refused_dry_run_is_repeated_without_waiting_behind_all_of_another_tenants()
         let pod = start_one(&s, &manual(&s, DAEMON_SET, json!({})));
         let _webhook = refuse_dry_runs(&s, &pod, &is_thawed);
         ask(&s, &pod);
-        wait_for_step(&s, &pod, "dryRun");
+        stays_at_step(&s, &pod, "dryRun");
         let before = others.load(Ordering::Relaxed);
         is_thawed.store(true, Ordering::Relaxed);
         wait_for_state(&s, &pod, PREPARING);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use holdfast_core::engine::Context;
-use holdfast_core::facts::{Answers, WatchKind, consult};
+use holdfast_core::facts::{Answers, Feed, WatchKind, consult};
 use holdfast_core::k8s::names::{EVICTIONS, OPEN, kubernetes::NAMESPACE_NAME};
 use holdfast_core::k8s::object::Pod;
 use holdfast_core::rules::guarded_namespaces;
@@ -20,8 +20,8 @@ use tokio::time::{Instant, sleep, timeout};
 use tracing::{info, warn};
 
 use super::replica::Replica;
+use crate::changes::Change;
 use crate::client::Error;
-use crate::cluster::Change;
 use crate::retry::Backoff;
 
 /// The chart renders it under `webhook.evictions.failurePolicy: Guarded`, with no selector and no rules.
@@ -94,8 +94,9 @@ async fn new_namespace(
     };
     while let Ok(Change { feed, old, new }) = changes.recv().await {
         // A namespace's labels decide whether its pods may protect themselves.
-        let is_relabelled = feed == WatchKind::Namespaces && old.is_some() && new.is_some();
-        if is_relabelled || new.as_ref().and_then(|object| object.view()).is_some_and(is_new) {
+        let is_relabelled = feed == Feed::Kind(WatchKind::Namespaces) && old.is_some() && new.is_some();
+        let pod = new.as_ref().filter(|_| matches!(feed, Feed::Kind(_))).and_then(|object| object.view());
+        if is_relabelled || pod.is_some_and(is_new) {
             return;
         }
     }

@@ -1,170 +1,148 @@
 //! The lists that holds wait on. Each is watched for as long as one does, so waiting costs no request.
 
-use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use elsa::FrozenBTreeMap;
-use holdfast_core::facts::{Query, Watches};
-use holdfast_core::k8s::object::{Key, Object, Resource};
+use holdfast_core::facts::Query;
+use holdfast_core::k8s::object::{Key, Object};
 use parking_lot::Mutex;
-use tokio::sync::broadcast;
 use tokio::time::Instant;
-use tokio_util::task::AbortOnDropHandle;
-use tracing::warn;
 
-use super::listed::Listed;
-use crate::client::{ApiClient, WatchEvent, Watcher};
+use crate::Cluster;
+use crate::watches::ListWatch;
 
-/// Past either of these, a list is polled.
+/// Past this, a list is polled.
 const MOST_WATCHES: usize = 128;
-const MOST_OBJECTS: usize = 20_000;
 /// A watch outlasts its last reader, since a rollout asks the same again for its next pod.
 const KEPT_FOR: Duration = Duration::from_secs(5 * 60);
-const WATCH_SECONDS: u32 = 280;
 
 pub(super) struct Lists {
-    api: ApiClient,
-    wake: broadcast::Sender<Key>,
+    cluster: Cluster,
+    /// This is locked while the cache is, so no other lock may be taken under it.
+    readers: Mutex<Readers>,
+    /// By the [`Query::widened`] that each follows.
     watches: Mutex<BTreeMap<Query, Watch>>,
 }
 
-struct Watch {
-    shared: Arc<Mutex<Shared>>,
-    last_read: Instant,
-    _task: AbortOnDropHandle<()>,
-}
-
+/// What each workload's last pass has read.
 #[derive(Default)]
-struct Shared {
-    /// `None` unless the watch is up to date.
-    objects: Option<Listed>,
-    /// What each workload's last plan read of it.
-    readers: BTreeMap<Key, BTreeSet<Query>>,
+struct Readers {
+    by_list: BTreeMap<Query, BTreeMap<Key, BTreeSet<Query>>>,
+    by_unit: BTreeMap<Key, BTreeSet<Query>>,
 }
 
-/// The lists as one run of a plan sees them, however often it reads each.
-pub(super) struct Reader<'a> {
-    lists: &'a Lists,
-    unit: &'a Key,
-    read: FrozenBTreeMap<Query, Vec<Arc<Object>>>,
-    has_missed: Cell<bool>,
-}
-
-impl Reader<'_> {
-    pub(super) fn has_missed_a_list(&self) -> bool {
-        self.has_missed.get()
-    }
-}
-
-impl Watches for Reader<'_> {
-    fn list(&self, query: &Query) -> Option<&[Arc<Object>]> {
-        let first_read = || Some(self.read.insert(query.clone(), self.lists.read(self.unit, query)?));
-        let objects = self.read.get(query).or_else(first_read);
-        self.has_missed.update(|has_missed| has_missed || objects.is_none());
-        objects
-    }
+struct Watch {
+    /// That of the workload that it was started for.
+    namespace: String,
+    last_read: Instant,
+    _running: ListWatch,
 }
 
 impl Lists {
-    pub(super) fn new(api: ApiClient, wake: broadcast::Sender<Key>) -> Self {
-        Self { api, wake, watches: Mutex::default() }
+    pub(super) fn new(cluster: &Cluster) -> Self {
+        Self { cluster: cluster.clone(), readers: Mutex::default(), watches: Mutex::default() }
     }
 
-    pub(super) fn reader<'a>(&'a self, unit: &'a Key) -> Reader<'a> {
-        Reader { lists: self, unit, read: FrozenBTreeMap::new(), has_missed: Cell::new(false) }
-    }
-
-    /// What `query` lists, if a watch has it. Until it is forgotten, `unit` is woken when that changes.
-    fn read(&self, unit: &Key, query: &Query) -> Option<Vec<Arc<Object>>> {
-        // Queries share a wider watch: of a namespace's ReplicaSets, of all budgets, or of the selected pods on
-        // all nodes.
-        let mut wide = match (query.resource, &query.namespace) {
-            (Resource::ReplicaSet, Some(namespace)) => Query::all(query.resource).in_namespace(namespace),
-            _ => query.clone(),
-        };
-        wide.node.take_if(|_| !query.selector.is_empty());
-        wide.namespace.take_if(|_| query.resource == Resource::PodDisruptionBudget);
-
-        let mut watches = self.watches.lock();
-        if watches.len() >= MOST_WATCHES && !watches.contains_key(&wide) {
-            watches.retain(|_, watch| !watch.shared.lock().readers.is_empty());
-            (watches.len() < MOST_WATCHES).then_some(())?;
+    /// Makes `unit` a reader of `queries`. The cache must still be locked for that read, or a change could be missed.
+    pub(super) fn note_reads(&self, unit: &Key, queries: BTreeSet<Query>) {
+        let Readers { by_list, by_unit } = &mut *self.readers.lock();
+        for query in queries {
+            let list = query.widened();
+            by_unit.entry(unit.clone()).or_default().insert(list.clone());
+            by_list.entry(list).or_default().entry(unit.clone()).or_default().insert(query);
         }
-        let watch = watches.entry(wide).or_insert_with_key(|wide| {
-            let (shared, watcher) = (Arc::default(), self.api.watcher_for(wide.clone(), WATCH_SECONDS));
-            let task = tokio::spawn(follow(watcher, wide.resource, Arc::clone(&shared), self.wake.clone()));
-            Watch { shared, last_read: Instant::now(), _task: AbortOnDropHandle::new(task) }
-        });
-        watch.last_read = Instant::now();
-        let mut shared = watch.shared.lock();
-        shared.readers.entry(unit.clone()).or_default().insert(query.clone());
-        Some(shared.objects.as_ref()?.matching(query))
     }
 
-    pub(super) fn forget(&self, unit: &Key) {
-        self.watches.lock().retain(|_, watch| {
-            let mut shared = watch.shared.lock();
-            shared.readers.remove(unit).is_some()
-                || !shared.readers.is_empty()
-                || watch.last_read.elapsed() < KEPT_FOR
-        });
+    pub(super) fn forget_reads(&self, unit: &Key) {
+        let Readers { by_list, by_unit } = &mut *self.readers.lock();
+        for list in by_unit.remove(unit).unwrap_or_default() {
+            let Some(readers) = by_list.get_mut(&list) else { continue };
+            readers.remove(unit);
+            if readers.is_empty() {
+                by_list.remove(&list);
+            }
+        }
+    }
+
+    /// The workloads that have read either version of an object of `list`. With neither, all of its readers.
+    pub(super) fn readers_of(&self, list: &Query, old: Option<&Object>, new: Option<&Object>) -> Vec<Key> {
+        let versions = Vec::from_iter(old.into_iter().chain(new));
+        let is_affected =
+            |query: &Query| versions.is_empty() || versions.iter().any(|object| query.matches(object));
+        let readers = self.readers.lock();
+        let readers = readers.by_list.get(list).into_iter().flatten();
+        readers.filter(|(_, queries)| queries.iter().any(is_affected)).map(|(unit, _)| unit.clone()).collect()
+    }
+
+    /// Starts a watch for each list that `unit` has read, as far as there is room.
+    pub(super) fn watch_for(&self, unit: &Key) {
+        let Some(lists) = self.readers.lock().by_unit.get(unit).cloned() else { return };
+        let mut watches = self.watches.lock();
+        for list in lists {
+            if let Some(watch) = watches.get_mut(&list) {
+                watch.last_read = Instant::now();
+            } else if self.make_room(&mut watches, &unit.namespace) {
+                let watch = Watch {
+                    namespace: unit.namespace.to_string(),
+                    last_read: Instant::now(),
+                    _running: self.cluster.watch_list(Arc::new(list.clone())),
+                };
+                watches.insert(list, watch);
+            }
+        }
+    }
+
+    pub(super) fn stop_unused_watches(&self) {
+        self.watches
+            .lock()
+            .retain(|list, watch| watch.last_read.elapsed() < KEPT_FOR || self.has_readers(list));
+    }
+
+    /// False if `namespace` has its share already.
+    fn make_room(&self, watches: &mut BTreeMap<Query, Watch>, namespace: &str) -> bool {
+        if watches.len() >= MOST_WATCHES {
+            watches.retain(|list, _| self.has_readers(list));
+        }
+        if watches.len() >= MOST_WATCHES
+            && let Some(richest) = has_to_give_way(watches.values().map(|watch| &*watch.namespace), namespace)
+        {
+            let its_watches = watches.iter().filter(|(_, watch)| watch.namespace == richest);
+            let oldest = its_watches.min_by_key(|(_, watch)| watch.last_read).map(|(list, _)| list.clone());
+            oldest.and_then(|list| watches.remove(&list));
+        }
+        watches.len() < MOST_WATCHES
+    }
+
+    fn has_readers(&self, list: &Query) -> bool {
+        self.readers.lock().by_list.contains_key(list)
     }
 }
 
-async fn follow(
-    mut watcher: Watcher,
-    kind: Resource,
-    shared: Arc<Mutex<Shared>>,
-    wake: broadcast::Sender<Key>,
-) {
-    let mut listed = Listed::default();
-    loop {
-        let event = watcher.next().await;
-        let mut shared = shared.lock();
-        let Shared { objects, readers } = &mut *shared;
-        // The versions that came or went, or `None` for all of them.
-        let changed: Option<Vec<Arc<Object>>> = match (event, objects.as_mut()) {
-            (Ok(WatchEvent::Applied(new)), Some(objects)) => {
-                let new = Arc::new(new);
-                Some(
-                    objects.insert(new.meta().key(kind), Arc::clone(&new)).into_iter().chain([new]).collect(),
-                )
-            }
-            (Ok(WatchEvent::Deleted(old)), Some(objects)) => {
-                Some(Vec::from_iter(objects.remove(&old.meta().key(kind))))
-            }
-            (Ok(WatchEvent::ListStarted), _) => {
-                listed = Listed::default();
-                Some(Vec::new())
-            }
-            (Ok(WatchEvent::Listed(object)), _) => {
-                listed.insert(object.meta().key(kind), Arc::new(object));
-                Some(Vec::new())
-            }
-            (Ok(WatchEvent::ListEnded), _) => {
-                *objects = Some(std::mem::take(&mut listed));
-                None
-            }
-            (Ok(_), _) => Some(Vec::new()),
-            (Err(error), _) => {
-                warn!(resource = kind.endpoint().plural, %error, "a watch failed, so its list is polled");
-                watcher.relist();
-                *objects = None;
-                None
-            }
-        };
-        let is_too_large = objects.as_ref().unwrap_or(&listed).len() > MOST_OBJECTS;
-        for (unit, queries) in readers {
-            let is_read = |object: &Arc<Object>| queries.iter().any(|query| query.matches(object));
-            if is_too_large || changed.as_ref().is_none_or(|changed| changed.iter().any(is_read)) {
-                _ = wake.send(unit.clone());
-            }
-        }
-        if is_too_large {
-            *objects = None;
-            return warn!(resource = kind.endpoint().plural, "a list is too long to keep, so it is polled");
+/// The namespace with the most watches, unless giving one to `asking` would leave it with fewer than that has.
+fn has_to_give_way<'a>(owners: impl Iterator<Item = &'a str>, asking: &str) -> Option<&'a str> {
+    let mut counts = BTreeMap::<&str, usize>::new();
+    owners.for_each(|owner| *counts.entry(owner).or_default() += 1);
+    let own = counts.get(asking).copied().unwrap_or_default();
+    let (richest, most) = counts.into_iter().max_by_key(|(_, count)| *count)?;
+    (most > own + 1).then_some(richest)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_namespace_gives_up_a_watch_only_if_it_would_not_take_it_back() {
+        for (owners, asking, expected) in [
+            ("a a a a", "b", Some("a")),
+            ("a a a b", "b", Some("a")),
+            ("a a b b b", "c", Some("b")),
+            ("a a b", "b", None),
+            ("a a a b", "a", None),
+            ("a b c", "d", None),
+        ] {
+            assert_eq!(has_to_give_way(owners.split(' '), asking), expected, "{owners}, and {asking} asks");
         }
     }
 }

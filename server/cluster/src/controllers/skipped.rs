@@ -6,16 +6,16 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use holdfast_core::engine::Context;
-use holdfast_core::facts::WatchKind;
+use holdfast_core::facts::{Feed, WatchKind};
 use holdfast_core::hooks;
-use holdfast_core::k8s::object::{Object, Pod, Resource};
+use holdfast_core::k8s::object::Object;
 use holdfast_core::rules::protect;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 use tracing::warn;
 
 use super::replica::Replica;
-use crate::cluster::Change;
+use crate::changes::Change;
 
 /// For the other watches to show that the pod's workload, namespace or node has gone too.
 const SETTLING_TIME: Duration = Duration::from_secs(1);
@@ -37,7 +37,7 @@ pub(super) async fn run(replica: &Replica) {
 
 fn going(change: Change, replica: &Replica) -> Vec<Going> {
     match change {
-        Change { feed: feed @ WatchKind::HookedPods, old: Some(old), new }
+        Change { feed: Feed::Kind(feed @ WatchKind::HookedPods), old: Some(old), new }
             if !old.meta().is_terminating() =>
         {
             match new {
@@ -47,13 +47,11 @@ fn going(change: Change, replica: &Replica) -> Vec<Going> {
                 _ => Vec::new(),
             }
         }
-        Change { feed: WatchKind::Nodes, old: Some(node), new: None } => {
+        Change { feed: Feed::Kind(WatchKind::Nodes), old: Some(node), new: None } => {
             replica.cluster.with_cache(|cache| {
-                let is_there = |pod: &Pod| pod.node.as_ref() == Some(&node.meta().name);
                 let node = &node;
                 let going = |feed| {
-                    let pods =
-                        cache[feed].range(Resource::Pod, None).filter(|pod| pod.view().is_some_and(is_there));
+                    let pods = cache[feed].on_node(&node.meta().name);
                     pods.map(move |pod| (Arc::clone(pod), feed, Some(Arc::clone(node))))
                 };
                 [WatchKind::HookedPods, WatchKind::ProtectedPods].into_iter().flat_map(going).collect()

@@ -1,32 +1,31 @@
 //! Loops that run one rule over objects that no replica keeps in memory, a page at a time.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
+use futures::FutureExt;
 use holdfast_core::config::{Mode, PodScope};
 use holdfast_core::engine::{Code, Decision, Rule, Subject, decide_by};
-use holdfast_core::facts::{Query, WatchKind};
+use holdfast_core::facts::{Feed, Query, WatchKind};
 use holdfast_core::k8s::object::{Object, Resource, Target};
 use holdfast_core::rules::{self, node_labels, prepull};
-use parking_lot::Mutex;
-use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 use tracing::warn;
 
+use super::queue::{AtOnce, Next, WorkQueue};
 use super::replica::Leader;
-use crate::cluster::Change;
-use crate::retry::Backoff;
+use crate::changes::Change;
 
 const READ_TIMEOUT: Duration = Duration::from_secs(15);
 /// Changes come in bursts, as when a node pool is scaled down.
 const GATHERING_TIME: Duration = Duration::from_secs(1);
 /// So at most one orphan is deleted a second.
 const PAUSE_AFTER_WRITE: Duration = Duration::from_secs(1);
+const ONE_AT_A_TIME: AtOnce = AtOnce { in_all: 1, in_one_namespace: 1 };
 
 pub(super) async fn vanished_nodes(leader: &Leader) {
     let jobs = Resource::JOBS.map(Query::all);
     let on_change = |change: &Change| match change {
-        Change { feed: WatchKind::Nodes, new: None, .. } => jobs.to_vec(),
+        Change { feed: Feed::Kind(WatchKind::Nodes), new: None, .. } => jobs.to_vec(),
         _ => Vec::new(),
     };
     on_changes(leader, prepull::RULE, &jobs, on_change).await;
@@ -38,7 +37,7 @@ pub(super) async fn doomed_pods(leader: &Leader) {
         PodScope::All => Query::all(Resource::Pod),
     };
     let on_change = |change: &Change| match change {
-        Change { feed: WatchKind::Nodes, old: Some(old), new: Some(new) }
+        Change { feed: Feed::Kind(WatchKind::Nodes), old: Some(old), new: Some(new) }
             if old.meta().labels != new.meta().labels =>
         {
             vec![Query::all(Resource::Pod).on_node(&new.meta().name)]
@@ -55,12 +54,16 @@ pub(super) async fn orphans(leader: &Leader) {
     if config.mode == Mode::Disabled {
         return;
     }
-    loop {
-        for query in rules::orphans::suspects() {
+    let queue = WorkQueue::new(ONE_AT_A_TIME);
+    queue.wake(rules::orphans::suspects(), Duration::ZERO);
+    let pass = |query, ()| {
+        async move {
             sweep(leader, &rules::orphans::RULE, &query).await;
+            Next::After(period)
         }
-        sleep(period).await;
-    }
+        .boxed()
+    };
+    queue.run(&pass).await;
 }
 
 /// Sweeps `everything` first, and then what each change calls for. A sweep that fails is tried again.
@@ -73,39 +76,21 @@ async fn on_changes(
     if (rule.mode)(&leader.config) == Mode::Disabled {
         return;
     }
-    let mut changes = leader.cluster.changes.subscribe();
-    let (queued, wake) = (Mutex::new(BTreeSet::from_iter(everything.iter().cloned())), Notify::new());
-    // Also during a sweep: to fall behind on changes means to sweep everything again.
-    let gather = async {
+    let queue = WorkQueue::new(ONE_AT_A_TIME);
+    let listen = async {
+        let mut changes = leader.cluster.changes.subscribe();
+        queue.wake(everything.to_vec(), Duration::ZERO);
         loop {
             let queries =
                 changes.recv().await.map_or_else(|_| everything.to_vec(), |change| on_change(&change));
-            if !queries.is_empty() {
-                queued.lock().extend(queries);
-                wake.notify_one();
-            }
+            queue.wake(queries, GATHERING_TIME);
         }
     };
-    let work = async {
-        let mut backoff = Backoff::default();
-        loop {
-            let (queries, mut has_failed) = (std::mem::take(&mut *queued.lock()), false);
-            for query in queries {
-                if !sweep(leader, &rule, &query).await {
-                    queued.lock().insert(query);
-                    has_failed = true;
-                }
-            }
-            if has_failed {
-                sleep(backoff.fail()).await;
-            } else {
-                backoff.reset();
-                wake.notified().await;
-                sleep(GATHERING_TIME).await;
-            }
-        }
+    let rule = &rule;
+    let pass = |query, ()| {
+        async move { if sweep(leader, rule, &query).await { Next::Rest } else { Next::Retry } }.boxed()
     };
-    tokio::join!(gather, work);
+    tokio::join!(listen, queue.run(&pass));
 }
 
 /// Whether every object could be judged.

@@ -15,6 +15,7 @@ use tracing::{Instrument, warn};
 
 use crate::client::Error;
 use crate::events::Recorder;
+use crate::places::SharedPlaces;
 use crate::retry::PAUSES;
 use crate::{Cluster, Outcome};
 
@@ -40,7 +41,7 @@ pub(super) struct Queue {
     cluster: Cluster,
     attempt: Attempt,
     queued: Arc<Mutex<BTreeSet<Target>>>,
-    turns: Arc<Semaphore>,
+    turns: Arc<SharedPlaces>,
     repeating: Arc<Semaphore>,
 }
 
@@ -50,7 +51,7 @@ impl Queue {
             cluster: cluster.clone(),
             attempt,
             queued: Arc::default(),
-            turns: Arc::new(Semaphore::new(AT_ONCE)),
+            turns: Arc::new(SharedPlaces::new(AT_ONCE, AT_ONCE)),
             repeating: Arc::new(Semaphore::new(MOST_QUEUED)),
         }
     }
@@ -95,7 +96,7 @@ impl Queue {
     }
 
     async fn write(&self, effect: &Effect, recorder: &Recorder) -> Result<Outcome, Error> {
-        let _turn = self.turns.acquire().await;
+        let _turn = self.turns.take(&effect.target.key.namespace).await;
         let outcome = self.cluster.apply(effect).await;
         match &outcome {
             Ok(Outcome::Done) => recorder.done(effect),
@@ -114,7 +115,7 @@ impl Queue {
         if timeout(TIME_TO_SEE_THE_WRITE, seen).await.is_ok() {
             return Ok(Outcome::Done);
         }
-        let _turn = self.turns.acquire().await;
+        let _turn = self.turns.take(&effect.target.key.namespace).await;
         if self.has_changed(&effect.target) { Ok(Outcome::Done) } else { self.cluster.dry_run(effect).await }
     }
 

@@ -1,6 +1,8 @@
 //! What every replica keeps in memory: the nodes and the guarded objects, never all pods.
 
+use std::collections::BTreeMap;
 use std::ops;
+use std::sync::Arc;
 
 use strum::{EnumCount, EnumIter, IntoEnumIterator, IntoStaticStr};
 
@@ -63,9 +65,34 @@ impl WatchKind {
     }
 }
 
+/// Names one index of the cache.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Feed {
+    Kind(WatchKind),
+    /// A list that the leader watches while a hold waits on it.
+    List(Arc<Query>),
+}
+
+impl Feed {
+    pub fn resource(&self) -> Resource {
+        match self {
+            Self::Kind(kind) => kind.resource(),
+            Self::List(query) => query.resource,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct WatchedList {
+    pub index: Index,
+    /// Its watch has listed it, and has not failed since. Until then no rule sees it.
+    pub is_current: bool,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Cache {
     watches: [Index; WatchKind::COUNT],
+    lists: BTreeMap<Arc<Query>, WatchedList>,
     pub failed_writes: FailedWrites,
     /// The same for the dry runs of reviews with no proof. Only such reviews go by them, so that a stranger has no
     /// say in a verdict that counts.
@@ -77,6 +104,37 @@ pub struct Cache {
 impl Cache {
     pub fn get(&self, key: &Key) -> Option<&Object> {
         WatchKind::of(key.resource).find_map(|watch| self[watch].get(key)).map(AsRef::as_ref)
+    }
+
+    /// `None` for a list that is no longer watched.
+    pub fn index_mut(&mut self, feed: &Feed) -> Option<&mut Index> {
+        match feed {
+            Feed::Kind(kind) => Some(&mut self[*kind]),
+            Feed::List(query) => Some(&mut self.list_mut(query)?.index),
+        }
+    }
+
+    /// Adds an empty list for a new watch, in place of any earlier one.
+    pub fn add_list(&mut self, query: Arc<Query>) {
+        self.lists.remove(&query);
+        self.lists.insert(query, WatchedList::default());
+    }
+
+    /// The list that was added with this very `Arc`. So a watch that is being stopped cannot touch its successor's.
+    pub fn list_mut(&mut self, query: &Arc<Query>) -> Option<&mut WatchedList> {
+        let (added, list) = self.lists.range_mut::<Arc<Query>, _>(query..).next()?;
+        Arc::ptr_eq(added, query).then_some(list)
+    }
+
+    pub fn remove_list(&mut self, query: &Arc<Query>) {
+        if self.list_mut(query).is_some() {
+            self.lists.remove(query);
+        }
+    }
+
+    /// The index that has all that `query` lists, if a watch keeps one up to date.
+    pub(super) fn list_for(&self, query: &Query) -> Option<&Index> {
+        self.lists.get(&query.widened()).filter(|list| list.is_current).map(|list| &list.index)
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::need::Query;
 use super::pod_groups::PodGroups;
 use crate::k8s::object::{Key, Object, Resource};
 
@@ -53,11 +54,12 @@ impl Index {
     }
 
     /// Shows the result of a write at once. The watch events that led up to it cannot take it back.
-    pub fn show_write(&mut self, key: &Key, object: Arc<Object>) {
-        if let Some(entry) = self.entries.get_mut(key).filter(|entry| is_later(&object, &entry.object)) {
-            self.pods.replace(Some(&entry.object), Some(&object));
-            (entry.object, entry.is_ahead) = (object, true);
-        }
+    /// Returns what it replaced, which is nothing unless the index had an earlier version.
+    pub fn show_write(&mut self, key: &Key, object: Arc<Object>) -> Option<Arc<Object>> {
+        let entry = self.entries.get_mut(key).filter(|entry| is_later(&object, &entry.object))?;
+        self.pods.replace(Some(&entry.object), Some(&object));
+        entry.is_ahead = true;
+        Some(std::mem::replace(&mut entry.object, object))
     }
 
     pub fn delete(&mut self, key: &Key) -> Option<Arc<Object>> {
@@ -114,6 +116,15 @@ impl Index {
     /// The pods that are bound to `node`, in order of namespace and name.
     pub fn on_node<'a>(&'a self, node: &str) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
         self.pods.on_node(node).iter()
+    }
+
+    /// What the API server would list of these objects.
+    pub(super) fn matching(&self, query: &Query) -> Vec<&Arc<Object>> {
+        let matches = |object: &&Arc<Object>| query.matches(object);
+        match &query.node {
+            Some(node) => self.on_node(node).filter(matches).collect(),
+            None => self.range(query.resource, query.namespace.as_deref()).filter(matches).collect(),
+        }
     }
 
     pub(crate) fn keys_after(&self, key: Key) -> impl Iterator<Item = &Key> {

@@ -8,6 +8,7 @@
 mod cache;
 mod failed_writes;
 mod index;
+mod lists_read;
 mod manifest;
 mod need;
 mod pod_groups;
@@ -19,10 +20,11 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-pub use self::cache::{Cache, WatchKind};
+pub use self::cache::{Cache, Feed, WatchKind, WatchedList};
 pub(crate) use self::failed_writes::FailedWrite;
 pub use self::failed_writes::FailedWrites;
 pub use self::index::Index;
+pub use self::lists_read::ListsRead;
 pub use self::manifest::{complete_manifest, read_manifest};
 pub use self::need::{Answer, Answers, Need, Objection, Objector, Query, Unknown};
 pub use self::snapshot::Snapshot;
@@ -37,15 +39,9 @@ pub struct Facts<'a> {
     cache: &'a Cache,
     answers: &'a Answers,
     needs: &'a RefCell<BTreeSet<Need>>,
-    watches: Option<&'a dyn Watches>,
+    lists_read: Option<&'a ListsRead>,
     source: Source,
     failed_trials: Option<&'a FailedWrites>,
-}
-
-/// Lists that the caller has at hand, which saves running the rule again for them.
-pub trait Watches {
-    /// The answer to [`Need::Watched`]. With `None` that is noted like any other need.
-    fn list(&self, query: &Query) -> Option<&[Arc<Object>]>;
 }
 
 /// Where `get` takes an object from that is in the cache.
@@ -64,14 +60,15 @@ pub fn consult<T>(
 ) -> (T, BTreeSet<Need>) {
     let needs = RefCell::default();
     let facts =
-        Facts { cache, answers, needs: &needs, watches: None, source: Source::Cache, failed_trials: None };
+        Facts { cache, answers, needs: &needs, lists_read: None, source: Source::Cache, failed_trials: None };
     let result = rule(facts);
     (result, needs.into_inner())
 }
 
 impl<'a> Facts<'a> {
-    pub fn with_watches(self, watches: &'a dyn Watches) -> Self {
-        Self { watches: Some(watches), ..self }
+    /// The same facts, with the cache's watched lists. Each that a rule asks for is noted in `read`.
+    pub fn with_watched_lists(self, read: &'a ListsRead) -> Self {
+        Self { lists_read: Some(read), ..self }
     }
 
     /// The same facts, in which a failed dry run counts as a failed write.
@@ -134,6 +131,22 @@ impl<'a> Facts<'a> {
 
     /// The same, for a hold that waits for the list to change. It may lag as a watch does.
     pub(crate) fn watched<V: View>(self, query: Query) -> Result<Vec<&'a V>, Unknown> {
+        if let Some(read) = self.lists_read.filter(|_| query.is_possible()) {
+            read.note_query(query.clone());
+            // What was read live for the same decision stands, so that all of its runs see one list.
+            let is_answered =
+                !self.answers.is_empty() && self.answers.contains_key(&Need::Watched(query.clone()));
+            match self.cache.list_for(&query).filter(|_| !is_answered) {
+                Some(list) => {
+                    return Ok(list
+                        .matching(&query)
+                        .into_iter()
+                        .filter_map(|object| object.view())
+                        .collect());
+                }
+                None => read.note_miss(),
+            }
+        }
         self.views(query, Need::Watched)
     }
 
@@ -235,12 +248,6 @@ impl<'a> Facts<'a> {
     }
 
     fn objects(self, need: Need) -> Result<&'a [Arc<Object>], Unknown> {
-        if let Need::Watched(query) = &need
-            && !self.answers.contains_key(&need)
-            && let Some(objects) = self.watches.and_then(|watches| watches.list(query))
-        {
-            return Ok(objects);
-        }
         match self.answer(need)? {
             Answer::Objects(objects) => Ok(objects),
             _ => Err(Unknown::Unanswered),
@@ -263,6 +270,7 @@ impl<'a> Facts<'a> {
 mod tests {
     use super::*;
     use crate::k8s::object::Resource;
+    use crate::k8s::selector::Selector;
 
     #[test]
     fn a_cache_miss_is_unknown_until_the_api_server_says_otherwise() {
@@ -279,27 +287,35 @@ mod tests {
     }
 
     #[test]
-    fn a_list_that_a_watch_has_is_not_asked_for() {
-        struct OnlyNodes([Arc<Object>; 1]);
-        impl Watches for OnlyNodes {
-            fn list(&self, query: &Query) -> Option<&[Arc<Object>]> {
-                (query.resource == Resource::Node).then_some(&self.0)
-            }
+    fn a_list_is_not_asked_for_while_its_watch_is_up_to_date() {
+        let selected = Query::all(Resource::Pod).matching(&Selector::has("app"));
+        let (on_a, watched) = (selected.clone().on_node("a"), Arc::new(selected));
+        let mut cache = Cache::default();
+        cache.add_list(Arc::clone(&watched));
+        for node in ["a", "b"] {
+            let pod = serde_json::json!({"metadata": {"name": node, "labels": {"app": ""}}, "spec": {"nodeName": node}});
+            let pod = Object::from_json(Resource::Pod, &pod.to_string());
+            cache.list_mut(&watched).unwrap().index.apply(pod.meta().key(Resource::Pod), pod.into());
         }
-        let watches = OnlyNodes([Object::from_json(Resource::Node, "{}").into()]);
-        let (cache, [nodes, pods]) = (Cache::default(), [Resource::Node, Resource::Pod].map(Query::all));
-        let count = |facts: Facts<'_>| {
-            let facts = facts.with_watches(&watches);
-            let read = [
-                facts.watched::<Node>(nodes.clone()),
-                facts.list(nodes.clone()),
-                facts.watched(pods.clone()),
-            ];
-            read.map(|found| found.ok().map(|found| found.len()))
+        let ask = |cache: &Cache| {
+            let read = ListsRead::default();
+            let count = |facts: Facts<'_>| {
+                facts.with_watched_lists(&read).watched::<Pod>(on_a.clone()).map(|pods| pods.len())
+            };
+            let (count, needs) = consult(cache, &Answers::new(), count);
+            assert_eq!(read.has_missed_one(), !needs.is_empty());
+            assert_eq!(read.into_queries(), [on_a.clone()].into());
+            count.ok()
         };
 
-        let needs = [Need::List(nodes.clone()), Need::Watched(pods.clone())].into();
-        assert_eq!(consult(&cache, &Answers::new(), count), ([Some(1), None, None], needs));
+        assert_eq!(ask(&cache), None);
+        cache.list_mut(&watched).unwrap().is_current = true;
+        assert_eq!(ask(&cache), Some(1));
+        // An earlier watch of the same list is stopped late.
+        cache.remove_list(&Arc::new(Query::clone(&watched)));
+        assert_eq!(ask(&cache), Some(1));
+        cache.remove_list(&watched);
+        assert_eq!(ask(&cache), None);
     }
 
     #[test]

@@ -28,6 +28,19 @@ pub enum Need {
     IfQuick(Box<Need>),
 }
 
+impl Need {
+    /// Empty for what is cluster-wide.
+    pub fn namespace(&self) -> &str {
+        match self {
+            Self::Get(key) | Self::NodePromise(key) | Self::DryRun { pod: Target { key, .. }, .. } => {
+                &key.namespace
+            }
+            Self::List(query) | Self::Watched(query) => query.namespace.as_deref().unwrap_or_default(),
+            Self::IfQuick(need) => need.namespace(),
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum Answer {
     /// What was found. A `Get` that finds nothing is an empty list, as is an admitted dry run.
@@ -128,6 +141,18 @@ impl Query {
 
     pub(crate) fn pending(self) -> Self {
         Self { is_pending: true, ..self }
+    }
+
+    /// The list that is watched for this one, so that many share a watch: that of a namespace's ReplicaSets, of all
+    /// budgets, or of the selected pods on all nodes.
+    pub fn widened(&self) -> Self {
+        let mut wide = match (self.resource, &self.namespace) {
+            (Resource::ReplicaSet, Some(namespace)) => Self::all(self.resource).in_namespace(namespace),
+            _ => self.clone(),
+        };
+        wide.node.take_if(|_| !self.selector.is_empty());
+        wide.namespace.take_if(|_| self.resource == Resource::PodDisruptionBudget);
+        wide
     }
 
     /// Whether anything could match. A query that cannot is never put in a URL.

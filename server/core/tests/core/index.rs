@@ -98,7 +98,7 @@ fn pods_are_found_by_controller_and_by_node_through_every_kind_of_change() {
             0 => index.begin_relist(),
             1 => drop(index.finish_relist()),
             2..5 => drop(index.delete(&key)),
-            5..10 => index.show_write(&key, pod),
+            5..10 => drop(index.show_write(&key, pod)),
             _ => drop(index.apply(key, pod)),
         }
 
