@@ -119,8 +119,7 @@ fn wait_for_dependents(s: &Scenario, count: usize) -> Object {
     let client = s.run(&s.pod("client", &s.add_nodes(1)[0]).labelled("uses", "agent"));
     for number in 0..count {
         let name = format!("agent-{number}");
-        let selector =
-            json!({"matchExpressions": [{"key": "uses", "operator": "In", "values": ["agent", name]}]});
+        let selector = json!({"matchExpressions": [{"key": "uses", "operator": "In", "values": ["agent", s.name(&name)]}]});
         s.create(&s.hooked(&name, json!({"delay": "0s", "dependents": selector, "timeout": "1h"})));
     }
     let all_pods = |what: &str, test: &dyn Fn(&Object) -> bool| {
@@ -142,7 +141,7 @@ fn a_hook_waits_on_a_watch_though_another_tenant_has_more_lists_than_can_be_watc
     let watches_its_dependents = || {
         let s = noisy.sibling();
         let client = wait_for_dependents(&s, 1);
-        let dependents = Calls::to(&format!("/namespaces/{}/pods?", s.namespace())).containing("uses");
+        let dependents = Calls::to("/pods?").containing(&s.name("agent-0"));
         let watches = dependents.watches();
         eventually("the dependents are watched", || require(proxy.count(&watches) > 0, "they are not"));
         s.delete(&client);

@@ -9,12 +9,14 @@ use holdfast_tests::{Calls, Fault};
 use super::disruption::budget;
 use super::*;
 
-/// Reads the head of the next request, and does not answer it.
+/// Reads the head of the next request, and does not answer it. The trial of a new hook only connects.
 fn next_request(listener: &TcpListener) -> (String, TcpStream) {
-    let (stream, _) =
-        eventually("the pod is called", || listener.accept().map_err(|error| error.to_string()));
-    let head = BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
-    (head.collect(), stream)
+    eventually("the pod is called", || {
+        let (stream, _) = listener.accept().map_err(|error| error.to_string())?;
+        let lines = BufReader::new(&stream).lines().map_while(Result::ok);
+        let head = String::from_iter(lines.take_while(|line| !line.is_empty()));
+        require(!head.is_empty(), "a connection with no request").map(|()| (head, stream))
+    })
 }
 
 #[test]
