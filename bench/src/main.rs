@@ -10,6 +10,7 @@ mod reviews;
 mod scale;
 mod servers;
 mod size;
+mod tenants;
 
 use clap::{Parser, ValueEnum};
 use holdfast_bench::objects;
@@ -28,6 +29,9 @@ struct Args {
 
     #[command(flatten)]
     reviews: reviews::Args,
+
+    #[command(flatten)]
+    tenants: tenants::Args,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -44,6 +48,12 @@ enum Section {
     Load,
     /// `holdfast audit` on a large dump
     Audit,
+    /// Memory while objects of 1 MB are watched, listed and read
+    LargeObjects,
+    /// Memory for 10,000 hooked pods in 1,000 namespaces, with 200 holds
+    Namespaces,
+    /// How each command's time grows from 300 Deployments to 3,000
+    Commands,
     /// Parsing and deciding alone, and how they grow with the input
     Micro,
 }
@@ -64,6 +74,9 @@ fn main() -> anyhow::Result<()> {
             Section::Cluster => cluster::run()?,
             Section::Load => cluster::run_load(),
             Section::Audit => audit::run()?,
+            Section::LargeObjects => tenants::large_objects::run(&args.tenants)?,
+            Section::Namespaces => tenants::namespaces::run(&args.tenants)?,
+            Section::Commands => tenants::commands::run(&args.tenants)?,
             Section::Micro => micro::run()?,
         }
     }

@@ -44,23 +44,29 @@ fn plain_pod(number: usize, node: usize) -> Value {
     pod
 }
 
+pub(crate) const TEMPLATE_HASH: &str = "7c9f8d5b64";
+
 /// Deployments that have opted in, in one namespace, each with this many hooked pods.
 pub(crate) fn deployments(count: usize, pods_each: usize, nodes: usize) -> impl Iterator<Item = Entry> {
-    let deployment = move |number: usize| {
-        let name = format!("app-{number}");
-        let fields = json!({
-            "kind": "Deployment", "metadata": {"name": name, "uid": name}, "status": {"replicas": pods_each},
-            "spec": {"replicas": pods_each, "selector": {"matchLabels": {"app": name}}},
-        });
-        Object(objects::daemon_set()).with(fields).0
-    };
-    let pod = move |number: usize| {
-        let (app, mut pod) =
-            (format!("app-{}", number / pods_each), objects::hooked_pod(number, number % nodes));
-        let owner = &mut pod["metadata"]["ownerReferences"][0];
-        (owner["kind"], owner["name"]) = ("ReplicaSet".into(), format!("{app}-7c9f8d5b64").into());
-        Object(pod).with(json!({"metadata": {"labels": {"app": app, "pod-template-hash": "7c9f8d5b64"}}})).0
-    };
-    let deployments = (0..count).map(move |number| Entry::new("deployments", move || deployment(number)));
-    deployments.chain((0..count * pods_each).map(move |number| Entry::new("pods", move || pod(number))))
+    let pod = move |number| Entry::new("pods", move || deployments_pod(number, pods_each, nodes));
+    let deployments =
+        (0..count).map(move |number| Entry::new("deployments", move || deployment(number, pods_each)));
+    deployments.chain((0..count * pods_each).map(pod))
+}
+
+pub(crate) fn deployment(number: usize, pods: usize) -> Value {
+    let name = format!("app-{number}");
+    let fields = json!({
+        "kind": "Deployment", "metadata": {"name": name, "uid": name}, "status": {"replicas": pods},
+        "spec": {"replicas": pods, "selector": {"matchLabels": {"app": name}}},
+    });
+    Object(objects::daemon_set()).with(fields).0
+}
+
+/// `number` counts through the pods of all Deployments.
+pub(crate) fn deployments_pod(number: usize, pods_each: usize, nodes: usize) -> Value {
+    let (app, mut pod) = (format!("app-{}", number / pods_each), objects::hooked_pod(number, number % nodes));
+    let owner = &mut pod["metadata"]["ownerReferences"][0];
+    (owner["kind"], owner["name"]) = ("ReplicaSet".into(), format!("{app}-{TEMPLATE_HASH}").into());
+    Object(pod).with(json!({"metadata": {"labels": {"app": app, "pod-template-hash": TEMPLATE_HASH}}})).0
 }

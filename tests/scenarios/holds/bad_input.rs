@@ -121,3 +121,24 @@ fn a_hold_that_is_damaged_in_mid_rollout_starts_over() {
     finish(&s, &pod);
     s.wait_for_pods(&set, 1);
 }
+
+#[test]
+fn a_large_pod_keeps_its_hook_unless_the_fields_that_holdfast_keeps_are_too_large() {
+    let s = Scenario::shared();
+    let mut set = manual(&s, DAEMON_SET, json!({}));
+    set.0["spec"]["template"]["spec"]["containers"][0]["env"] =
+        json!([{"name": "A", "value": "<\"}]".repeat(100_000)}]);
+    let pod = start_one(&s, &set);
+    ask(&s, &pod);
+    wait_for_step(&s, &pod, "handlers");
+
+    let labels: serde_json::Map<_, _> =
+        (0..5000).map(|number| (format!("label-{number}"), "v".into())).collect();
+    let labels = json!({"metadata": {"labels": labels}});
+    s.dry_run().try_patch(&set, labels.clone()).admitted().warning("[MalformedObject]").warning("64 KiB");
+    s.patch(&pod, labels);
+
+    s.cli("audit").saying("is malformed").saying("64 KiB");
+    s.dry_run().try_evict(&pod).admitted().warning("[MalformedObject]");
+    s.try_delete(&pod).admitted().warning("[MalformedObject]");
+}

@@ -5,7 +5,7 @@ use std::path::Path;
 use kube::config::{ExecAuthCluster, InferConfigError, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
 
-use super::proxy;
+use super::{proxy, transport};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -21,16 +21,14 @@ pub enum Error {
 /// With neither argument, `KUBECONFIG` or `~/.kube/config` is tried, and then the pod's own account.
 pub async fn client(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Client, Error> {
     let file = kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from);
-    let mut config = match file.and_then(|file| config_of(file, context)) {
+    let config = match file.and_then(|file| config_of(file, context)) {
         Err(error @ KubeconfigError::ParseProxyUrl(_)) => return Err(error.into()),
         Err(_) if kubeconfig.is_none() && context.is_none() => {
             Config::infer().await.map_err(|error| Error::Infer(Box::new(error)))?
         }
         config => config?,
     };
-    // kube would repeat a 429 or a 503 up to 15 times, long past any review's timeout.
-    config.default_retry = false;
-    Client::try_from(config).map_err(|error| Error::Client(Box::new(error)))
+    transport::client(&config).map_err(|error| Error::Client(Box::new(error)))
 }
 
 /// kube's own conversion reads `NO_PROXY` itself, and fails on values that kubectl takes.

@@ -5,7 +5,6 @@ use std::error::Error as StdError;
 use holdfast_core::text::one_line;
 use kube::core::Status;
 use kube::core::response::StatusDetails;
-use kube::runtime::watcher;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Error {
@@ -64,8 +63,6 @@ impl From<Status> for Error {
 impl From<kube::Error> for Error {
     fn from(error: kube::Error) -> Self {
         match error {
-            // kube takes any JSON that is no watch event for a `Status`.
-            kube::Error::Api(status) if status.code == 0 => Self::unreadable("it is not a watch event"),
             kube::Error::Api(status) => (*status).into(),
             kube::Error::SerdeError(error) => Self::unreadable(error),
             // The outer errors only name layers of the client. The innermost says what happened.
@@ -75,17 +72,6 @@ impl From<kube::Error> for Error {
                 let cause = || Self::Unreachable(one_line(&root.to_string(), 300).into_owned());
                 root.downcast_ref().cloned().unwrap_or_else(cause)
             }
-        }
-    }
-}
-
-impl From<watcher::Error> for Error {
-    fn from(error: watcher::Error) -> Self {
-        use watcher::Error::*;
-        match error {
-            InitialListFailed(error) | WatchStartFailed(error) | WatchFailed(error) => error.into(),
-            WatchError(status) => (*status).into(),
-            NoResourceVersion => Self::unreadable("it has no resourceVersion"),
         }
     }
 }

@@ -1,13 +1,16 @@
-//! Requests to the API server, through kube's `Api`, with the core's narrow views as their results.
+//! Requests to the API server, through kube's client, with the core's narrow views as their results.
 //!
 //! Each is counted and has a deadline. None is repeated: its caller knows whether that is worth it.
 
+mod changes;
 pub mod connect;
 mod error;
+mod items;
 mod list;
 mod proxy;
 mod raw;
 mod refuser;
+mod transport;
 mod watcher;
 
 use std::time::Duration;
@@ -17,20 +20,23 @@ use holdfast_core::k8s::caller::Caller;
 use holdfast_core::k8s::delete_options::Propagation;
 use holdfast_core::k8s::object::{Key, Object, Resource};
 use http::{HeaderValue, Method, Request, Response, header};
+use hyper::body::Bytes;
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::events::v1::Event;
 use kube::Api;
 use kube::api::{
-    DeleteParams, EvictParams, ListParams, Patch, PatchParams, PostParams, Preconditions, PropagationPolicy,
+    DeleteParams, EvictParams, GetParams, Patch, PatchParams, PostParams, Preconditions, PropagationPolicy,
 };
 use kube::client::Body;
 use kube::core::Status;
 use serde::Serialize;
+use serde_json::value::RawValue;
 
 pub use self::error::Error;
 pub use self::list::Pages;
-pub(crate) use self::raw::{Raw, api_resource};
+use self::raw::Text;
+pub(crate) use self::raw::api_resource;
 pub use self::refuser::Refuser;
 pub use self::watcher::{WatchEvent, Watcher};
 use crate::metrics::Metrics;
@@ -62,9 +68,9 @@ impl ApiClient {
     }
 
     pub async fn get(&self, key: &Key) -> Result<Option<Object>, Error> {
-        match self.in_any_version(key, |api| async move { api.get(&key.name).await }).await {
+        match self.in_any_version(key, |requests| requests.get(&key.name, &GetParams::default())).await {
             Err(error) if error.is_not_found() => Ok(None),
-            found => Ok(Some(found?.read(key.resource))),
+            found => view(key.resource, &found?).map(Some),
         }
     }
 
@@ -76,13 +82,11 @@ impl ApiClient {
         patch: &Patch<P>,
     ) -> Result<Object, Error> {
         let params = &PatchParams { field_manager: Some("holdfast".into()), ..PatchParams::default() };
-        let patched = self.in_any_version(key, |api| async move {
-            match subresource {
-                Some(subresource) => api.patch_subresource(subresource, &key.name, params, patch).await,
-                None => api.patch(&key.name, params, patch).await,
-            }
+        let patched = self.in_any_version(key, |requests| match subresource {
+            Some(subresource) => requests.patch_subresource(subresource, &key.name, params, patch),
+            None => requests.patch(&key.name, params, patch),
         });
-        Ok(patched.await?.read(key.resource))
+        view(key.resource, &patched.await?)
     }
 
     /// Whether the API server would take this patch.
@@ -92,8 +96,7 @@ impl ApiClient {
         patch: &Patch<P>,
     ) -> Result<(), Error> {
         let params = &PatchParams::default().dry_run();
-        self.in_any_version(key, |api| async move { api.patch(&key.name, params, patch).await.map(drop) })
-            .await
+        self.in_any_version(key, |requests| requests.patch(&key.name, params, patch)).await.map(drop)
     }
 
     /// Deletes the object only if it has this UID, and this resourceVersion if one is given.
@@ -105,14 +108,15 @@ impl ApiClient {
         dry_run: bool,
     ) -> Result<(), Error> {
         let params = &delete_params(uid, version, dry_run);
-        self.in_any_version(key, |api| async move { api.delete(&key.name, params).await.map(drop) }).await
+        self.in_any_version(key, |requests| requests.delete(&key.name, params)).await.map(drop)
     }
 
     /// Deletes the pod with this UID. Returns the pod as it was when its deletion was admitted.
     pub async fn delete_pod(&self, pod: &Key, uid: &str) -> Result<Option<Object>, Error> {
-        let pods = raw_api(self.kube(), Resource::Pod, "v1", Some(&pod.namespace));
-        let answer = pods.delete(&pod.name, &delete_params(uid, None, false)).await?;
-        Ok(answer.left().map(|deleted| deleted.read(Resource::Pod)))
+        let params = &delete_params(uid, None, false);
+        let answer = self.in_any_version(pod, |requests| requests.delete(&pod.name, params)).await?;
+        // The answer may be only a `Status`.
+        Ok(view(Resource::Pod, &answer).ok().filter(|deleted| deleted.meta().uid == uid))
     }
 
     /// With the preconditions of [`Self::delete`].
@@ -152,20 +156,20 @@ impl ApiClient {
             let params = EvictParams { delete_options: Some(params), ..EvictParams::default() };
             Api::<Pod>::namespaced(self.kube(), &pod.namespace).evict(&pod.name, &params).await?;
         } else {
-            raw_api(self.kube(), Resource::Pod, "v1", Some(&pod.namespace))
-                .delete(&pod.name, &params)
-                .await?;
+            self.in_any_version(pod, |requests| requests.delete(&pod.name, &params)).await?;
         }
         Ok(())
     }
 
     /// Whether the cluster autoscaler or Karpenter has said, in an Event, that it adds a node for this pod.
     pub(crate) async fn is_node_promised(&self, pod: &Key) -> Result<bool, Error> {
-        let about = ListParams::default().fields(&format!("regarding.kind=Pod,regarding.name={}", pod.name));
-        let events = Api::<Event>::namespaced(self.kube(), &pod.namespace).list(&about).await?;
-        Ok(events
-            .iter()
-            .any(|event| matches!(event.reason.as_deref(), Some("TriggeredScaleUp" | "Nominated"))))
+        let about = format!("regarding.kind=Pod,regarding.name={}", pod.name);
+        let mut is_promised = false;
+        let note = |event: Event| {
+            is_promised |= matches!(event.reason.as_deref(), Some("TriggeredScaleUp" | "Nominated"));
+        };
+        self.each_event(&pod.namespace, Some(about), note).await?;
+        Ok(is_promised)
     }
 
     /// The user and groups that the API server takes this client for.
@@ -176,15 +180,18 @@ impl ApiClient {
         serde_json::to_value(user).and_then(serde_json::from_value).map_err(Error::unreadable)
     }
 
-    /// Makes a call on one object, in the first version of its kind that has it.
-    async fn in_any_version<T, F>(&self, key: &Key, call: impl Fn(Api<Raw>) -> F) -> Result<T, Error>
-    where
-        F: Future<Output = kube::Result<T>>,
-    {
+    /// Makes a call on one object, in the first version of its kind that has it. Returns the answer's text.
+    async fn in_any_version(
+        &self,
+        key: &Key,
+        request: impl Fn(kube::core::Request) -> BuiltRequest,
+    ) -> Result<Bytes, Error> {
         let mut result = Err(Error::TimedOut);
         for version in key.resource.endpoint().versions {
-            let api = raw_api(self.kube(), key.resource, version, Some(&key.namespace));
-            result = call(api).await.map_err(Error::from);
+            let request = request(raw::requests(key.resource, version, Some(&key.namespace)));
+            let request = request.map_err(kube::Error::BuildRequest)?.map(Body::from);
+            let exchange = async { self.counted.send(request).await?.into_body().collect_bytes().await };
+            result = exchange.await.map_err(Error::from);
             if !result.as_ref().is_err_and(Error::is_not_found) {
                 break;
             }
@@ -193,16 +200,22 @@ impl ApiClient {
     }
 }
 
-pub(crate) fn raw_api(
-    client: kube::Client,
-    kind: Resource,
-    version: &str,
-    namespace: Option<&str>,
-) -> Api<Raw> {
-    match namespace.filter(|_| kind.is_namespaced()) {
-        Some(namespace) => Api::namespaced_with(client, namespace, &api_resource(kind, version)),
-        None => Api::all_with(client, &api_resource(kind, version)),
-    }
+type BuiltRequest = Result<Request<Vec<u8>>, kube::core::request::Error>;
+
+/// Marks a request whose caller reads the answer as it arrives.
+#[derive(Clone)]
+struct Streamed;
+
+async fn stream(client: &kube::Client, verb: &'static str, request: BuiltRequest) -> Result<Body, Error> {
+    let mut request = request.map_err(kube::Error::BuildRequest)?.map(Body::from);
+    request.extensions_mut().insert(verb);
+    request.extensions_mut().insert(Streamed);
+    Ok(client.send(request).await?.into_body())
+}
+
+fn view(resource: Resource, answer: &[u8]) -> Result<Object, Error> {
+    let json: &RawValue = serde_json::from_slice(answer).map_err(Error::unreadable)?;
+    Ok(Object::from_api_server(resource, json.get()))
 }
 
 fn delete_params(uid: &str, version: Option<&str>, dry_run: bool) -> DeleteParams {
@@ -210,7 +223,7 @@ fn delete_params(uid: &str, version: Option<&str>, dry_run: bool) -> DeleteParam
     DeleteParams { dry_run, preconditions: Some(preconditions), ..DeleteParams::default() }
 }
 
-/// What every request goes through. The deadline covers the whole answer, or the start of a watch.
+/// What every request goes through. The deadline covers the whole answer, or the start of a streamed one.
 async fn send(
     client: kube::Client,
     metrics: Metrics,
@@ -218,14 +231,17 @@ async fn send(
 ) -> kube::Result<Response<Body>> {
     request.headers_mut().insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
     let verb = verb(&request);
+    let is_streamed = verb == "watch" || request.extensions().get::<Streamed>().is_some();
+    let collect =
+        async |body| Text::collect(body, TIMEOUT).await.map_err(|error| kube::Error::Service(error.into()));
     let exchange = async {
         let (head, body) = client.send(request).await?.into_parts();
-        let body = match (head.status.is_success(), verb) {
-            (true, "watch") => body,
-            (true, _) => body.collect_bytes().await?.into(),
+        let body = match (head.status.is_success(), is_streamed) {
+            (true, true) => body,
+            (true, false) => collect(body).await?.into(),
             // A proxy can answer with any text. kube would lose the code of one that is JSON.
             (false, _) => {
-                let body = body.collect_bytes().await?;
+                let body = collect(body).await?;
                 let status = serde_json::from_slice(&body).ok().filter(|it: &Status| !it.message.is_empty());
                 let mut status =
                     status.unwrap_or_else(|| Status::failure(String::from_utf8_lossy(&body).trim(), ""));

@@ -11,11 +11,11 @@ use holdfast_core::k8s::object::Object;
 use holdfast_core::outage::{self, Trace};
 use jiff::Timestamp;
 use k8s_openapi::api::events::v1::Event;
-use kube::api::{Api, ListParams};
 use tokio::time::{Instant, sleep};
 use tracing::warn;
 
 use super::replica::Leader;
+use crate::client::Error;
 use crate::retry::PAUSES;
 
 /// For the watches that depend on the config to have listed.
@@ -54,17 +54,10 @@ async fn hooked_workloads(leader: &Leader) -> BTreeMap<String, Vec<Arc<Object>>>
     namespaces
 }
 
-async fn traces(leader: &Leader, namespace: &str) -> kube::Result<Vec<Trace>> {
-    let events = Api::<Event>::namespaced(leader.cluster.api.kube(), namespace);
-    let (mut params, mut traces) = (ListParams::default().limit(500), Vec::new());
-    loop {
-        let page = events.list(&params).await?;
-        traces.extend(page.items.into_iter().filter_map(trace));
-        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if params.continue_token.is_none() {
-            return Ok(traces);
-        }
-    }
+async fn traces(leader: &Leader, namespace: &str) -> Result<Vec<Trace>, Error> {
+    let mut traces = Vec::new();
+    leader.cluster.api.each_event(namespace, None, |event| traces.extend(trace(event))).await?;
+    Ok(traces)
 }
 
 fn trace(event: Event) -> Option<Trace> {

@@ -60,6 +60,9 @@ impl Review {
             Some(_) => Decision::default(),
             None => self.malformed(route, cx),
         };
+        if route == Route::Mutate && !cx.excludes(&self.namespace) {
+            decision.findings.extend(self.size_warning());
+        }
         decision.is_for_controller = decision.refusal().is_some()
             && (self.caller.is_kubernetes_controller()
                 || self.caller.is_any_of(&cx.config.protect.controllers));
@@ -92,6 +95,12 @@ impl Review {
             (Operation::Update, _) => Subject::of_write(self.new.as_ref()?, Some(self.old.as_ref()?), caller),
             (Operation::Other, _) => None,
         }
+    }
+
+    fn size_warning(&self) -> Option<Finding> {
+        let cause = self.too_large.as_ref()?;
+        let message = format!("Holdfast runs no hook for this {}: {cause}", self.resource?.endpoint().kind);
+        Some(Finding { rule: "review", ..Finding::warning(Code::MalformedObject, message) })
     }
 
     /// A job that cannot be read is refused. Anything else is let through, so that it can be mended or removed.

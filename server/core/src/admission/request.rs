@@ -28,6 +28,8 @@ pub struct Review {
     pub(super) eviction: Option<(Key, Option<String>)>,
     /// Those of a delete or an eviction. `None` if they cannot be read.
     pub(super) delete_options: Option<Box<DeleteOptions>>,
+    /// The limit that the new object's view is past.
+    pub(super) too_large: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
@@ -71,8 +73,24 @@ impl Review {
         match request {
             _ if api_version != "admission.k8s.io/v1" => Err(fault(&"its apiVersion is another")),
             Fields { uid, .. } if uid.is_empty() => Err(fault(&"it has no request.uid")),
-            fields => Ok(fields.into()),
+            fields => Ok(Self::from(fields).with_size_checked(text.len())),
         }
+    }
+
+    /// The cache has only the name of an object whose view is too large. So no such pod can be held. Any other object
+    /// is judged in full, and gets a warning.
+    fn with_size_checked(mut self, json_length: usize) -> Self {
+        match (self.resource, &self.new) {
+            (Some(pod @ Resource::Pod), _) => {
+                self.new = self.new.map(|new| new.within_limit(pod, json_length));
+                self.old = self.old.map(|old| old.within_limit(pod, json_length));
+            }
+            (Some(resource), Some(new)) => {
+                self.too_large = size::check_view(resource, new, json_length).err()
+            }
+            _ => {}
+        }
+        self
     }
 
     pub fn is_eviction(&self) -> bool {
@@ -198,6 +216,7 @@ impl From<Fields<'_>> for Review {
             old,
             eviction,
             delete_options,
+            too_large: None,
         }
     }
 }

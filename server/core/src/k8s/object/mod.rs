@@ -156,7 +156,20 @@ pub(crate) struct ShapeError {
 }
 
 impl Object {
-    /// Reads what an API server sent. Whatever it is, the result is an object, so one bad one stops no list.
+    /// Reads an object that may be kept for long, or beside many others. So its view has a limit on its size.
+    pub fn from_api_server(resource: Resource, json: &str) -> Self {
+        Self::from_json(resource, json).within_limit(resource, json.len())
+    }
+
+    /// The same object, or only its name if its view is too large.
+    pub(crate) fn within_limit(self, resource: Resource, json_length: usize) -> Self {
+        let Err(cause) = size::check_view(resource, &self, json_length) else { return self };
+        let Meta { name, namespace, uid, resource_version, .. } = self.meta().clone();
+        let meta = Meta { name, namespace, uid, resource_version, ..Meta::default() };
+        Self::Malformed(Box::new(Malformed { meta, cause }))
+    }
+
+    /// Whatever `json` is, the result is an object, so one bad one stops no list.
     pub fn from_json(resource: Resource, json: &str) -> Self {
         if let Err(cause) = size::check(resource, json) {
             return Self::unread(json, &cause);
@@ -288,6 +301,46 @@ mod tests {
         let malformed = object.view::<Malformed>().unwrap();
         assert_eq!((&*malformed.meta.name, &*malformed.meta.resource_version), ("a", "7"));
         assert!(malformed.cause.starts_with("spec.taints: "), "{}", malformed.cause);
+    }
+
+    #[test]
+    fn a_view_that_would_keep_too_much_keeps_only_its_name_whichever_field_is_large() {
+        use serde_json::json;
+        let names = || (0..4000).map(|number| format!("name-{number}"));
+        let map: serde_json::Map<_, _> = names().map(|name| (name, "v".into())).collect();
+        let each = |field: &str| Value::from_iter(names().map(|name| json!({field: name})));
+        let term = json!({"key": "k", "operator": "In", "values": Value::from_iter(names())});
+        let terms = json!({"nodeSelectorTerms": [{"matchExpressions": [term]}]});
+        let affinity = json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}});
+        let long = "x".repeat(250_000);
+        for (resource, mut object) in [
+            (Resource::Pod, json!({"metadata": {"labels": map}})),
+            (Resource::Pod, json!({"metadata": {"annotations": {"holdfast.dev/protect-reason": long}}})),
+            (Resource::Pod, json!({"metadata": {"finalizers": Value::from_iter(names())}})),
+            (Resource::Pod, json!({"spec": {"affinity": affinity}})),
+            (Resource::Pod, json!({"spec": {"containers": each("name")}})),
+            (Resource::DaemonSet, json!({"spec": {"template": {"spec": {"tolerations": each("key")}}}})),
+            (Resource::Deployment, json!({"spec": {"template": {"metadata": {"labels": map}}}})),
+            (Resource::Service, json!({"spec": {"selector": map}})),
+            (Resource::PodDisruptionBudget, json!({"spec": {"selector": {"matchExpressions": [term]}}})),
+            (Resource::Namespace, json!({"metadata": {"labels": map}})),
+        ] {
+            object["metadata"]["name"] = "large".into();
+            let view = Object::from_api_server(resource, &object.to_string());
+            let is_named =
+                |malformed: &Malformed| malformed.meta.name == "large" && malformed.cause.ends_with("64 KiB");
+            assert!(view.view().is_some_and(is_named), "{:.80}", object.to_string());
+        }
+
+        let labels: serde_json::Map<_, _> = map.clone().into_iter().take(500).collect();
+        let container = json!({"name": "app", "env": [{"name": "A", "value": long}]});
+        for (resource, object) in [
+            (Resource::Pod, json!({"metadata": {"labels": labels}, "spec": {"containers": [container]}})),
+            (Resource::Node, json!({"metadata": {"labels": map}})),
+            (Resource::WorkflowTaskSet, json!({"spec": {"tasks": map}})),
+        ] {
+            assert_eq!(Object::from_api_server(resource, &object.to_string()).view::<Malformed>(), None);
+        }
     }
 
     #[test]

@@ -1,9 +1,12 @@
-//! How many values some JSON holds. Memory follows that, not its length: two bytes can become a hundred.
+//! How many values some JSON holds, and how much of it a view keeps. Memory follows those, not the length: two
+//! bytes can become a hundred.
+
+use std::fmt::{self, Write};
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::Resource;
+use super::{Object, Resource};
 
 /// What an object of etcd's 1.5 MiB has at eight bytes a value, which is denser than real ones.
 const MOST_VALUES: usize = 200_000;
@@ -11,6 +14,34 @@ const MOST_VALUES: usize = 200_000;
 pub(crate) const MOST_VALUES_IN_A_JOB_SPEC: usize = 25_000;
 /// A `serde_json::Value` takes over 600 bytes for each JSON object.
 pub(super) const MOST_VALUES_IN_A_TREE: usize = 10_000;
+
+/// What the view of an object that a tenant writes may keep. That of a usual pod has a twentieth of it.
+const MOST_KEPT_KIB: usize = 64;
+/// The views of shorter JSON are not measured.
+const ALWAYS_KEPT: usize = 16 << 10;
+/// What a view spends on each name, value or bracket besides its text, roughly.
+const BYTES_PER_PIECE: usize = 3;
+
+/// The limit that the view of `json_length` bytes is past, if any. Nodes are not a tenant's, and no job is cached.
+pub(crate) fn check_view(resource: Resource, view: &Object, json_length: usize) -> Result<(), String> {
+    /// What is left. A view's `Debug` goes through every field that it keeps, so none can be forgotten here.
+    struct Room(usize);
+    impl Write for Room {
+        fn write_str(&mut self, piece: &str) -> fmt::Result {
+            self.0 = self.0.checked_sub(piece.len() + BYTES_PER_PIECE).ok_or(fmt::Error)?;
+            Ok(())
+        }
+    }
+    if json_length <= ALWAYS_KEPT || resource == Resource::Node || Resource::JOBS.contains(&resource) {
+        return Ok(());
+    }
+    write!(Room(MOST_KEPT_KIB << 10), "{view:?}").map_err(|_| {
+        format!(
+            "its labels, selectors, ports, tolerations and other fields that Holdfast reads take more than the \
+             limit of {MOST_KEPT_KIB} KiB"
+        )
+    })
+}
 
 /// The limit that an object is past, if any.
 pub(super) fn check(resource: Resource, json: &str) -> Result<(), String> {

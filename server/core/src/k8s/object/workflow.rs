@@ -35,11 +35,17 @@ impl Workflow {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(from = "TaskSetWire")]
 pub struct TaskSet {
-    #[serde(rename = "metadata")]
     pub(crate) meta: Meta,
+    unfinished_tasks: usize,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct TaskSetWire {
+    metadata: Meta,
     spec: TaskSetSpec,
     status: TaskSetStatus,
 }
@@ -56,13 +62,16 @@ struct TaskSetStatus {
     nodes: BTreeMap<String, Progress>,
 }
 
+impl From<TaskSetWire> for TaskSet {
+    fn from(TaskSetWire { metadata, spec, status }: TaskSetWire) -> Self {
+        let is_done = |id: &String| status.nodes.get(id).is_some_and(Progress::is_done);
+        Self { meta: metadata, unfinished_tasks: spec.tasks.keys().filter(|id| !is_done(id)).count() }
+    }
+}
+
 impl TaskSet {
     pub(crate) fn unfinished_tasks(&self) -> usize {
-        if is_labelled_completed(&self.meta) {
-            return 0;
-        }
-        let is_done = |id: &String| self.status.nodes.get(id).is_some_and(Progress::is_done);
-        self.spec.tasks.keys().filter(|id| !is_done(id)).count()
+        if is_labelled_completed(&self.meta) { 0 } else { self.unfinished_tasks }
     }
 }
 
