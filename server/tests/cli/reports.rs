@@ -245,3 +245,32 @@ fn time_left_is_the_latest_end_of_a_wait_whose_deadline_keeps_moving() {
         [json!(after(600)), json!(after(600))]
     );
 }
+
+#[test]
+fn among_many_budgets_and_pods_each_pod_meets_its_own() {
+    let mut cluster = vec![ready_node("n", json!({}))];
+    for number in 0..80 {
+        let (name, tier) = (
+            format!("app-{number:02}"),
+            json!({"key": "tier", "operator": "In", "values": [number.to_string()]}),
+        );
+        let labels = json!({"team": "shop", "app": name, "tier": number.to_string()});
+        let selector = match number % 4 {
+            0 | 1 => json!({"matchLabels": {"team": "shop", "app": name}}),
+            _ => json!({"matchExpressions": [tier]}),
+        };
+        cluster.push(pod(&name, json!({"metadata": {"labels": labels}})));
+        cluster.push(json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget",
+            "metadata": {"name": name}, "spec": {"selector": selector, "maxUnavailable": number % 2}}));
+    }
+
+    let said = holdfast_on("explain node/n --snapshot -", json!(cluster).to_string()).stdout;
+
+    for number in 0..80 {
+        let full = format!(
+            "app-{number:02} has no room for pod default/app-{number:02}: it needs 1 Ready pod(s) and has 1"
+        );
+        assert_eq!(said.contains(&full), number % 2 == 0, "{number}: {said}");
+    }
+    assert_eq!(said.matches("[BudgetFull]").count(), 40);
+}

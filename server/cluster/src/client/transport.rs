@@ -30,9 +30,9 @@ pub(super) fn client(config: &Config) -> kube::Result<Client> {
             }
             BoxCloneSyncService::new(tunnel.map_err(BoxError::from))
         }
-        Some(proxy) if matches!(proxy.scheme_str(), Some("socks5" | "socks5h")) => {
-            BoxCloneSyncService::new(SocksV5::new(proxy, tcp).map_response(Into::into).map_err(BoxError::from))
-        }
+        Some(proxy) if matches!(proxy.scheme_str(), Some("socks5" | "socks5h")) => BoxCloneSyncService::new(
+            SocksV5::new(proxy, tcp).map_response(Into::into).map_err(BoxError::from),
+        ),
         Some(proxy) => return Err(kube::Error::ProxyProtocolUnsupported { proxy_url: Box::new(proxy) }),
         None => BoxCloneSyncService::new(tcp.map_response(Into::into).map_err(BoxError::from)),
     };

@@ -12,6 +12,7 @@ mod lists_read;
 mod manifest;
 mod need;
 mod pod_groups;
+mod pod_labels;
 mod snapshot;
 
 use std::cell::RefCell;

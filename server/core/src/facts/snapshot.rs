@@ -1,7 +1,8 @@
 //! A cluster that is only a set of manifests.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use super::pod_labels::PodLabels;
 use super::{Answer, Answers, Cache, Facts, Index, Need, Query, WatchKind, consult, read_manifest};
 use crate::input;
 use crate::k8s::names::kubernetes;
@@ -12,7 +13,12 @@ use crate::k8s::object::{Key, Meta, Namespace, Object, Resource};
 pub struct Snapshot {
     cache: Cache,
     objects: Index,
+    /// Made when it is first needed.
+    pod_labels: OnceLock<PodLabels>,
 }
+
+/// Up to this many objects, going through them is quicker than making an index.
+const MOST_SCANNED: usize = 100;
 
 struct Dumped(Option<(Resource, Object)>);
 
@@ -63,6 +69,7 @@ impl Snapshot {
             }
         }
         self.objects.apply(key, object);
+        self.pod_labels.take();
     }
 
     pub fn cache(&self) -> &Cache {
@@ -100,7 +107,24 @@ impl Snapshot {
     }
 
     pub fn list<'a>(&'a self, query: &'a Query) -> impl Iterator<Item = &'a Arc<Object>> {
-        self.objects.range(query.resource, query.namespace.as_deref()).filter(|object| query.matches(object))
+        let namespace = query.namespace.as_deref();
+        let candidates: Box<dyn Iterator<Item = _> + Send> = match self.labelled_pods(query) {
+            Some(pods) => Box::new(pods.iter()),
+            None => Box::new(self.objects.range(query.resource, namespace)),
+        };
+        candidates.filter(|object| query.matches(object))
+    }
+
+    /// Some pods, among which are all that `query` selects. `None` where the index is of no use.
+    fn labelled_pods(&self, query: &Query) -> Option<&[Arc<Object>]> {
+        let namespace = query.namespace.as_deref()?;
+        if query.resource != Resource::Pod
+            || query.selector.match_labels.is_empty()
+            || self.objects.len() <= MOST_SCANNED
+        {
+            return None;
+        }
+        self.pod_labels.get_or_init(|| PodLabels::of(&self.objects)).candidates(namespace, &query.selector)
     }
 
     /// Runs `rule` until it has every fact that it asks for.

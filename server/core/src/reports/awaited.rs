@@ -1,14 +1,19 @@
 //! What a hold waits for, by name.
 
+use super::budget_index::BudgetIndex;
 use crate::drainers;
 use crate::engine::Context;
-use crate::facts::Query;
 use crate::hooks::hold::{self, WaitingFor};
 use crate::hooks::{Workload, dependents, handlers};
-use crate::k8s::object::{DisruptionBudget, Name, Pod, Resource};
+use crate::k8s::object::{Name, Pod};
 
 /// `None` where there is nothing to name, or it cannot be read. The workload's own pods are those in the cache.
-pub(super) fn names(pod: &Pod, step: WaitingFor, cx: Context<'_>) -> Option<String> {
+pub(super) fn names<'a>(
+    pod: &Pod,
+    step: WaitingFor,
+    budgets: &mut BudgetIndex<'a>,
+    cx: Context<'a>,
+) -> Option<String> {
     let hooked = || Workload::hooked(pod, cx);
     let siblings = |is_awaited: fn(&Pod) -> bool| {
         let mut pods = hooked()?.0.cached_pods(cx);
@@ -33,9 +38,7 @@ pub(super) fn names(pod: &Pod, step: WaitingFor, cx: Context<'_>) -> Option<Stri
         }
         WaitingFor::Handlers => Vec::from_iter(handlers(pod, &hooked()?.1)).join(", "),
         WaitingFor::DisruptionBudget => {
-            let query = Query::all(Resource::PodDisruptionBudget).in_namespace(&pod.meta.namespace);
-            let budgets =
-                cx.facts.list::<DisruptionBudget>(query).ok()?.into_iter().filter(|it| it.covers(pod));
+            let budgets = budgets.covering(pod, cx).ok()?.into_iter();
             Vec::from_iter(budgets.map(|budget| Name(&budget.meta.name).to_string())).join(", ")
         }
         _ => return None,

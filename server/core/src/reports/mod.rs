@@ -2,6 +2,7 @@
 
 pub mod availability;
 mod awaited;
+mod budget_index;
 mod latest_end;
 pub mod manifest;
 mod no_hook;

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use strum::EnumIter;
 
+use super::budget_index::BudgetIndex;
 use super::outage::{ASSUMED, Passage, Prospect};
 use super::{awaited, latest_end};
 use crate::config::Reason;
@@ -108,6 +109,16 @@ impl HeldPodList {
 
     /// What keeps `pod`, which is on this list.
     pub fn entry(self, pod: &Pod, cx: Context<'_>) -> Option<Entry> {
+        self.reader(cx)(pod)
+    }
+
+    /// [`Self::entry`] for many pods, with the work that they share done once.
+    pub fn reader(self, cx: Context<'_>) -> impl FnMut(&Pod) -> Option<Entry> {
+        let mut budgets = BudgetIndex::default();
+        move |pod| self.read(pod, &mut budgets, cx)
+    }
+
+    fn read<'a>(self, pod: &Pod, budgets: &mut BudgetIndex<'a>, cx: Context<'a>) -> Option<Entry> {
         let blank = Entry {
             namespace: pod.meta.namespace.to_string(),
             pod: pod.meta.name.to_string(),
@@ -115,7 +126,7 @@ impl HeldPodList {
             ..Entry::default()
         };
         let finding = match self {
-            Self::Holds => return held(pod, blank, cx),
+            Self::Holds => return held(pod, blank, budgets, cx),
             Self::Protected => objection(protect::RULE, pod, cx)?,
             Self::ExitHandlers if workflows::is_agent(pod) => return None,
             Self::Agents | Self::ExitHandlers => objection(workflows::RULE, pod, cx)?,
@@ -134,7 +145,7 @@ impl HeldPodList {
     }
 }
 
-fn held(pod: &Pod, blank: Entry, cx: Context<'_>) -> Option<Entry> {
+fn held<'a>(pod: &Pod, blank: Entry, budgets: &mut BudgetIndex<'a>, cx: Context<'a>) -> Option<Entry> {
     let phase = match Phase::read(pod, cx.now) {
         _ if !pod.is_active() => return None,
         Ok(phase) => phase,
@@ -146,7 +157,8 @@ fn held(pod: &Pod, blank: Entry, cx: Context<'_>) -> Option<Entry> {
     let (request, state, step) = phase.held()?;
     let waiting_for = match (request.via, step) {
         (Via::Drain, WaitingFor::Caller) => "its node to go, or to be uncordoned".into(),
-        _ => awaited::names(pod, step, cx).map_or(step.to_string(), |names| format!("{step}: {names}")),
+        _ => awaited::names(pod, step, budgets, cx)
+            .map_or(step.to_string(), |names| format!("{step}: {names}")),
     };
     Some(Entry {
         state: state.into(),

@@ -62,8 +62,13 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     let mut items = Vec::new();
     for list in HeldPodList::iter() {
         let query = query(list);
-        let listed = session.each_page(&query, async |page| items.extend(viewer.entries(list, &page).await));
-        listed.await.with_context(|| cannot_list(&query))?;
+        // All pages are judged as one, so that what their pods wait for is read once.
+        let mut pods = Vec::new();
+        session
+            .each_page(&query, async |page| pods.extend(page))
+            .await
+            .with_context(|| cannot_list(&query))?;
+        items.extend(viewer.entries(list, &pods).await);
     }
     items.sort_by(|a, b| (&a.namespace, &a.pod).cmp(&(&b.namespace, &b.pod)));
     args.output.print(viewer.holdfast, &Report { items }, |Report { items }| {
@@ -101,14 +106,18 @@ impl<'a> Viewer<'a> {
     }
 
     async fn entries(&self, list: HeldPodList, pods: &[Arc<Object>]) -> Vec<Entry> {
-        let entry = |pod: &Pod, cx: holdfast_core::engine::Context<'_>| {
-            let entry = list.entry(pod, cx)?;
-            Some(match &self.in_outage {
-                Some(user) => entry.in_outage(pod, user, cx),
-                None => entry,
-            })
-        };
-        self.session.settle(|cx| pods.iter().filter_map(|pod| entry(pod.view()?, cx)).collect()).await
+        let entries = self.session.settle(|cx| {
+            let mut read = list.reader(cx);
+            let entry = |pod: &Pod| {
+                let entry = read(pod)?;
+                Some(match &self.in_outage {
+                    Some(user) => entry.in_outage(pod, user, cx),
+                    None => entry,
+                })
+            };
+            pods.iter().filter_map(|pod| pod.view()).filter_map(entry).collect()
+        });
+        entries.await
     }
 }
 

@@ -5,14 +5,18 @@ use std::collections::BTreeMap;
 use crate::engine::{Code, Context, Finding, Refusal};
 use crate::facts::{Query, Unknown};
 use crate::k8s::object::{DisruptionBudget, Key, Name, Phase, Pod, Resource, Room};
+use crate::reports::budget_index::BudgetIndex;
 
-/// The room that earlier evictions of the same drain have taken from each budget.
 #[derive(Default)]
-pub(super) struct Budgets(BTreeMap<Key, usize>);
+pub(super) struct Budgets<'a> {
+    index: BudgetIndex<'a>,
+    /// The room that earlier evictions of the same drain have taken from each budget.
+    taken: BTreeMap<Key, usize>,
+}
 
-impl Budgets {
+impl<'a> Budgets<'a> {
     /// Webhooks come first, so only an eviction that `is_admitted` by them takes up room.
-    pub(super) fn evict(&mut self, pod: &Pod, is_admitted: bool, cx: Context<'_>) -> Option<Finding> {
+    pub(super) fn evict(&mut self, pod: &Pod, is_admitted: bool, cx: Context<'a>) -> Option<Finding> {
         self.try_evict(pod, is_admitted, cx).unwrap_or_else(|unknown| {
             Some(Finding::could_not_check(format_args!("the budgets of pod {}", pod.key()), &unknown))
         })
@@ -22,21 +26,18 @@ impl Budgets {
         &mut self,
         pod: &Pod,
         is_admitted: bool,
-        cx: Context<'_>,
+        cx: Context<'a>,
     ) -> Result<Option<Finding>, Unknown> {
         if !pod.is_active() || pod.phase == Phase::Pending {
             return Ok(None);
         }
-        let query = Query::all(Resource::PodDisruptionBudget).in_namespace(&pod.meta.namespace);
-        let mut budgets = cx.facts.list::<DisruptionBudget>(query)?;
-        budgets.retain(|budget| budget.covers(pod));
-        let budget = match budgets[..] {
+        let budget = match self.index.covering(pod, cx)?[..] {
             [] => return Ok(None),
             [budget] => budget,
             [first, second, ..] => return Ok(Some(overlapping(pod, first, second))),
         };
         let room = room(budget, cx)?;
-        let taken = self.0.entry(budget.meta.key(Resource::PodDisruptionBudget)).or_default();
+        let taken = self.taken.entry(budget.meta.key(Resource::PodDisruptionBudget)).or_default();
         if !budget.allows_evicting(pod, room, *taken) {
             return Ok(Some(full(pod, budget, room)));
         }

@@ -65,12 +65,12 @@ pub fn removal(removal: Removal<'_>, holdfast: Option<Availability>, cx: Context
     fate(removal, holdfast, Vec::new(), &mut Budgets::default(), cx)
 }
 
-fn fate(
+fn fate<'a>(
     removal: Removal<'_>,
     holdfast: Option<Availability>,
     before: Vec<Finding>,
-    budgets: &mut Budgets,
-    cx: Context<'_>,
+    budgets: &mut Budgets<'a>,
+    cx: Context<'a>,
 ) -> Fate {
     let pod = removal.pod;
     let mut decision = crate::decide(Subject::Removal(removal), cx);
