@@ -10,7 +10,8 @@ use super::{PROTECT, reader};
 
 #[test]
 fn the_installed_config_is_used_and_its_absence_is_said() {
-    let values = json!({"config": {"protect": {"mode": "warn"}}});
+    // No replica is started, which the reader would learn from the Lease.
+    let values = json!({"config": {"protect": {"mode": "warn"}}, "publicConfig": {"groups": []}});
     let s = Scenario::private().without_holdfast().without_crds().replicas(1).values(values).start();
     let (node, reader) = (s.add_node("node", &[]), reader(&s));
     let pod = s.pod("db", &node).labelled(PROTECT, "true");
