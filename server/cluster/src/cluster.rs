@@ -100,10 +100,15 @@ impl Cluster {
         rule: impl Fn(Facts<'_>) -> T,
     ) -> T {
         let ask = |answers: &Answers| {
-            let (result, needs) = self.with_cache(|cache| consult(cache, answers, &rule));
             // To a rule, a need that is never fetched is unknown, which is just what it is.
-            let room = self.most_reads.saturating_sub(answers.len());
-            (result, needs.into_iter().take(room).take_while(|_| Instant::now() < deadline).collect())
+            let room =
+                if Instant::now() < deadline { self.most_reads.saturating_sub(answers.len()) } else { 0 };
+            let rule = |facts: Facts<'_>| rule(if room > 0 { facts.fetching_needs() } else { facts });
+            let (result, mut needs) = self.with_cache(|cache| consult(cache, answers, rule));
+            while needs.len() > room {
+                needs.pop_last();
+            }
+            (result, needs)
         };
         settle(answers, ask, |need| self.answer_by(deadline, need)).await
     }

@@ -12,12 +12,13 @@ use holdfast_core::admission::{Review, Route};
 use holdfast_core::config::Config;
 use holdfast_core::engine::{Context, Decision, Identity};
 use holdfast_core::facts::{Facts, Snapshot};
+use holdfast_core::text::one_line;
 use jiff::Timestamp;
 use prometheus_client::registry::Registry;
 use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
-use tracing::{Instrument, Span, info, warn};
+use tracing::{Instrument, info, info_span, warn};
 
 use super::proof::Proof;
 
@@ -111,7 +112,6 @@ impl Backend {
         proof: Proof,
         config: &Config,
         deadline: Instant,
-        span: impl FnOnce() -> Span,
     ) -> Decision {
         let identity = self.0.synced.get().unwrap_or(&self.0.provisional);
         let rule = |facts: Facts<'_>| {
@@ -121,20 +121,20 @@ impl Backend {
                 Proof::Absent => review.decide_unproven(route, cx),
             }
         };
-        match &self.0.source {
-            Source::Snapshot(snapshot) => snapshot.settle(rule),
-            Source::Cluster(connected) => match connected.reviews.decide_from_cache(rule) {
-                Some(decision) => decision,
-                None => {
-                    let decision =
-                        Box::pin(connected.reviews.decide(deadline, rule).instrument(span())).await;
-                    if proof == Proof::Present {
-                        connected.reviews.note_unchecked(&decision);
-                    }
-                    decision
-                }
-            },
+        let reviews = match &self.0.source {
+            Source::Snapshot(snapshot) => return snapshot.settle(rule),
+            Source::Cluster(connected) => &connected.reviews,
+        };
+        let mut decision = reviews.decide(deadline, &rule).await;
+        if !decision.is_only_a_verdict() {
+            // For the lines that its writes log. Boxed, so that the many other reviews do not carry its state around.
+            let span = info_span!("review", uid = &*one_line(&review.uid, 64));
+            decision = Box::pin(reviews.carry_out(decision, deadline, &rule).instrument(span)).await;
         }
+        if proof == Proof::Present {
+            reviews.note_unchecked(&decision);
+        }
+        decision
     }
 }
 

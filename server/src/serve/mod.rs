@@ -57,7 +57,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
-    logging::start(&args.logging)?;
+    let _log = logging::start(&args.logging)?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let InstallationArgs { namespace, name } = args.installation;
     let mut registry = Registry::with_prefix("holdfast");

@@ -21,7 +21,7 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 use tokio::sync::watch;
 use tokio::time::Instant;
-use tracing::{Span, debug, info, info_span, warn};
+use tracing::{debug, info, warn};
 
 use super::backend::Backend;
 use super::proof::{Proof, Trust};
@@ -111,24 +111,15 @@ async fn review(
         Err(fault) => return webhook.reject(route, &fault),
     };
     let config = Arc::clone(&webhook.config.borrow());
-    // Making a span costs more than deciding most reviews, so it is made only where a line may be logged.
-    let span = || info_span!("review", uid = %one_line(&review.uid, 64));
-    let decision = webhook.backend.judge(&review, route, proof, &config, deadline, span).await;
-    webhook.observe(&review, route, proof, &decision, span);
+    let decision = webhook.backend.judge(&review, route, proof, &config, deadline).await;
+    webhook.observe(&review, route, proof, &decision);
     let answer = json(review.answer(&decision));
     webhook.duration.observe(arrived.elapsed().as_secs_f64());
     answer
 }
 
 impl Webhook {
-    fn observe(
-        &self,
-        review: &Review,
-        route: Route,
-        proof: Proof,
-        decision: &Decision,
-        span: impl FnOnce() -> Span,
-    ) {
+    fn observe(&self, review: &Review, route: Route, proof: Proof, decision: &Decision) {
         let verdict = Verdict::of(decision).into();
         let kind = match review.resource {
             Some(resource) => resource.endpoint().kind,
@@ -138,11 +129,13 @@ impl Webhook {
         self.count(route, kind, verdict);
         let object = || Key::pod(&review.namespace, &review.name);
         let (user, operation) = (|| one_line(&review.caller.username, 256), review.operation);
+        // As fields, since making a span costs more than deciding most reviews.
+        let uid = || one_line(&review.uid, 64);
         if review.needs_proof(route) {
             self.proofs.get_or_create(&[("proof", proof.into())]).inc();
             // Either its twin counts and logs it, or it is a stranger's, who must raise no alert and blame no user.
             if proof == Proof::Absent {
-                return debug!(parent: &span(), kind, ?operation, object = %object(), verdict, "review with no proof");
+                return debug!(span.name = "review", span.uid = &*uid(), kind, ?operation, object = %object(), verdict, "review with no proof");
             }
         }
         if decision.is_admitted_unchecked() && !review.is_dry_run {
@@ -151,14 +144,14 @@ impl Webhook {
         decision.findings.iter().for_each(|finding| self.metrics.count_finding(finding));
 
         if decision.findings.is_empty() {
-            return debug!(parent: &span(), kind, ?operation, object = %object(), user = %user(), verdict, "review");
+            return debug!(span.name = "review", span.uid = &*uid(), kind, ?operation, object = %object(), user = &*user(), verdict, "review");
         }
         // Only the codes: a message can quote a spec.
         let mut codes: Vec<&str> = decision.findings.iter().map(|finding| finding.code.into()).collect();
         codes.dedup();
         let (codes, dry_run) = (codes.join(","), review.is_dry_run);
         let would_be_refused = decision.would_be_refused().then_some(true);
-        info!(parent: &span(), kind, ?operation, object = %object(), user = %user(), dry_run, verdict, codes, would_be_refused, "review");
+        info!(span.name = "review", span.uid = &*uid(), kind, ?operation, object = %object(), user = &*user(), dry_run, verdict, codes, would_be_refused, "review");
     }
 
     fn reject(&self, route: Route, fault: &NotAReview) -> Response {

@@ -99,7 +99,10 @@ fn a_spec_is_never_logged_and_a_job_is_never_written() {
     s.try_create(&job(&s.name("absent"))).refused(422).not_saying(&token);
     s.create(&job(s.add_edge_node("edge").name()));
 
-    let log: String = s.holdfast().replicas().iter().map(|replica| replica.log()).collect();
-    assert!(log.contains(&s.name("upgrade")) && !log.contains(&token), "{log}");
+    let log = eventually("the refusal is logged", || {
+        let log: String = s.holdfast().replicas().iter().map(|replica| replica.log()).collect();
+        if log.contains(&s.name("upgrade")) { Ok(log) } else { Err(log) }
+    });
+    assert!(!log.contains(&token), "{log}");
     assert!(s.writes_by_holdfast().is_empty());
 }

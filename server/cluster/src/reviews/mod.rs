@@ -5,7 +5,7 @@ mod short_removal;
 
 use backon::Retryable;
 use holdfast_core::engine::{Code, Decision, Effect, Finding, Write};
-use holdfast_core::facts::{Answers, Facts, consult};
+use holdfast_core::facts::Facts;
 use jiff::Timestamp;
 use tokio::time::{Instant, timeout_at};
 
@@ -41,16 +41,18 @@ impl Reviews {
         }
     }
 
-    /// The decision, if it takes no read and no write. Most do not.
-    pub fn decide_from_cache(&self, rule: impl Fn(Facts<'_>) -> Decision) -> Option<Decision> {
-        let (decision, needs) = self.cluster.with_cache(|cache| consult(cache, &Answers::new(), rule));
-        let is_only_a_verdict =
-            decision.effects.is_empty() && decision.trials.is_empty() && decision.notices.is_empty();
-        (needs.is_empty() && is_only_a_verdict).then_some(decision)
+    /// Runs `rule` once if the cache has all that it asks for, as it has for most reviews.
+    pub async fn decide(&self, deadline: Instant, rule: impl Fn(Facts<'_>) -> Decision) -> Decision {
+        self.cluster.settle(deadline, rule).await
     }
 
-    pub async fn decide(&self, deadline: Instant, rule: impl Fn(Facts<'_>) -> Decision) -> Decision {
-        let mut decision = self.cluster.settle(deadline, &rule).await;
+    /// Makes the writes and Events of `decision`. Where its pod has changed meanwhile, `rule` decides again.
+    pub async fn carry_out(
+        &self,
+        mut decision: Decision,
+        deadline: Instant,
+        rule: impl Fn(Facts<'_>) -> Decision,
+    ) -> Decision {
         if decision.effects.iter().any(is_short_removal) {
             decision = Box::pin(self.remove_first(decision, deadline, &rule)).await;
         }

@@ -44,6 +44,11 @@ impl Decision {
         self.findings.iter().any(is_unchecked) && self.refusal().is_none()
     }
 
+    /// Whether it asks for no write and no Event.
+    pub fn is_only_a_verdict(&self) -> bool {
+        self.effects.is_empty() && self.trials.is_empty() && self.notices.is_empty()
+    }
+
     pub fn report(&mut self, finding: Finding) {
         self.findings.push(finding);
     }

@@ -67,6 +67,7 @@ pub(super) fn decide_eviction(
     let source = if decide(cached).refusal().is_some() { cx.live_if_quick() } else { cx.live() };
     match source.facts.get::<Pod>(key) {
         Ok(pod) => decide(pod),
+        Err(_) if cx.facts.will_run_again() => Decision::default(),
         Err(unknown) => unchecked(decide(cached), key, &unknown),
     }
 }

@@ -43,6 +43,8 @@ pub struct Facts<'a> {
     lists_read: Option<&'a ListsRead>,
     source: Source,
     failed_trials: Option<&'a FailedWrites>,
+    /// The caller runs the rule again if it notes a need.
+    fetches_needs: bool,
 }
 
 /// Where `get` takes an object from that is in the cache.
@@ -60,8 +62,15 @@ pub fn consult<T>(
     rule: impl FnOnce(Facts<'_>) -> T,
 ) -> (T, BTreeSet<Need>) {
     let needs = RefCell::default();
-    let facts =
-        Facts { cache, answers, needs: &needs, lists_read: None, source: Source::Cache, failed_trials: None };
+    let facts = Facts {
+        cache,
+        answers,
+        needs: &needs,
+        lists_read: None,
+        source: Source::Cache,
+        failed_trials: None,
+        fetches_needs: false,
+    };
     let result = rule(facts);
     (result, needs.into_inner())
 }
@@ -70,6 +79,16 @@ impl<'a> Facts<'a> {
     /// The same facts, with the cache's watched lists. Each that a rule asks for is noted in `read`.
     pub fn with_watched_lists(self, read: &'a ListsRead) -> Self {
         Self { lists_read: Some(read), ..self }
+    }
+
+    /// The same facts, from a caller that will fetch what the rule needs and run it again.
+    pub fn fetching_needs(self) -> Self {
+        Self { fetches_needs: true, ..self }
+    }
+
+    /// Whether the result of this run will be dropped. A rule that has noted its needs can then save its findings.
+    pub(crate) fn will_run_again(self) -> bool {
+        self.fetches_needs && !self.needs.borrow().is_empty()
     }
 
     /// The same facts, in which a failed dry run counts as a failed write.
@@ -201,7 +220,16 @@ impl<'a> Facts<'a> {
 
     /// The hooked pods in the cache that are bound to `node`.
     pub fn hooked_pods_on(self, node: &str) -> impl Iterator<Item = &'a Pod> + use<'a> {
-        self.cache[WatchKind::HookedPods].on_node(node).filter_map(|object| object.view())
+        self.cached_pods_on(WatchKind::HookedPods, node)
+    }
+
+    /// The pods of a watch that are bound to `node`.
+    pub(crate) fn cached_pods_on(
+        self,
+        watch: WatchKind,
+        node: &str,
+    ) -> impl Iterator<Item = &'a Pod> + use<'a> {
+        self.cache[watch].on_node(node).filter_map(|object| object.view())
     }
 
     /// The names that follow `key` in a watch, in order.

@@ -136,7 +136,7 @@ impl Snapshot {
     pub fn settle_behind<T>(&self, cache: &Cache, rule: impl Fn(Facts<'_>) -> T) -> T {
         let mut answers = Answers::new();
         loop {
-            let (result, needs) = consult(cache, &answers, &rule);
+            let (result, needs) = consult(cache, &answers, |facts| rule(facts.fetching_needs()));
             if needs.is_empty() {
                 return result;
             }

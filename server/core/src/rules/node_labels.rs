@@ -34,8 +34,7 @@ fn guard(new: &Node, old: &Node, caller: &Caller, cx: Context<'_>, out: &mut Dec
     let refuses = |pod: &Pod| may_refuse && is_guarded(pod, cx);
 
     // The cache is enough to refuse. Then the node's other pods could only add warnings.
-    let protected = cx.facts.all_cached::<Pod>(WatchKind::ProtectedPods, None);
-    let protected: Vec<_> = protected.filter(|pod| pod.node.as_ref() == Some(&new.meta.name)).collect();
+    let protected = Vec::from_iter(cx.facts.cached_pods_on(WatchKind::ProtectedPods, &new.meta.name));
     let on_node = Query::all(Resource::Pod).on_node(&new.meta.name);
     let pods = match protected.iter().any(|pod| refuses(pod) && broken_term(pod).is_some()) {
         true => Ok(cx.facts.list_if_quick(on_node).unwrap_or(protected)),
@@ -43,6 +42,7 @@ fn guard(new: &Node, old: &Node, caller: &Caller, cx: Context<'_>, out: &mut Dec
     };
     let pods = match pods {
         Ok(pods) => pods,
+        Err(_) if cx.facts.will_run_again() => return,
         Err(unknown) => {
             return out.report(Finding::could_not_check(format_args!("the pods on node {node}"), &unknown));
         }

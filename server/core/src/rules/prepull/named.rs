@@ -42,6 +42,9 @@ pub(super) fn check(job: &NodeJob, old: Option<&NodeJob>, cx: Context<'_>, out: 
     };
     let needs_proof = |fault| fault == Fault::Missing || severity(fault) == INVALID;
     let cases = examine(job, old.map(NodeJob::names).unwrap_or_default(), needs_proof, cx);
+    if cx.facts.will_run_again() {
+        return;
+    }
 
     for fault in [Fault::Missing, Fault::NotEdge, Fault::Virtual, Fault::NotReady] {
         out.report_each(cases.iter().filter(|case| case.fault == Ok(fault)), |case| Finding {

@@ -32,6 +32,7 @@ pub(super) fn check(job: &NodeJob, old: Option<&NodeJob>, cx: Context<'_>, out: 
                 );
             }
             Ok(listed) => nodes = listed,
+            Err(_) if cx.facts.will_run_again() => return,
             Err(unknown) => {
                 let finding = Finding::could_not_check("which nodes match", &unknown).at(job.selector_path());
                 out.report(if is_kubeedge { finding.refusing() } else { finding });

@@ -1,11 +1,18 @@
 //! Structured logs, on standard error.
 
+mod json;
+mod output;
+
 use std::io::{self, IsTerminal};
+use std::sync::Arc;
 
 use anyhow::Context;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
+
+use self::json::JsonLines;
+use self::output::Output;
 
 /// Logs the method and URL of each request to the API server.
 const REQUESTS: &str = "kube_client::client::builder";
@@ -33,7 +40,17 @@ enum Format {
     Text,
 }
 
-pub(super) fn start(args: &Args) -> anyhow::Result<()> {
+/// Dropping it writes the lines that still wait, so it is kept until the process exits.
+#[must_use]
+pub(super) struct Log(Arc<Output>);
+
+impl Drop for Log {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
+pub(super) fn start(args: &Args) -> anyhow::Result<Log> {
     let usual = format!("error,holdfast={},{REQUESTS}=off", args.log_level);
     let filter = args.log_filter.as_deref().map(|it| it.trim_matches([',', ' '])).filter(|it| !it.is_empty());
     let filter: Targets = filter.unwrap_or(&usual).parse().context("cannot read --log-filter or RUST_LOG")?;
@@ -42,11 +59,16 @@ pub(super) fn start(args: &Args) -> anyhow::Result<()> {
         .with_default(Level::ERROR)
         .with_targets(["holdfast", REQUESTS].map(|it| (it, Level::TRACE)));
     let is_terminal = io::stderr().is_terminal();
-    let layer = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
+    let output = Output::start(io::stderr()).context("cannot start the thread that writes the log")?;
     let layer = match args.log_format.unwrap_or(if is_terminal { Format::Text } else { Format::Json }) {
-        Format::Json => layer.json().flatten_event(true).with_span_list(false).boxed(),
-        Format::Text => layer.with_ansi(is_terminal && std::env::var_os("NO_COLOR").is_none()).boxed(),
+        Format::Json => JsonLines(Arc::clone(&output)).boxed(),
+        // It is for a person to read, so each line is written at once.
+        Format::Text => tracing_subscriber::fmt::layer()
+            .with_writer(io::stderr)
+            .with_target(false)
+            .with_ansi(is_terminal && std::env::var_os("NO_COLOR").is_none())
+            .boxed(),
     };
     tracing_subscriber::registry().with(layer).with(filter).with(safe).init();
-    Ok(())
+    Ok(Log(output))
 }
