@@ -3,7 +3,7 @@
 use holdfast_core::config::{FailurePolicy, OnDrain, OnTimeout, Reason};
 
 use crate::goal::{Goal, Sign};
-use crate::promises::{Defect, Exception};
+use crate::promises::Exception;
 
 /// Seconds since the start.
 pub(crate) type Time = i32;
@@ -12,7 +12,7 @@ pub(crate) type Time = i32;
 pub(crate) const TIMEOUT: Time = 60;
 /// `preDelete.maxTimeout`.
 pub(crate) const MAX_TIMEOUT: Time = 120;
-/// The version whose pods never get ready.
+/// The version whose pods never get ready, and take no connection.
 pub(crate) const BROKEN: u8 = 2;
 /// The place of the second workload's only pod.
 pub(crate) const PEER: u8 = 9;
@@ -68,6 +68,8 @@ impl Verb {
 pub(crate) enum Event {
     /// To this version. A rollout to 0 is a rollback.
     Roll(u8),
+    /// One update gives a Deployment the strategy `Recreate`, this version and one replica more.
+    Recreate(u8),
     /// To so many replicas.
     Scale(u8),
     AskOnce(Verb, u8),
@@ -156,7 +158,7 @@ impl Hook {
         on_drain: OnDrain::Skip,
         on_timeout: OnTimeout::Proceed,
         max_concurrent: None,
-        remove_after_hook: false,
+        remove_after_hook: true,
         replace_first: false,
         asks_if_idle: false,
         failure_policy: None,
@@ -218,8 +220,6 @@ pub struct Case {
     pub bounds: &'static [Bound],
     /// What some run within those bounds has to reach.
     pub(crate) goal: Goal,
-    /// A known defect that some run within those bounds has to show.
-    pub expected_failure: Option<Defect>,
 }
 
 impl Case {

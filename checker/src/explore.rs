@@ -9,7 +9,6 @@ use stateright::{Checker, HasDiscoveries, Model};
 
 use crate::case::{Bound, Case};
 use crate::memo::{self, fingerprint};
-use crate::promises::Defect;
 use crate::world::{Step, World};
 
 /// A world that has not come to rest after so many steps never will.
@@ -17,9 +16,8 @@ const MOST_QUIET_STEPS: usize = 1000;
 const MOST_STEPS_SHOWN: usize = 150;
 const PODS_ON_A_WALK: u8 = 5;
 
-const PROMISES_HOLD: &str = "every property holds, but for the known defects";
+const PROMISES_HOLD: &str = "every property holds";
 const REACHES_GOAL: &str = "the case reaches its goal";
-const SHOWS_DEFECT: &str = "the case shows its expected failure";
 
 /// The steps that break a property, and the world after them.
 #[derive(Debug)]
@@ -44,19 +42,16 @@ impl fmt::Display for Counterexample {
     }
 }
 
-/// What a search has seen, if it found no unexpected failure.
+/// What a search has seen, if it found no failure.
 pub struct Explored {
     pub states: usize,
     pub has_reached_goal: bool,
-    /// The shortest way to the case's expected failure.
-    pub expected_failure: Option<Counterexample>,
 }
 
 /// How a world ends if it is left alone.
 #[derive(Clone, Copy, PartialEq)]
 enum Ending {
     AtRest,
-    KnownDefect(Defect),
     Failure,
 }
 
@@ -110,9 +105,7 @@ impl Search {
             if passed.len() > MOST_QUIET_STEPS {
                 break Ending::Failure;
             } else if self.advance(&mut world).is_none() {
-                break world.violation.map_or(Ending::AtRest, |violation| {
-                    violation.defect.map_or(Ending::Failure, Ending::KnownDefect)
-                });
+                break world.violation.map_or(Ending::AtRest, |_| Ending::Failure);
             }
         };
         endings.extend(passed.into_iter().map(|key| (key, ending)));
@@ -151,13 +144,6 @@ impl Model for Search {
             stateright::Property::sometimes(REACHES_GOAL, |search: &Self, world: &World| {
                 world.is_at_goal && search.is_first(REACHES_GOAL)
             }),
-            stateright::Property::sometimes(SHOWS_DEFECT, |search: &Self, world| {
-                search
-                    .case
-                    .expected_failure
-                    .is_some_and(|defect| search.ending(world) == Ending::KnownDefect(defect))
-                    && search.is_first(SHOWS_DEFECT)
-            }),
         ]
     }
 }
@@ -167,16 +153,11 @@ pub fn explore(case: &Case, bound: Bound) -> Result<Explored, Counterexample> {
     let checker =
         Search::new(case, bound).checker().finish_when(HasDiscoveries::AnyFailures).spawn_bfs().join();
     let mut discoveries = checker.discoveries();
-    let mut counterexample = |property| {
-        let path = discoveries.remove(property)?;
+    if let Some(path) = discoveries.remove(PROMISES_HOLD) {
         let world = path.last_state().clone();
-        Some(checker.model().counterexample(path.into_actions(), world))
-    };
-    if let Some(failure) = counterexample(PROMISES_HOLD) {
-        return Err(failure);
+        return Err(checker.model().counterexample(path.into_actions(), world));
     }
     Ok(Explored {
-        expected_failure: counterexample(SHOWS_DEFECT),
         has_reached_goal: discoveries.contains_key(REACHES_GOAL),
         states: checker.unique_state_count(),
     })

@@ -2,7 +2,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `promises` | What must hold, the exceptions, and the known defects. Start here |
+//! | `promises` | What must hold, and the exceptions. Start here |
 //! | `case`, `cases`, `goal` | A workload, its hook, what people may do to it, and what some run has to reach |
 //! | `kubernetes` | What the API server has, and the controllers, which know nothing of hooks |
 //! | `holdfast` | The calls that the webhook and the leader make to the core |
@@ -22,6 +22,6 @@ mod world;
 
 pub use self::case::{Bound, Case};
 pub use self::cases::cases;
-pub use self::check::{Checked, Failure, check};
+pub use self::check::{Failure, check};
 pub use self::explore::{Counterexample, Explored, explore, walk};
-pub use self::promises::{Defect, Exception, property_names};
+pub use self::promises::{Exception, property_names};

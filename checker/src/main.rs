@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use clap::Parser;
-use holdfast_checker::{Bound, Case, Checked, Failure, cases, check, explore, walk};
+use holdfast_checker::{Bound, Case, Failure, cases, check, explore, walk};
 
 #[derive(Parser)]
 struct Args {
@@ -18,9 +18,6 @@ struct Args {
     /// Take so many seeded walks through a cluster of 5 pods, instead of every order of steps
     #[arg(long, requires = "events")]
     walks: Option<u64>,
-    /// Print the steps to each expected failure too
-    #[arg(long)]
-    show_expected: bool,
     /// Only these cases
     #[arg(value_parser = named_case)]
     cases: Vec<Case>,
@@ -30,13 +27,12 @@ fn named_case(name: &str) -> Result<Case, &'static str> {
     cases().into_iter().find(|case| case.name == name).ok_or("there is no such case")
 }
 
-fn run(case: &Case, args: &Args) -> Result<Checked, Failure> {
+fn run(case: &Case, args: &Args) -> Result<usize, Failure> {
     let Some((events, faults)) = args.events.zip(args.faults) else { return check(case) };
     let bound = Bound { events, faults };
     let checked = match args.walks {
-        Some(walks) => walk(case, bound, 0..walks).map(|states| Checked { states, expected_failure: None }),
-        None => explore(case, bound)
-            .map(|explored| Checked { states: explored.states, expected_failure: explored.expected_failure }),
+        Some(walks) => walk(case, bound, 0..walks),
+        None => explore(case, bound).map(|explored| explored.states),
     };
     checked.map_err(Failure::Broken)
 }
@@ -47,15 +43,9 @@ fn main() -> ExitCode {
     for case in if args.cases.is_empty() { cases() } else { args.cases.clone() } {
         let start = Instant::now();
         match run(&case, &args) {
-            Ok(Checked { states, expected_failure }) => {
+            Ok(states) => {
                 println!("{}: {states} states in {:.1?}", case.name, start.elapsed());
                 all_states += states;
-                if let Some((defect, steps)) = case.expected_failure.zip(expected_failure) {
-                    println!("  expected failure: {defect}");
-                    if args.show_expected {
-                        println!("{steps}");
-                    }
-                }
             }
             Err(failure) => {
                 println!("{failure}");

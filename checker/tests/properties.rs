@@ -4,7 +4,7 @@ use std::num::NonZero;
 use std::sync::Mutex;
 use std::thread;
 
-use holdfast_checker::{Bound, Case, Defect, Exception, cases, check, property_names, walk};
+use holdfast_checker::{Bound, Case, Exception, cases, check, property_names, walk};
 use strum::IntoEnumIterator;
 
 const FAULTS_PAGE: &str = include_str!("../../docs/faults.md");
@@ -49,14 +49,6 @@ fn each_exception_has_a_case_that_needs_it_and_a_row_in_the_docs() {
     for exception in Exception::iter() {
         assert!(cases().iter().any(|case| case.needed_exception() == Some(exception)), "{exception}");
         assert!(FAULTS_PAGE.contains(&format!("\n| {exception} |")), "{exception}");
-    }
-}
-
-#[test]
-fn each_known_defect_has_a_case_that_shows_it_and_a_row_in_the_docs() {
-    for defect in Defect::iter() {
-        assert!(cases().iter().any(|case| case.expected_failure == Some(defect)), "{defect}");
-        assert!(FAULTS_PAGE.contains(&format!("\n| `{defect}` |")), "{defect}");
     }
 }
 

@@ -9,7 +9,7 @@ use crate::case::Verb::{Delete, Evict};
 use crate::case::{BROKEN, Neighbour};
 use crate::goal::Sign::{DrainEnds, Excused};
 use crate::kubernetes::store::AUTHORS_GRACE_PERIOD;
-use crate::promises::{Defect, Exception};
+use crate::promises::Exception;
 
 const DAEMON_SET: Kind = Kind::DaemonSet { surges: false };
 const SURGING: Kind = Kind::DaemonSet { surges: true };
@@ -38,7 +38,6 @@ fn rollouts() -> Vec<Case> {
             ..case("daemonset-opt-out", DAEMON_SET, &[Roll(BROKEN), OptOut], RESUMES.after(&[OptOut]))
         },
         Case {
-            expected_failure: Some(Defect::LaggingControllerGetsPodWithNoHook),
             ..case(
                 "daemonset-nodes",
                 DAEMON_SET,
@@ -72,7 +71,7 @@ fn rollouts() -> Vec<Case> {
                 "daemonset-broken-version",
                 DAEMON_SET,
                 &[Roll(BROKEN), Roll(1)],
-                Excused(Exception::NeverReady).after(&[]),
+                reported(Code::HookFailed).after(&[Roll(1)]),
             )
         },
         Case {
@@ -86,8 +85,7 @@ fn rollouts() -> Vec<Case> {
         },
         Case {
             pods: 1,
-            hook: Hook { has_cancel: false, ..Hook::USUAL },
-            expected_failure: Some(Defect::DrainedPodServesWithNoCancel),
+            hook: NO_CANCEL,
             bounds: SMALL,
             ..case(
                 "daemonset-no-cancel",
@@ -197,11 +195,10 @@ fn callers() -> Vec<Case> {
         },
         Case {
             program: Program::FailsCancel,
-            expected_failure: Some(Defect::DrainedPodServesThoughCancelFails),
             ..one_pod(
                 "daemonset-cancel-fails",
-                &[AskOnce(Delete, 0)],
-                Sign::Pod(PodEvent::AnswersWithError).after(&[]),
+                &[Roll(1), Roll(0), Cancel(0)],
+                HOLDFAST_DELETES.after(&[Roll(0)]),
             )
         },
         Case {
@@ -214,15 +211,37 @@ fn callers() -> Vec<Case> {
             )
         },
         Case {
-            expected_failure: Some(Defect::RestartedContainerGetsNoCall),
             ..one_pod(
                 "daemonset-restart",
                 &[KeepAsking(Delete, 0), Restart(0)],
-                Sign::Pod(PodEvent::AnswersWithError).after(&[Restart(0)]),
+                reported(Code::HookCutShort).after(&[Restart(0)]),
             )
         },
         Case {
-            hook: Hook { remove_after_hook: true, ..Hook::USUAL },
+            hook: Hook { on_timeout: OnTimeout::Hold, ..Hook::USUAL },
+            ..one_pod(
+                "daemonset-restart-under-hold",
+                &[AskOnce(Delete, 0), Restart(0)],
+                reported(Code::HookWaiting).after(&[Restart(0)]),
+            )
+        },
+        Case {
+            hook: Hook { remove_after_hook: false, ..Hook::USUAL },
+            ..one_pod(
+                "daemonset-left-to-its-caller",
+                &[AskOnce(Delete, 0), AskOnce(Evict, 0)],
+                reported(Code::HoldAbandoned).after(&[]),
+            )
+        },
+        Case {
+            hook: NO_CANCEL,
+            ..one_pod(
+                "daemonset-no-cancel-protected",
+                &[AskOnce(Delete, 0), Protect(0), OptOut],
+                Excused(Exception::DrainedAndProtected).after(&[]),
+            )
+        },
+        Case {
             ..one_pod(
                 "daemonset-protected",
                 &[AskOnce(Delete, 0), KeepAsking(Evict, 0), Protect(0)],
@@ -279,12 +298,19 @@ fn drains() -> Vec<Case> {
             )
         },
         Case {
-            hook: Hook { remove_after_hook: true, ..FIRST },
-            expected_failure: Some(Defect::CordonDisablesRemoveAfterHook),
+            hook: FIRST,
             ..one_pod(
                 "daemonset-cordon-and-delete",
                 &[Cordon(0), AskOnce(Delete, 0)],
-                HOLDFAST_EVICTS.after(&[]),
+                HOLDFAST_DELETES.after(&[Cordon(0)]),
+            )
+        },
+        Case {
+            hook: Hook { has_cancel: false, ..FIRST },
+            ..one_pod(
+                "daemonset-drain-no-cancel",
+                &[Drain(0), Uncordon(0), Restart(0)],
+                HOLDFAST_DELETES.after(&[Uncordon(0)]),
             )
         },
         Case {
@@ -319,7 +345,6 @@ fn faults() -> Vec<Case> {
             pods: 1,
             faults: &[Fault::FailedReads],
             bounds: SMALL,
-            expected_failure: Some(Defect::FailedReadLetsSurgeTakeNewPod),
             ..two_pods(
                 "daemonset-surge-in-failed-reads",
                 &[Roll(1), Roll(BROKEN)],

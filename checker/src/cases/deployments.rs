@@ -8,7 +8,7 @@ use crate::case::BROKEN;
 use crate::case::Event::*;
 use crate::case::Verb::{Delete, Evict};
 use crate::goal::Sign::Excused;
-use crate::promises::{Defect, Exception};
+use crate::promises::Exception;
 
 const DEPLOYMENT: Kind = Kind::Deployment { surges: false };
 const SURGING: Kind = Kind::Deployment { surges: true };
@@ -41,6 +41,14 @@ fn scale_downs() -> Vec<Case> {
             policy_refuses_holdfast: true,
             ..case("deployment-policy", DEPLOYMENT, &[Scale(2)], CONTROLLER_DELETES.after(&[]))
         },
+        Case {
+            replica_set_takes_first: true,
+            ..two_pods(
+                "deployment-protected-last",
+                &[Protect(0), Scale(1)],
+                HOLDFAST_DELETES.after(&[Protect(0)]),
+            )
+        },
         Case { hook: IDLE, ..two_pods("deployment-idle", &[Scale(1), Scale(2)], SAYS_IDLE.after(&[])) },
         Case {
             hook: IDLE,
@@ -51,7 +59,6 @@ fn scale_downs() -> Vec<Case> {
             hook: IDLE,
             is_protected: true,
             replica_set_takes_first: true,
-            expected_failure: Some(Defect::ProtectedIdlePodStallsScaleDown),
             ..two_pods("deployment-idle-protected", &[Scale(1)], SAYS_IDLE.after(&[]))
         },
         Case {
@@ -61,12 +68,11 @@ fn scale_downs() -> Vec<Case> {
             ..two_pods("halted-deployment-scale-down", &[Scale(1)], called_for(Reason::ScaleDown).after(&[]))
         },
         Case {
-            pods: 1,
             faults: &[Fault::FailedReads],
             bounds: SMALL,
             ..two_pods(
                 "deployment-scale-in-failed-reads",
-                &[Scale(0), Scale(1)],
+                &[Scale(1), Scale(2)],
                 Excused(Exception::ScaleUpUnread).after(&[]),
             )
         },
@@ -75,6 +81,32 @@ fn scale_downs() -> Vec<Case> {
 
 fn rollouts() -> Vec<Case> {
     vec![
+        Case {
+            hook: NO_CANCEL,
+            ..two_pods(
+                "deployment-rollback-no-cancel",
+                &[Roll(BROKEN), Roll(0)],
+                reported(Code::PodCannotStay).after(&[Roll(0)]),
+            )
+        },
+        Case {
+            pods: 1,
+            bounds: SMALL,
+            ..two_pods(
+                "deployment-zero-then-recreate",
+                &[Scale(0), Recreate(1)],
+                HOLDFAST_DELETES.after(&[Scale(0), Recreate(1)]),
+            )
+        },
+        Case {
+            pods: 1,
+            kind: SURGING,
+            ..two_pods(
+                "deployment-replica-set-gone",
+                &[Roll(1), Cancel(0), OptOut],
+                reported(Code::PodCannotStay).after(&[OptOut]),
+            )
+        },
         two_pods("deployment-rollback", &[Roll(BROKEN), Roll(0)], RESUMES.after(&[Roll(0)])),
         Case {
             kind: SURGING,
@@ -89,7 +121,6 @@ fn rollouts() -> Vec<Case> {
             )
         },
         Case {
-            expected_failure: Some(Defect::OrphanedDeploymentKeepsHolds),
             ..two_pods("deployment-orphaned", &[Roll(BROKEN), Orphan], CONTROLLER_DELETES.after(&[Orphan]))
         },
     ]
@@ -100,7 +131,7 @@ fn callers() -> Vec<Case> {
         two_pods(
             "deployment-evict-once",
             &[AskOnce(Evict, 0), Scale(1), OptOut],
-            HOLDFAST_DELETES.after(&[AskOnce(Evict, 0)]),
+            HOLDFAST_EVICTS.after(&[AskOnce(Evict, 0)]),
         ),
         Case {
             pods: 1,

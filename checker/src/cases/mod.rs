@@ -23,6 +23,7 @@ const USUAL_FAULTS: &[Fault] =
     &[Fault::FailedReads, Fault::RefusedWrites, Fault::LateWrite, Fault::NoLeader, Fault::Outage];
 
 const NO_GATE: Hook = Hook { mark_pod_not_ready: false, ..Hook::USUAL };
+const NO_CANCEL: Hook = Hook { has_cancel: false, ..Hook::USUAL };
 const FOR_SCALE_DOWNS: Hook = Hook { reasons: Some(&[Reason::ScaleDown]), ..Hook::USUAL };
 
 const RESUMES: Sign = Sign::Pod(PodEvent::Resumes);
@@ -62,7 +63,6 @@ fn case(name: &'static str, kind: Kind, events: &'static [Event], goal: Goal) ->
         longest_fault: 130,
         bounds: LARGE,
         goal,
-        expected_failure: None,
     }
 }
 

@@ -8,12 +8,10 @@ use crate::case::Event::*;
 use crate::case::Verb::{Delete, Evict};
 use crate::case::{BROKEN, PEER};
 use crate::goal::Sign::Excused;
-use crate::promises::{Defect, Exception};
+use crate::promises::Exception;
 
 const ORDERED: Kind = Kind::StatefulSet { is_ordered: true };
 const PARALLEL: Kind = Kind::StatefulSet { is_ordered: false };
-
-const REMOVE_AFTER_HOOK: Hook = Hook { remove_after_hook: true, ..Hook::USUAL };
 
 pub(super) fn cases() -> Vec<Case> {
     [ordered(), parallel(), callers()].concat()
@@ -126,13 +124,32 @@ fn parallel() -> Vec<Case> {
 fn callers() -> Vec<Case> {
     vec![
         Case {
+            pods: 2,
+            min_ready: 45,
+            ..case(
+                "statefulset-evict-each-once",
+                PARALLEL,
+                &[AskOnce(Evict, 0), AskOnce(Evict, 1)],
+                HOLDFAST_EVICTS.after(&[AskOnce(Evict, 0), AskOnce(Evict, 1)]),
+            )
+        },
+        Case {
+            pods: 2,
+            hook: NO_CANCEL,
+            ..case(
+                "statefulset-no-cancel",
+                ORDERED,
+                &[Scale(1), Scale(2), AskOnce(Evict, 1)],
+                reported(Code::PodCannotStay).after(&[Scale(2)]),
+            )
+        },
+        Case {
             pods: 1,
             hook: NO_GATE,
             has_budget: true,
             has_peer: true,
             faults: &[Fault::LateWrite],
             bounds: SMALL,
-            expected_failure: Some(Defect::LateWriteOverrunsSharedBudget),
             ..case(
                 "statefulsets-late-write",
                 ORDERED,
@@ -177,31 +194,28 @@ fn callers() -> Vec<Case> {
             )
         },
         Case {
-            hook: REMOVE_AFTER_HOOK,
             has_budget: true,
             bounds: SMALL,
             ..case(
                 "statefulset-remove-after-hook",
                 ORDERED,
-                &[AskOnce(Delete, 0), Lose(2)],
+                &[AskOnce(Evict, 0), Lose(2)],
                 HOLDFAST_EVICTS.after(&[Lose(2)]),
             )
         },
         Case {
             pods: 1,
-            hook: REMOVE_AFTER_HOOK,
             bounds: SMALL,
             ..case("statefulset-drain", ORDERED, &[Drain(0), Uncordon(0)], RESUMES.after(&[Uncordon(0)]))
         },
         Case {
             pods: 1,
             policy_refuses_holdfast: true,
-            expected_failure: Some(Defect::PolicyAgainstHoldfastBlocksCaller),
             ..case(
                 "statefulset-policy-and-drain",
                 ORDERED,
                 &[Drain(0), KeepAsking(Delete, 0)],
-                reported(Code::DeleteRequested).after(&[Drain(0)]),
+                Sign::Pod(PodEvent::Removed(Remover::Caller(Evict))).after(&[Drain(0)]),
             )
         },
         Case {
@@ -210,7 +224,6 @@ fn callers() -> Vec<Case> {
             has_budget: true,
             has_peer: true,
             bounds: LONG,
-            expected_failure: Some(Defect::OwnWriteWakesNoOtherWorkload),
             ..case(
                 "statefulsets-share-a-budget",
                 ORDERED,

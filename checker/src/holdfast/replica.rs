@@ -5,19 +5,19 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use holdfast_core::admission::Route;
-use holdfast_core::engine::{Code, Context, Decision};
+use holdfast_core::engine::{Code, Context, Decision, Effect};
 use holdfast_core::facts::{Answer, Answers, Need, Objection, Objector, Query, Unknown, consult};
-use holdfast_core::hooks::{self, Memory, Plan};
+use holdfast_core::hooks::outage::{self, Trace};
+use holdfast_core::hooks::{self, CallOutcome, Changed, Inputs, Memory, Plan};
 use holdfast_core::k8s::names::PREFIX;
 use holdfast_core::k8s::object::Key;
-use holdfast_core::outage::{self, Trace};
 use holdfast_core::rules::guarded_namespaces;
 use serde_json::{Value, json};
 
 use super::calls::PodCall;
 use super::config::in_context;
 use super::objects::{Entry, Objects, list, parse_review, with_view};
-use crate::case::{Case, Time, Verb};
+use crate::case::{BROKEN, Case, Time, Verb};
 use crate::kubernetes::manifests::{self, timestamp};
 use crate::kubernetes::store::{Node, Pod, PodId, Store};
 use crate::memo::{Shared, memo};
@@ -206,29 +206,39 @@ impl Replica<'_> {
     pub(crate) fn plan(
         &self,
         unit: &Key,
+        changed: &Changed,
+        is_cache_current: bool,
         kept: Option<&Shared<Kept>>,
         outcomes: &[(&Shared<PodCall>, Option<bool>)],
     ) -> Arc<Planned> {
-        memo((self.key(), unit, kept, outcomes), || {
-            let mut memory = kept.map(|kept| kept.memory.clone()).unwrap_or_default();
+        memo((self.key(), unit, changed, is_cache_current, kept, outcomes), || {
+            let memory = kept.map(|kept| kept.memory.clone()).unwrap_or_default();
+            let mut inputs = Inputs { changed: changed.clone(), is_cache_current, ..Inputs::default() };
             for (call, is_success) in outcomes {
+                let is_broken = self.live.pod(call.pod).is_some_and(|pod| pod.version() == BROKEN);
                 let outcome = match is_success {
-                    None => hooks::CallOutcome::Waiting,
-                    Some(true) => hooks::CallOutcome::Succeeded,
-                    Some(false) => hooks::CallOutcome::Failed("HTTP 503".into()),
+                    None => CallOutcome::Waiting,
+                    Some(true) => CallOutcome::Succeeded,
+                    Some(false) if is_broken => CallOutcome::NotDelivered("connection refused".into()),
+                    Some(false) => CallOutcome::NotYet("HTTP 503".into()),
                 };
-                memory.calls.insert(call.id().clone(), outcome);
+                inputs.calls.insert(call.id().clone(), outcome);
             }
-            let (mut plan, answers) = self.settle(|cx| hooks::plan(unit, &memory, cx));
+            let (mut plan, answers) = self.settle(|cx| hooks::plan(unit, &inputs, &memory, cx));
             let watched = answers.into_keys().filter_map(|need| match need {
                 Need::Watched(query) => Some(query),
                 _ => None,
             });
-            let mut kept = Kept { memory: std::mem::take(&mut plan.memory), watched: watched.collect() };
-            kept.memory.calls.clear();
+            let kept = Kept { memory: std::mem::take(&mut plan.memory), watched: watched.collect() };
             let calls = plan.calls.drain(..).map(PodCall::new).collect();
             Planned { plan, calls, kept: Shared::by_debug(kept) }
         })
+    }
+
+    /// The write that `holdfast cancel` makes, if it makes one.
+    pub(crate) fn cancel_by_hand(&self, pod: &Pod, user: &str) -> Option<Effect> {
+        let cancelled = with_view(self.case, pod, |pod| self.settle(|cx| hooks::cancel(pod, user, cx)).0);
+        Some(cancelled.ok().flatten()?.effect)
     }
 
     /// Whether the leader lists the pods' namespace among those whose evictions fail closed.

@@ -173,7 +173,7 @@ fn deployment(case: &Case, store: &Store, is_available: Availability<'_>) -> Opt
         sizes = before.map(|size| (f32::from(size * allowed) / f32::from(set.desired + surge)).round() as u8);
         let largest = (0..3).max_by_key(|version| before[*version]).unwrap_or(new);
         sizes[largest] = allowed.saturating_sub(sizes.iter().sum::<u8>() - sizes[largest]);
-    } else if case.kind == Kind::RecreatedDeployment {
+    } else if store.workload.recreates {
         let has_old_pods =
             store.pods.iter().any(|pod| pod.owner == Owner::ReplicaSet && store.is_outdated(pod));
         sizes = [0; 3];
@@ -193,7 +193,7 @@ fn deployment(case: &Case, store: &Store, is_available: Availability<'_>) -> Opt
     }
     let sets = [0, 1, 2].map(|version| {
         // `Recreate` makes the new ReplicaSet only once it can fill it.
-        let is_kept = (version == new && case.kind != Kind::RecreatedDeployment)
+        let is_kept = (version == new && !store.workload.recreates)
             || sizes[version] > 0
             || store.in_replica_set(version as u8).count() > 0;
         let kept = store.replica_sets[version].map_or(0, |set| set.revision);

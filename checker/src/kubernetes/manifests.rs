@@ -72,8 +72,8 @@ pub(crate) fn workload(case: &Case, workload: &Workload, counted: usize, nodes: 
                 "updateStrategy": {"rollingUpdate": {"maxUnavailable": case.max_unavailable}},
             })
         }
-        Kind::Deployment { surges } => json!({"strategy": budget(surges)}),
-        Kind::RecreatedDeployment => json!({"strategy": {"type": "Recreate"}}),
+        Kind::Deployment { surges } if !workload.recreates => json!({"strategy": budget(surges)}),
+        Kind::Deployment { .. } | Kind::RecreatedDeployment => json!({"strategy": {"type": "Recreate"}}),
     };
     spec["replicas"] = workload.replicas.into();
     spec["minReadySeconds"] = case.min_ready.into();
@@ -205,8 +205,10 @@ pub(crate) fn pod(case: &Case, pod: &Pod) -> Value {
     labels["team"] = "a".into();
     labels[hash_label] = hash(pod.version()).into();
     labels[kubernetes::POD_TEMPLATE_GENERATION] = pod.template.generation.to_string().into();
-    let running =
-        json!([{"state": {"running": {"startedAt": timestamp(pod.started)}}, "restartCount": pod.restarts}]);
+    let running = json!([{
+        "name": "app", "state": {"running": {"startedAt": timestamp(pod.started)}},
+        "ready": pod.containers_ready.is_true, "restartCount": pod.restarts,
+    }]);
     let rest = json!({
         "metadata": {
             "uid": pod.id.uid(), "resourceVersion": resource_version(pod), "creationTimestamp": timestamp(pod.created),

@@ -5,7 +5,7 @@ use std::fmt;
 
 use holdfast_core::k8s::names::{HOOKED, PROTECT, STATE, kruise};
 
-use crate::case::{BROKEN, Case, Neighbour, PEER, Time};
+use crate::case::{BROKEN, Case, Kind, Neighbour, PEER, Time};
 use crate::memo::Shared;
 
 /// The label by which the chart's webhook entries tell whether a deletion fails closed.
@@ -35,6 +35,8 @@ pub(crate) struct Workload {
     /// It has what Holdfast adds to a workload.
     pub(crate) is_injected: bool,
     pub(crate) replicas: u8,
+    /// It is a Deployment with the strategy `Recreate`.
+    pub(crate) recreates: bool,
     pub(crate) template: Template,
     pub(crate) generation: u8,
     /// What its controller has written in its status.
@@ -247,6 +249,7 @@ impl Store {
                 uid: Some(0),
                 is_opted_in: true,
                 is_injected: true,
+                recreates: case.kind == Kind::RecreatedDeployment,
                 replicas,
                 template,
                 generation: 1,

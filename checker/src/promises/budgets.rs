@@ -24,6 +24,7 @@ pub(super) const ROLLOUT_KEEPS_ITS_BUDGET: Property = Property {
         Exception::ForgottenWrite,
         Exception::KruiseMarksFirst,
         Exception::LongFault,
+        Exception::KeptByHand,
     ],
 };
 
@@ -36,15 +37,21 @@ pub(super) const DISRUPTION_BUDGET_HOLDS: Property = Property {
     exceptions: &[Exception::BudgetUnread],
 };
 
-/// No more hooks run at once than `maxConcurrent`. Without it, deletes and evictions keep to `maxUnavailable`.
+/// No more hooks run at once than `maxConcurrent`. Without it, deletes and evictions from nodes in service keep to
+/// `maxUnavailable`.
 pub(super) const HOOKS_TAKE_TURNS: Property = Property {
     name: "HooksTakeTurns",
     holds: |scene, pod, happening| {
         let Happening::To(_, PodEvent::Called(reason)) = happening else { return true };
         let is_callers = |reason| matches!(reason, Some(Reason::Delete | Reason::Eviction));
         let takes_turn = |pod: &Pod, reason| {
+            let life = scene.life(pod);
+            let is_from_node_in_service = life.request.is_some_and(|request| !request.is_drains);
             scene.hook().max_concurrent.is_some()
-                || (is_callers(reason) && !scene.life(pod).has_had_replacement)
+                || (is_callers(reason)
+                    && is_from_node_in_service
+                    && life.has_been_available
+                    && !life.has_had_replacement)
         };
         let is_running = |other: &&Pod| {
             let mut calls = scene.world.leader.calls.iter().filter(|running| running.call.pod == other.id);
@@ -58,6 +65,26 @@ pub(super) const HOOKS_TAKE_TURNS: Property = Property {
     },
     exceptions: &[],
 };
+
+/// With no fault, a caller's hook does not start while the pod that the last caller took has no available replacement.
+pub(super) const CALLERS_WAIT_FOR_REPLACEMENTS: Property = Property {
+    name: "CallersWaitForReplacements",
+    holds: |scene, pod, happening| {
+        let life = scene.life(pod);
+        let is_first_call =
+            matches!(happening, Happening::To(_, PodEvent::Called(Some(Reason::Delete | Reason::Eviction))))
+                && life.hook == HookProgress::NotCalled;
+        let takes_turn = takes_callers_turn(scene, pod) && scene.case.max_unavailable == 1;
+        !is_first_call || !takes_turn || life.has_met_fault || !scene.world.history.has_vacancy(scene.now())
+    },
+    exceptions: &[],
+};
+
+/// Whether `pod` has served, and a caller has asked for it on a node that is in service.
+pub(super) fn takes_callers_turn(scene: Scene<'_>, pod: &Pod) -> bool {
+    let life = scene.life(pod);
+    !pod.is_peer() && life.has_been_available && life.request.is_some_and(|request| !request.is_drains)
+}
 
 /// Whether a rollout now takes a pod that has served, and that it had not taken before.
 pub(super) fn rollout_takes(scene: Scene<'_>, pod: &Pod, happening: Happening) -> bool {
@@ -102,6 +129,7 @@ pub(super) fn rollout_room(scene: Scene<'_>, history: &History, pod: &Pod) -> u8
         Kind::StatefulSet { is_ordered } => {
             (if is_ordered { 0 } else { pod.id.place }..replicas).all(is_served).into()
         }
+        Kind::Deployment { .. } if store.workload.recreates => 1,
         Kind::Deployment { surges } => {
             let others = scene.siblings(pod).filter(|other| serves(other)).count();
             (others + usize::from(!surges) >= replicas.into()).into()

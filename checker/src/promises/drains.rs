@@ -12,14 +12,13 @@ pub(super) const DRAIN_WAITS_FOR_HOOKS: Property = Property {
     holds: |scene, pod, happening| {
         let is_due = matches!(happening, Happening::DrainEnds { .. }) && scene.hook().is_for(Reason::Drain);
         let life = scene.life(pod);
-        !is_due || !scene.has_hook(pod) || scene.is_hook_over(pod) || (life.is_reported && life.has_met_fault)
+        !is_due
+            || !scene.has_hook(pod)
+            || scene.is_hook_over(pod)
+            || scene.is_hook_cut_short(pod)
+            || (life.is_reported && life.has_met_fault)
     },
-    exceptions: &[
-        Exception::NeverReady,
-        Exception::DrainOnLaggingCache,
-        Exception::NotLabelledYet,
-        Exception::EvictionInOutage,
-    ],
+    exceptions: &[Exception::DrainOnLaggingCache, Exception::NotLabelledYet, Exception::EvictionInOutage],
 };
 
 /// A `last` hook is called after the node's other pods have gone, or once it has waited for them and said so.

@@ -14,8 +14,6 @@ const TIME_TO_RESTORE: Time = 5 * 60;
 /// Each has its row in `docs/faults.md` under this name, and a case that needs it.
 #[derive(Clone, Copy, Debug, PartialEq, Display, EnumIter)]
 pub enum Exception {
-    #[strum(to_string = "Never Ready")]
-    NeverReady,
     #[strum(to_string = "A drain ends on a lagging cache")]
     DrainOnLaggingCache,
     #[strum(to_string = "A duplicate")]
@@ -27,6 +25,8 @@ pub enum Exception {
     #[strum(to_string = "Kept by hand")]
     KeptByHand,
     Drained,
+    #[strum(to_string = "Drained and protected")]
+    DrainedAndProtected,
     #[strum(to_string = "A halted rollout")]
     HaltedRollout,
     #[strum(to_string = "Holdfast may not remove it")]
@@ -59,7 +59,6 @@ impl Exception {
             Self::DrainOnLaggingCache => lagging.is_none_or(|lagging| {
                 !lagging.is_running || (lagging.state() == Some("ReadyToDelete") && pod.state().is_none())
             }),
-            Self::NeverReady => !life.has_been_ready && !pod.containers_ready.is_true,
             Self::Duplicate => {
                 let mut beside = store.at(pod.id.place).chain(scene.lagging_store().at(pod.id.place));
                 case.kind.is_daemon_set() && beside.any(|other| is_kept_instead(scene, other, pod))
@@ -70,7 +69,12 @@ impl Exception {
                     && scene.world.history.is_rollout_new
                     && !(pod.is_ready() && lagging.is_some_and(Pod::is_ready))
             }
-            Self::KeptByHand => life.is_kept_by_hand && !scene.hook().has_cancel,
+            Self::KeptByHand => {
+                life.is_kept_by_hand && (!scene.hook().has_cancel || case.program == Program::FailsCancel)
+            }
+            Self::DrainedAndProtected => {
+                life.has_no_way_back && pod.is_protected() && pod.state() == Some("ReadyToDelete")
+            }
             Self::Drained => {
                 let is_drained = scene.hook().is_for(Reason::Drain) && scene.node_of(pod).is_cordoned;
                 is_drained && pod.state() == Some("ReadyToDelete") && progress::controllers_are_done(scene)
@@ -105,7 +109,7 @@ impl Exception {
             Self::LongFault => {
                 let deadline = match life.hook {
                     HookProgress::Called { deadline } | HookProgress::Answered { deadline, .. } => deadline,
-                    HookProgress::NotCalled => return false,
+                    HookProgress::NotCalled | HookProgress::CutShort { .. } => return false,
                 };
                 case.program == Program::FailsProbe
                     && life.has_met_fault

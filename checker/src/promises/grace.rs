@@ -12,7 +12,9 @@ pub(super) const KUBELET_HAS_TIME_TO_CALL: Property = Property {
         let life = scene.life(pod);
         // A fault can delay the call, but not the deadline.
         let was_called_late = life.has_met_fault && life.hook != HookProgress::NotCalled;
-        let has_had_call = (scene.is_hook_over(pod) || was_called_late) && !life.has_restarted_since_hook;
+        let has_had_call = (scene.is_hook_over(pod) || was_called_late)
+            && !life.has_restarted_since_hook
+            && !scene.is_hook_cut_short(pod);
         grace_period == pod.grace_period
             || (grace_period == AUTHORS_GRACE_PERIOD && (!scene.has_hook(pod) || has_had_call))
     },
@@ -25,7 +27,10 @@ pub(super) const TIMEOUT_IS_GIVEN_ONCE: Property = Property {
     holds: |scene, pod, happening| {
         let Happening::To(_, PodEvent::Terminates { grace_period }) = happening else { return true };
         let life = scene.life(pod);
-        let is_over = scene.has_hook(pod) && scene.is_hook_over(pod) && pod.restarts == 0;
+        let is_over = scene.has_hook(pod)
+            && scene.is_hook_over(pod)
+            && pod.restarts == 0
+            && !scene.is_hook_cut_short(pod);
         grace_period == AUTHORS_GRACE_PERIOD || life.has_met_fault || !(is_over || life.is_overridden)
     },
     exceptions: &[Exception::HoldfastMayNotRemove],

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use holdfast_core::config::OnDrain;
 
-use super::life::Life;
+use super::life::{HookProgress, Life};
 use super::{Happening, Judgement, PodEvent, Scene, budgets};
-use crate::case::{Event, Time};
+use crate::case::{Event, TIMEOUT, Time};
 use crate::kubernetes::store::{Pod, PodId};
 
 #[derive(Clone, Debug, Default, PartialEq, Hash)]
@@ -18,11 +18,35 @@ pub(crate) struct History {
     pub(super) is_rollout_new: bool,
     /// When the node was cordoned, under `onDrain: last`.
     pub(super) cordoned_at: Option<Time>,
+    /// A pod has gone for a caller, and has yet to be replaced.
+    vacancy: Option<Vacancy>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+struct Vacancy {
+    since: Time,
+    /// How many of the workload's other pods were available then.
+    available: usize,
+}
+
+/// The workload's pods that are available, and that no hook has begun for.
+fn available_pods(scene: Scene<'_>) -> usize {
+    let serves = |pod: &&Pod| {
+        pod.is_available(scene.case, scene.now())
+            && matches!(pod.state(), None | Some("DeleteRequested"))
+            && !pod.has_left_replica_set(scene.case)
+    };
+    scene.store().own_pods().filter(serves).count()
 }
 
 impl History {
     pub(crate) fn life(&self, pod: PodId) -> Life {
         self.lives.get(&pod).copied().unwrap_or_default()
+    }
+
+    /// A vacancy counts for as long as `abandonAfter`.
+    pub(super) fn has_vacancy(&self, now: Time) -> bool {
+        self.vacancy.is_some_and(|vacancy| now < vacancy.since + TIMEOUT)
     }
 
     fn life_mut(&mut self, pod: PodId) -> &mut Life {
@@ -41,6 +65,13 @@ impl History {
                 history.use_up_room(scene, pod, happening, judgement);
                 history.life_mut(id).note(scene, pod, event);
                 if matches!(event, PodEvent::Removed(_)) {
+                    let life = scene.life(pod);
+                    let has_had_turn =
+                        budgets::takes_callers_turn(scene, pod) && life.hook != HookProgress::NotCalled;
+                    if has_had_turn && !life.has_had_replacement && !life.is_taken {
+                        history.vacancy =
+                            Some(Vacancy { since: scene.now(), available: available_pods(scene) });
+                    }
                     history.lives.remove(&id);
                 }
             }
@@ -55,7 +86,7 @@ impl History {
 
     fn note_event(&mut self, scene: Scene<'_>, event: Event) {
         match event {
-            Event::Roll(_) => self.is_rollout_new = true,
+            Event::Roll(_) | Event::Recreate(_) => self.is_rollout_new = true,
             Event::Scale(replicas) => {
                 self.is_scaling_down |=
                     scene.case.kind.is_deployment() && replicas < scene.store().workload.replicas
@@ -87,6 +118,12 @@ impl History {
     }
 
     fn follow_store(&mut self, scene: Scene<'_>) {
+        let is_open = self.has_vacancy(scene.now());
+        self.vacancy.take_if(|vacancy| {
+            !is_open
+                || available_pods(scene)
+                    >= (vacancy.available + 1).min(scene.store().workload.replicas.into())
+        });
         for pod in &scene.store().pods {
             let is_scaling_down = self.is_scaling_down;
             let life = self.life_mut(pod.id);

@@ -7,21 +7,20 @@ use super::{Exception, Happening, PodEvent, Property, Scene};
 use crate::case::Fault;
 use crate::kubernetes::store::Pod;
 
-/// A pod goes only after its own answer or its deadline. After a fault it may instead be reported.
+/// A pod goes only after its own answer, its deadline or the end of its container. After a fault it may instead be reported.
 pub(super) const POD_OUTLASTS_ITS_HOOK: Property = Property {
     name: "PodOutlastsItsHook",
     holds: |scene, pod, happening| {
         let Happening::To(_, PodEvent::Removed(remover)) = happening else { return true };
         let has_reason =
             scene.reason_for_removal(pod, remover).is_some_and(|reason| scene.hook().is_for(reason));
-        !has_reason || !scene.has_hook(pod) || scene.is_hook_over(pod) || is_reported_after_fault(scene, pod)
+        !has_reason
+            || !scene.has_hook(pod)
+            || scene.is_hook_over(pod)
+            || scene.is_hook_cut_short(pod)
+            || is_reported_after_fault(scene, pod)
     },
-    exceptions: &[
-        Exception::NeverReady,
-        Exception::NotLabelledYet,
-        Exception::Duplicate,
-        Exception::EvictionInOutage,
-    ],
+    exceptions: &[Exception::NotLabelledYet, Exception::Duplicate, Exception::EvictionInOutage],
 };
 
 /// No hook is called for a reason outside `reasons`, or with one that is not true. Only a fault leaves it out.
@@ -49,7 +48,9 @@ pub(super) const REPORT_IS_TRUE: Property = Property {
             (Happening::To(_, PodEvent::Reported(Code::HookTimedOut)), progress) => {
                 matches!(progress, HookProgress::Called { deadline } if deadline <= scene.now())
             }
-            (Happening::To(_, PodEvent::Reported(Code::HookSkipped)), _) => !scene.is_hook_over(pod),
+            (Happening::To(_, PodEvent::Reported(Code::HookSkipped)), _) => {
+                !scene.is_hook_over(pod) || scene.is_hook_cut_short(pod)
+            }
             (Happening::To(_, PodEvent::Reported(Code::HoldNotRecorded)), _) => false,
             _ => true,
         }

@@ -1,10 +1,10 @@
 //! What has happened to one pod.
 
-use holdfast_core::config::Reason;
+use holdfast_core::config::{OnTimeout, Reason};
 use holdfast_core::engine::Code;
 
 use super::{PodEvent, Scene};
-use crate::case::{Fault, TIMEOUT, Time, Verb};
+use crate::case::{BROKEN, Fault, Program, TIMEOUT, Time, Verb};
 use crate::kubernetes::store::{Owner, Pod};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Hash)]
@@ -19,8 +19,6 @@ pub(crate) struct Life {
     pub(super) has_met_fault: bool,
     /// That was a time of failed reads, which matters only under a PodDisruptionBudget.
     pub(super) has_met_failed_reads: bool,
-    /// That was a late write, which matters only beside a second workload.
-    pub(super) has_met_late_write: bool,
     /// That was an outage, in which its deletion would fail open.
     pub(super) has_met_open_outage: bool,
 
@@ -29,6 +27,12 @@ pub(crate) struct Life {
     /// Its container has had the hook's call, and no `cancel` since.
     pub(crate) is_told_to_drain: bool,
     pub(super) has_restarted_since_hook: bool,
+    /// Its container restarted when its hook had begun, and its call had yet to arrive.
+    pub(super) has_restarted_before_call: bool,
+    /// It has been told to drain, and nothing can tell it to resume.
+    pub(super) has_no_way_back: bool,
+    /// It was protected before anyone asked for it.
+    pub(super) was_protected_in_service: bool,
     /// `holdfast cancel` has kept it since it was last told to drain.
     pub(super) is_kept_by_hand: bool,
     /// While it was held, a write that the leader no longer allowed for started a hook.
@@ -76,6 +80,10 @@ pub(super) enum HookProgress {
         at: Time,
         deadline: Time,
     },
+    /// Its container has restarted, or is of the broken version and has refused the call.
+    CutShort {
+        at: Time,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]
@@ -84,7 +92,7 @@ pub(super) struct CallersRequest {
     pub(super) verb: Verb,
     pub(super) has_eviction: bool,
     /// There have been only evictions from a cordoned node.
-    is_drains: bool,
+    pub(super) is_drains: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Hash)]
@@ -120,8 +128,12 @@ impl Life {
                 }
                 self.is_kept_by_hand &= pod.state().is_none();
                 self.is_reported_as_not_last = false;
-                self.is_told_to_drain = true;
+                self.is_told_to_drain = pod.version() != BROKEN;
+                self.has_no_way_back |= !scene.hook().has_cancel
+                    || scene.case.program == Program::FailsCancel
+                    || pod.version() == BROKEN;
             }
+            PodEvent::AnswersWithError if pod.version() == BROKEN => self.cut_short(scene),
             PodEvent::Answers => {
                 if let HookProgress::Called { deadline } = self.hook {
                     self.hook = HookProgress::Answered { at: scene.now(), deadline };
@@ -135,8 +147,12 @@ impl Life {
             PodEvent::Restarts => {
                 (self.is_told_to_drain, self.has_been_available) = (false, false);
                 self.has_restarted_since_hook = pod.state() == Some("ReadyToDelete");
+                if pod.state() == Some("PreparingDelete") {
+                    self.has_restarted_before_call = self.hook == HookProgress::NotCalled;
+                    self.cut_short(scene);
+                }
             }
-            PodEvent::CancelledByHand => self.is_kept_by_hand = true,
+            PodEvent::CancelledByHand => (self.is_kept_by_hand, self.has_no_way_back) = (true, false),
             PodEvent::Reported(code) => self.note_report(scene, code),
             PodEvent::HoldfastAsks(_)
             | PodEvent::FailsClosed(_)
@@ -150,12 +166,23 @@ impl Life {
         }
     }
 
+    fn cut_short(&mut self, scene: Scene<'_>) {
+        if matches!(self.hook, HookProgress::Called { .. }) && scene.hook().on_timeout == OnTimeout::Proceed {
+            self.hook = HookProgress::CutShort { at: scene.now() };
+        }
+    }
+
     fn note_report(&mut self, scene: Scene<'_>, code: Code) {
         self.is_reported |= matches!(code, Code::HookTimedOut | Code::HoldNotRecorded | Code::HookSkipped);
         self.is_reported_as_not_last |= code == Code::DrainOrderLost;
         let is_end = matches!(
             code,
-            Code::HookFinished | Code::HookTimedOut | Code::HoldCancelled | Code::HoldAbandoned
+            Code::HookFinished
+                | Code::HookTimedOut
+                | Code::HookFailed
+                | Code::HookCutShort
+                | Code::HoldCancelled
+                | Code::HoldAbandoned
         );
         if is_end && scene.hook().fails_open() {
             self.last_end = Some(code);
@@ -165,7 +192,8 @@ impl Life {
     /// What a hook has done or said counts for no later one.
     fn end_hook(&mut self) {
         self.hook = HookProgress::NotCalled;
-        (self.is_reported, self.has_restarted_since_hook) = (false, false);
+        (self.is_reported, self.has_restarted_since_hook, self.has_restarted_before_call) =
+            Default::default();
     }
 
     /// After each step.
@@ -175,9 +203,9 @@ impl Life {
         self.awaits_label &= !pod.is_hooked();
         self.has_met_fault |= scene.world.has_any_fault();
         self.has_met_failed_reads |= scene.has(Fault::FailedReads) && scene.case.has_budget;
-        self.has_met_late_write |= scene.has(Fault::LateWrite) && scene.case.has_peer;
         self.has_met_open_outage |= scene.has(Fault::Outage) && scene.hook().fails_open();
         if pod.state().is_none() {
+            self.was_protected_in_service = pod.is_protected();
             self.end_hook();
             (self.request, self.is_reported_as_not_last, self.has_met_forgotten_start) = (None, false, false);
         }
@@ -216,9 +244,12 @@ impl Life {
         if self.has_met_fault {
             return;
         }
-        (self.has_met_failed_reads, self.has_met_late_write, self.has_met_open_outage) = Default::default();
+        (self.has_met_failed_reads, self.has_met_open_outage) = Default::default();
         // A hook that is in its delay has had its room, and calls with the reason that it began for.
-        if pod.state() != Some("PreparingDelete") || self.hook != HookProgress::NotCalled {
+        // So does one that runs again because its `cancel` has failed.
+        let is_in_delay = pod.state() == Some("PreparingDelete") && self.hook == HookProgress::NotCalled;
+        let may_run_again = self.has_no_way_back && scene.hook().has_cancel;
+        if !is_in_delay && !may_run_again {
             (self.reasons, self.eviction_room, self.has_needed_open_gate) = Default::default();
         }
         if self.was_member {

@@ -4,7 +4,6 @@
 //! do: the label `holdfast.dev/state`, and the Events.
 
 mod budgets;
-mod defects;
 mod drains;
 mod exceptions;
 mod grace;
@@ -17,7 +16,6 @@ mod removals;
 mod scene;
 mod service;
 
-pub use self::defects::Defect;
 pub use self::exceptions::Exception;
 pub(crate) use self::happening::{Happening, PodEvent, Remover};
 pub(crate) use self::history::History;
@@ -45,10 +43,12 @@ const PROPERTIES: &[Property] = &[
     drains::LAST_IS_LAST,
     removals::REMOVAL_IS_JUSTIFIED,
     removals::PROTECTED_POD_STAYS,
+    removals::PROTECTED_POD_GOES_LAST,
     removals::UNPROVEN_REVIEW_HAS_NO_EFFECT,
     budgets::ROLLOUT_KEEPS_ITS_BUDGET,
     budgets::DISRUPTION_BUDGET_HOLDS,
     budgets::HOOKS_TAKE_TURNS,
+    budgets::CALLERS_WAIT_FOR_REPLACEMENTS,
     service::SERVING_POD_IS_NOT_DRAINED,
     service::NO_STRAY_POD,
     progress::HOOK_STARTS,
@@ -66,15 +66,13 @@ pub fn property_names() -> impl Iterator<Item = &'static str> {
 pub(crate) struct Violation {
     pub(crate) property: &'static str,
     pub(crate) pod: PodId,
-    /// The known defect that explains it, if one does.
-    pub(crate) defect: Option<Defect>,
 }
 
 impl Violation {
-    /// Of two in one step. A known defect must not hide an unknown one. Otherwise the order of the properties decides.
+    /// Of two in one step. The order of the properties decides.
     pub(crate) fn worse(first: Option<Self>, second: Option<Self>) -> Option<Self> {
         let rank = |violation: &Self| property_names().position(|name| name == violation.property);
-        first.into_iter().chain(second).min_by_key(|violation| (violation.defect.is_some(), rank(violation)))
+        first.into_iter().chain(second).min_by_key(rank)
     }
 }
 
@@ -96,11 +94,7 @@ pub(crate) fn judge(scene: Scene<'_>, happening: Happening) -> Judgement {
                 judgement.exceptions.push(*exception);
                 continue;
             }
-            let violation = Violation {
-                property: property.name,
-                pod: pod.id,
-                defect: Defect::explaining(property, scene, pod),
-            };
+            let violation = Violation { property: property.name, pod: pod.id };
             judgement.violation = Violation::worse(judgement.violation, Some(violation));
         }
     }

@@ -38,7 +38,7 @@ pub(super) const HOOK_ENDS: Property = Property {
             (Some(until), HookProgress::Called { deadline }) => {
                 until <= deadline || scene.hook().on_timeout == OnTimeout::Hold
             }
-            (Some(_), HookProgress::Answered { .. }) => false,
+            (Some(_), HookProgress::Answered { .. } | HookProgress::CutShort { .. }) => false,
             (Some(_), HookProgress::NotCalled) | (None, _) => true,
         }
     },
@@ -60,15 +60,20 @@ pub(super) const REQUEST_IS_CARRIED_OUT: Property = Property {
         let drain_would_end = scene.has_drainer(pod) && on_its_node.all(|other| scene.is_hook_over(other));
 
         let end = match life.hook {
-            HookProgress::Answered { at, .. } => at,
+            HookProgress::Answered { at, .. } | HookProgress::CutShort { at } => at,
             HookProgress::Called { deadline } => deadline,
             HookProgress::NotCalled => return true,
         };
-        let has_caller_left = life.request.is_some() && end + TIME_TO_COME_BACK < until;
-        let may_stand_in = (scene.hook().remove_after_hook && may_be_evicted)
-            || (life.is_replaced && scene.has_replacement(pod));
-        let holdfast_would_remove_it = has_caller_left && may_stand_in && !scene.case.policy_refuses_holdfast;
-        !caller_would_get_it && !drain_would_end && !holdfast_would_remove_it
+        // An eviction from a drained node joins the drain, which removes no DaemonSet's pod.
+        let request =
+            life.request.filter(|request| !(request.is_drains && scene.hook().is_for(Reason::Drain)));
+        let stands_in =
+            (scene.hook().remove_after_hook || life.is_replaced) && !scene.case.policy_refuses_holdfast;
+        let would_pass = request.is_some_and(|request| request.verb == Verb::Delete || may_be_evicted);
+        let holdfast_would_remove_it = stands_in && would_pass && end + TIME_TO_COME_BACK < until;
+        // The drain waits while Holdfast has its time to carry another caller's request out.
+        let drain_may_wait = stands_in && request.is_some() && until <= end + 2 * TIME_TO_COME_BACK;
+        !caller_would_get_it && (!drain_would_end || drain_may_wait) && !holdfast_would_remove_it
     },
     exceptions: &[],
 };
@@ -97,7 +102,7 @@ pub(super) const COMES_TO_REST: Property = Property {
         happening != Happening::Rest
             || (is_in_service(scene, pod) && has_no_marks(pod) && controllers_are_done(scene))
     },
-    exceptions: &[Exception::Drained, Exception::HaltedRollout],
+    exceptions: &[Exception::Drained, Exception::DrainedAndProtected, Exception::HaltedRollout],
 };
 
 /// `verb` is that of the pod's caller, if it has one.
@@ -107,10 +112,12 @@ fn has_cause_to_wait(scene: Scene<'_>, pod: &Pod, verb: Option<Verb>) -> bool {
         other.has_left_replica_set(scene.case)
             || matches!(other.state(), Some("PreparingDelete" | "ReadyToDelete"))
     };
-    let takes_turns = verb.is_some() || hook.max_concurrent.is_some();
+    let is_drains =
+        verb == Some(Verb::Evict) && scene.life(pod).request.is_some_and(|request| request.is_drains);
+    let takes_turns = (verb.is_some() && !is_drains) || hook.max_concurrent.is_some();
     let is_budget_full =
         || scene.case.has_budget && budgets::eviction_room(scene, &scene.world.history, pod) == 0;
-    (takes_turns && scene.siblings(pod).any(has_turn))
+    (takes_turns && (scene.siblings(pod).any(has_turn) || scene.world.history.has_vacancy(scene.now())))
         || (verb.is_some() && pod.is_protected())
         || (verb == Some(Verb::Evict) && is_budget_full())
         || (hook.replace_first && scene.life(pod).is_replaced && !scene.has_replacement(pod))

@@ -70,8 +70,15 @@ impl<'a> Scene<'a> {
             HookProgress::Called { deadline } => {
                 deadline <= self.now() && self.hook().on_timeout == OnTimeout::Proceed
             }
-            HookProgress::Answered { .. } => true,
+            HookProgress::Answered { .. } | HookProgress::CutShort { .. } => true,
         }
+    }
+
+    /// Whether its hook has ended with its container, which the kubelet's call then has to make up for.
+    pub(super) fn is_hook_cut_short(self, pod: &Pod) -> bool {
+        let life = self.life(pod);
+        matches!(life.hook, HookProgress::CutShort { .. })
+            || (life.has_restarted_before_call && self.hook().on_timeout == OnTimeout::Proceed)
     }
 
     /// Why the pod would not come back, if it would not.

@@ -1,14 +1,12 @@
 //! What each of a case's events does.
 
-use holdfast_core::hooks;
 use holdfast_core::k8s::names::{HOOKED, PROTECT};
 
 use super::admission::OPERATOR;
 use super::writes::Outcome;
 use super::{Caller, Lag, World};
 use crate::case::{Case, Event, Fault, Time, Verb};
-use crate::holdfast::{Proof, Purpose, Replica, with_view};
-use crate::kubernetes::manifests::timestamp;
+use crate::holdfast::{Proof, Purpose, Replica};
 use crate::kubernetes::store::{Owner, PodId, Template, edited};
 use crate::promises::{Happening, PodEvent, Remover};
 
@@ -35,6 +33,15 @@ impl World {
                         Template { version, generation: workload.template.generation + 1 };
                     store.workload.generation += 1;
                 }),
+            Event::Recreate(version) if workload.uid.is_some() && version != workload.template.version => {
+                self.change(|store| {
+                    store.workload.recreates = true;
+                    store.workload.replicas += 1;
+                    store.workload.template =
+                        Template { version, generation: workload.template.generation + 1 };
+                    store.workload.generation += 1;
+                })
+            }
             Event::Scale(replicas) if workload.uid.is_some() && replicas != workload.replicas => {
                 self.change(|store| {
                     store.workload.replicas = replicas;
@@ -85,8 +92,8 @@ impl World {
             Event::Restart(place) => self.restart(case, first_at(place).filter(|pod| pod.is_running)?.id),
             Event::Protect(place) => self.label(first_at(place)?.id, PROTECT, "true"),
             Event::Cancel(place) => {
-                let (pod, now) = (first_at(place)?, timestamp(self.now));
-                let effect = with_view(case, pod, |pod| hooks::cancel(pod, OPERATOR, now)).ok().flatten()?;
+                let pod = first_at(place)?;
+                let effect = self.replica(case, Lag::Current).cancel_by_hand(pod, OPERATOR)?;
                 (self.apply(case, &effect, None) == Outcome::Done).then_some(())?;
                 self.observe(case, Happening::To(pod.id, PodEvent::CancelledByHand));
             }

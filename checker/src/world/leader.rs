@@ -1,10 +1,11 @@
 //! The leader's loop, as `holdfast-cluster` runs it around the core's plans.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use holdfast_core::engine::{Effect, Write};
-use holdfast_core::hooks::unit_of;
+use holdfast_core::hooks::wake::Wakes;
+use holdfast_core::hooks::{Changed, unit_of};
 use holdfast_core::k8s::object::Key;
 
 use super::writes::Outcome;
@@ -24,8 +25,12 @@ const RETRY: Time = 40;
 #[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub(crate) struct Leader {
     /// The workloads and nodes that it has to plan now, and those that it has to plan later.
-    pub(super) woken: BTreeSet<Key>,
+    pub(super) woken: Wakes,
     pub(super) timers: BTreeMap<Key, Time>,
+    /// The units whose last plan was not carried out in full, with what had changed before it.
+    unfinished: Wakes,
+    /// For the one namespace that has workloads.
+    is_cache_current: bool,
     kept: BTreeMap<Key, Shared<Kept>>,
     /// In order of their pods.
     pub(crate) calls: Vec<RunningCall>,
@@ -41,20 +46,28 @@ pub(crate) struct RunningCall {
 
 impl Leader {
     pub(super) fn new(case: &Case, store: &Shared<Store>) -> Self {
-        Self { woken: BTreeSet::clone(&all_units(case, store)), ..Self::default() }
+        Self { woken: Wakes::clone(&all_units(case, store)), ..Self::default() }
     }
 
     /// Wakes the units whose timers have run out, and those that may repeat a dry run.
     pub(super) fn wake_at(&mut self, now: Time) {
-        self.woken.extend(self.timers.extract_if(.., |_, due| *due <= now).map(|(unit, _)| unit));
+        for (unit, _) in self.timers.extract_if(.., |_, due| *due <= now) {
+            self.woken.entry(unit).or_default();
+        }
         for (unit, kept) in &mut self.kept {
             if kept.memory.next_dry_run().is_some_and(|due| manifests::time(due) <= now) {
                 let mut allowed = Kept::clone(kept);
                 allowed.memory.allow_dry_run();
                 *kept = Shared::by_debug(allowed);
-                self.woken.insert(unit.clone());
+                self.woken.entry(unit.clone()).or_default();
             }
         }
+    }
+
+    fn changes_for(&self, unit: &Key) -> Changed {
+        let mut changed = self.woken.get(unit).cloned().unwrap_or_default();
+        changed.merge(self.unfinished.get(unit).cloned().unwrap_or_default());
+        changed
     }
 
     fn is_running(&self, call: &Shared<PodCall>) -> bool {
@@ -66,13 +79,18 @@ impl World {
     /// Every watch delivers the last change.
     pub(super) fn catch_up(&mut self, case: &Case) {
         if let Some(behind) = self.behind.take().filter(|_| self.has_leader()) {
-            let changes = Changes::between(case, &behind.store, &self.store, behind.author == Author::Leader);
+            let changes = Changes::between(case, &behind.store, &self.store);
             let watching = self
                 .leader
                 .kept
                 .iter()
                 .filter(|(_, kept)| kept.watched.iter().any(|query| changes.affect(query)));
-            self.leader.woken.extend(watching.map(|(unit, _)| unit).chain(&changes.units).cloned());
+            for (unit, _) in watching {
+                self.leader.woken.entry(unit.clone()).or_default();
+            }
+            for (unit, changed) in &changes.units {
+                self.leader.woken.entry(unit.clone()).or_default().merge(changed.clone());
+            }
         }
         self.end_calls(case);
     }
@@ -86,7 +104,7 @@ impl World {
 
     /// A pass that does nothing is made at once. That saves states, and can only make the leader miss more.
     pub(super) fn make_idle_passes(&mut self, case: &Case) {
-        for unit in self.leader.woken.clone() {
+        for unit in self.leader.woken.clone().into_keys() {
             let planned = self.plan(case, &unit);
             if planned.plan.effects.is_empty()
                 && planned.calls.iter().all(|call| self.leader.is_running(call))
@@ -102,30 +120,39 @@ impl World {
         let is_behind = self.behind.as_ref().is_some_and(|behind| behind.author != Author::Leader);
         let replica = self.replica(case, if is_behind { Lag::Behind } else { Lag::Current });
         let replica = Replica { failed_writes: &self.leader.failed_writes, ..replica };
-        replica.plan(unit, self.leader.kept.get(unit), &Vec::from_iter(outcomes))
+        replica.plan(
+            unit,
+            &self.leader.changes_for(unit),
+            self.leader.is_cache_current,
+            self.leader.kept.get(unit),
+            &Vec::from_iter(outcomes),
+        )
     }
 
     /// One pass over `unit`. The request of its first write with the number `lost` gets no answer.
     pub(super) fn lead(&mut self, case: &Case, unit: &Key, lost: Option<usize>) -> Author {
         let planned = self.plan(case, unit);
+        let changed = self.leader.changes_for(unit);
         self.leader.woken.remove(unit);
         self.leader.timers.remove(unit);
         self.leader.kept.insert(unit.clone(), planned.kept.clone());
+        self.leader.is_cache_current = planned.plan.is_cache_current;
         planned.calls.iter().for_each(|call| self.start_call(case, call));
         self.record_notices(case, &planned.plan.notices);
 
         let mut author = Author::Other;
-        let mut next_passes = Vec::from_iter(planned.plan.recheck.map(manifests::time));
-        next_passes.extend(planned.plan.failure.is_some().then_some(self.now + RETRY));
+        let mut retries = Vec::from_iter(planned.plan.failure.is_some().then_some(self.now + RETRY));
         for (index, effect) in planned.plan.effects.iter().enumerate() {
             let outcome = self.apply(case, effect, lost.filter(|_| index == 0));
             if outcome == Outcome::Done && matches!(effect.write, Write::EditPod(_)) {
                 author = Author::Leader;
             }
-            next_passes.extend(self.learn_from_write(unit, effect, outcome));
+            retries.extend(self.learn_from_write(effect, outcome));
         }
-        match next_passes.into_iter().min() {
-            Some(time) if time <= self.now => _ = self.leader.woken.insert(unit.clone()),
+        self.leader.unfinished.remove(unit);
+        self.leader.unfinished.extend(retries.first().map(|_| (unit.clone(), changed)));
+        match retries.into_iter().chain(planned.plan.recheck.map(manifests::time)).min() {
+            Some(time) if time <= self.now => _ = self.leader.woken.entry(unit.clone()).or_default(),
             Some(time) => _ = self.leader.timers.insert(unit.clone(), time),
             None => {}
         }
@@ -133,7 +160,7 @@ impl World {
     }
 
     /// Remembers how a write ended, and returns when to try again.
-    fn learn_from_write(&mut self, unit: &Key, effect: &Effect, outcome: Outcome) -> Option<Time> {
+    fn learn_from_write(&mut self, effect: &Effect, outcome: Outcome) -> Option<Time> {
         let marked_pod = match &effect.write {
             Write::EditPod(edit) if !edit.is_only_the_gate() => PodId::of_uid(&effect.target.uid),
             _ => None,
@@ -154,9 +181,7 @@ impl World {
             Outcome::Lost { are_marks_lost } => {
                 let failure = FailedWrite::Unanswered { at: self.now };
                 failed_writes.extend(marked_pod.filter(|_| are_marks_lost).map(|pod| (pod, failure)));
-                let mut kept = Kept::clone(&self.leader.kept[unit]);
-                kept.memory.is_cache_current = false;
-                self.leader.kept.insert(unit.clone(), Shared::by_debug(kept));
+                self.leader.is_cache_current = false;
                 Some(self.now)
             }
         }
@@ -178,7 +203,7 @@ impl World {
     /// A pod answers the leader's call with the number `call`.
     pub(super) fn answer(&mut self, case: &Case, call: usize, is_success: bool) -> Option<()> {
         let PodCall { pod, purpose, .. } = *self.leader.calls[call].call;
-        self.leader.woken.insert(with_view(case, self.store.pod(pod)?, unit_of));
+        self.leader.woken.entry(with_view(case, self.store.pod(pod)?, unit_of)).or_default();
         self.leader.calls[call].is_success = Some(is_success);
         let event = match purpose {
             _ if !is_success => PodEvent::AnswersWithError,

@@ -5,7 +5,7 @@ use std::fmt;
 use holdfast_core::k8s::object::Key;
 
 use super::{Author, Behind, Caller, Lag, World, event_bit};
-use crate::case::{Bound, Case, Event, Fault, Program, Time};
+use crate::case::{BROKEN, Bound, Case, Event, Fault, Program, Time};
 use crate::holdfast::Purpose;
 use crate::kubernetes::controllers::{self, Request};
 use crate::kubernetes::store::PodId;
@@ -72,7 +72,7 @@ impl World {
         if self.fault_count < bound.faults && !self.has(Fault::Outage) {
             for &fault in case.faults.iter().filter(|fault| !self.has(**fault)) {
                 if fault == Fault::LateWrite {
-                    let woken = self.leader.woken.iter();
+                    let woken = self.leader.woken.keys();
                     steps.extend(
                         woken.flat_map(|unit| [0, 1].map(|request| Step::LeadAndLose(unit.clone(), request))),
                     );
@@ -153,12 +153,16 @@ impl World {
     /// Those that take less time than any deadline.
     fn prompt_steps(&self, case: &Case) -> Vec<Step> {
         let mut steps = Vec::from_iter(self.behind.is_some().then_some(Step::CatchUp));
-        steps.extend(self.leader.woken.iter().cloned().map(Step::Lead));
+        steps.extend(self.leader.woken.keys().cloned().map(Step::Lead));
         let unreported = self.store.pods.iter().filter(|pod| self.reported(case, pod) != **pod);
         steps.extend(unreported.map(|pod| Step::Kubelet(pod.id)));
         for (call, running) in self.leader.calls.iter().enumerate() {
-            if running.call.purpose == Purpose::Cancel && running.is_success.is_none() {
-                steps.push(Step::Answer { call, is_success: case.program != Program::FailsCancel });
+            let is_broken = self.is_broken(running.call.pod);
+            if running.is_success.is_none() && (is_broken || running.call.purpose == Purpose::Cancel) {
+                steps.push(Step::Answer {
+                    call,
+                    is_success: !is_broken && case.program != Program::FailsCancel,
+                });
             }
         }
         for request in self.controller_requests(case) {
@@ -185,12 +189,17 @@ impl World {
         requests
     }
 
+    fn is_broken(&self, pod: PodId) -> bool {
+        self.store.pod(pod).is_some_and(|pod| pod.version() == BROKEN)
+    }
+
     /// Those that may come before a deadline or after it.
     fn slow_steps(&self, case: &Case) -> Vec<Step> {
         let mut steps = Vec::from_iter(self.faults.keys().copied().map(Step::Recover));
         steps.extend(self.has(Fault::LateWrite).then_some(Step::LateWriteLands));
         for (call, running) in self.leader.calls.iter().enumerate() {
             let (may_succeed, may_fail) = match running.call.purpose {
+                _ if self.is_broken(running.call.pod) => (false, false),
                 Purpose::Hook(_) => (true, case.program == Program::FailsCall),
                 Purpose::Idle => (running.call.pod.place == case.pods - 1, false),
                 Purpose::Cancel => (false, false),

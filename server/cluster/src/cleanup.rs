@@ -7,7 +7,7 @@ use futures::{StreamExt, stream};
 use holdfast_core::config::Config;
 use holdfast_core::engine::{Context, Identity};
 use holdfast_core::facts::{Query, WatchKind};
-use holdfast_core::hooks::{Call, delete_surplus, erase, is_still_to_go, unit_of};
+use holdfast_core::hooks::{Call, delete_if_it_cannot_stay, erase, is_still_to_go, unit_of};
 use holdfast_core::k8s::names::HOOKED;
 use holdfast_core::k8s::object::{Key, Object, Pod, Resource};
 use holdfast_core::k8s::selector::Selector;
@@ -77,7 +77,7 @@ pub async fn run(
     let pods = hooked.iter().filter_map(|pod| pod.view::<Pod>()).filter(|pod| pod.is_active());
     let (config, identity) = (&Config::unknown(), &Identity::default());
     let end_hook = async |pod: &Pod| {
-        if let Some(deletion) = delete_surplus(pod)
+        if let Some(deletion) = delete_if_it_cannot_stay(pod)
             && let Ok(Outcome::Done | Outcome::Gone) = cluster.apply(&deletion).await
         {
             return;

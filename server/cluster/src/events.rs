@@ -120,6 +120,9 @@ impl Recorder {
 
     fn record(&self, id: u64, about: &Target, finding: &Finding) {
         log(about, finding);
+        if finding.severity == Severity::Routine {
+            return;
+        }
         self.metrics.count_finding(finding);
         if matches!(finding.code, Code::HookTimedOut | Code::HookOverdue) {
             self.metrics.hook_timeouts.inc();

@@ -1,6 +1,6 @@
 //! One attempt at a command in a pod.
 
-use holdfast_core::hooks::Command;
+use holdfast_core::hooks::{CallOutcome, Command};
 use holdfast_core::k8s::object::Key;
 use http::header::{CONTENT_TYPE, SEC_WEBSOCKET_PROTOCOL};
 use http::{HeaderValue, Request, Response};
@@ -45,9 +45,13 @@ pub(crate) enum ExecError {
 }
 
 impl ExecError {
-    /// Whether the command got as far as the container.
-    pub(crate) fn was_delivered(self) -> bool {
-        matches!(self, Self::Exit(_) | Self::NotStarted | Self::Closed)
+    pub(crate) fn outcome(self) -> CallOutcome {
+        let error = self.to_string();
+        match self {
+            Self::Exit(_) => CallOutcome::Failed(error),
+            Self::NotStarted | Self::Closed => CallOutcome::Unanswered(error),
+            _ => CallOutcome::NotDelivered(error),
+        }
     }
 }
 

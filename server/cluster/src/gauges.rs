@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use holdfast_core::facts::{Cache, WatchKind};
-use holdfast_core::hooks::hold::{Phase, State};
+use holdfast_core::hold::{Phase, State};
 use holdfast_core::k8s::object::{Pod, Resource};
 use jiff::Timestamp;
 use parking_lot::RwLock;
@@ -31,7 +31,7 @@ impl Collector for CacheGauges {
         let (cache, now) = (self.0.read(), Timestamp::now());
         let pods =
             cache[WatchKind::HookedPods].range(Resource::Pod, None).filter_map(|object| object.view::<Pod>());
-        let phases: Vec<_> = pods.filter(|pod| pod.is_active()).map(|pod| Phase::of(pod, now)).collect();
+        let phases: Vec<_> = pods.filter(|pod| pod.is_active()).map(|pod| pod.hold()).collect();
         let count = |is_counted: &dyn Fn(&Phase) -> bool| {
             phases.iter().filter(|phase| is_counted(phase)).count() as i64
         };

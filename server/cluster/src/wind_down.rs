@@ -71,7 +71,7 @@ impl<'a> WindDown<'a> {
             let unfinished: Vec<_> = hooked
                 .iter()
                 .filter_map(|object| object.view::<Pod>())
-                .filter_map(|pod| UnfinishedHook::of(pod, Timestamp::now()).map(|hook| (pod.clone(), hook)))
+                .filter_map(|pod| UnfinishedHook::of(pod).map(|hook| (pod.clone(), hook)))
                 .collect();
             let may_end = self.has_leader && unfinished.iter().any(|(_, hook)| hook.is_running());
             if !may_end || self.began.elapsed() >= self.longest_wait {

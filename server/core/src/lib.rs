@@ -10,23 +10,20 @@
 //! Start at [`rules`] or [`hooks`]. [`facts`] explains how a synchronous rule learns about the cluster.
 //! Each module uses only those before it in this list:
 //!
-//! [`text`], [`input`], [`k8s`], [`config`], [`facts`], [`engine`], [`rules`], [`hooks`], [`wake`],
+//! [`text`], [`input`], [`hold`], [`k8s`], [`config`], [`facts`], [`engine`], [`rules`], [`hooks`],
 //! [`decide()`], [`admission`], [`reports`].
 
 pub mod admission;
 pub mod config;
 mod decide;
-mod drainers;
 pub mod engine;
 pub mod facts;
+pub mod hold;
 pub mod hooks;
 pub mod input;
 pub mod k8s;
-pub mod outage;
-pub mod reach;
 pub mod reports;
 pub mod rules;
 pub mod text;
-pub mod wake;
 
 pub use self::decide::{ALL, decide};

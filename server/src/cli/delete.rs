@@ -6,7 +6,7 @@ use anyhow::{Context, bail};
 use holdfast_cluster::client::{Error, Refuser};
 use holdfast_cluster::{Cluster, Outcome};
 use holdfast_core::engine::Code;
-use holdfast_core::hooks::hold::{Phase, State};
+use holdfast_core::hold::{Phase, State};
 use holdfast_core::hooks::{MissedHook, NextTry, next_try, short_deletion, skip};
 use holdfast_core::k8s::names::PROTECT;
 use holdfast_core::k8s::object::{Key, Name, Object, Pod};
@@ -224,7 +224,7 @@ impl Deletion {
             return Ok(Progress::Waiting);
         }
         let now = Timestamp::now();
-        let (phase, next) = (Phase::of(&pod, now), next_try(&pod, &self.phase, now));
+        let (phase, next) = (pod.hold(), next_try(&pod, &self.phase, now));
         if next == NextTry::AskIfFree && !matches!(self.dry_run().await?, Reply::Admitted) {
             let why = "its hold was cancelled, and it is back in service";
             return Ok(Progress::Ended(End::Stopped(why.into())));
@@ -241,7 +241,7 @@ impl Deletion {
             };
             self.say(line, request.deadline.filter(|_| next == NextTry::Wait));
         }
-        self.phase = phase;
+        self.phase = phase.clone();
         if next == NextTry::Wait { Ok(Progress::Waiting) } else { self.request().await }
     }
 
@@ -305,7 +305,7 @@ impl Deletion {
 
     /// Holdfast would see to that itself, but it may be down.
     async fn delete_with_authors_grace_period(&self, pod: &Pod) {
-        if let Some(deletion) = short_deletion(pod, Timestamp::now()) {
+        if let Some(deletion) = short_deletion(pod) {
             // The plain request that follows meets the same obstacle, and reports it.
             let _ = self.cluster.api().remove(&self.key, &self.uid, None, deletion).await;
         }

@@ -12,7 +12,6 @@ use holdfast_core::hooks::rehearsal::{
 };
 use holdfast_core::k8s::object::{Key, Name, Object, Pod, Resource};
 use holdfast_core::text;
-use jiff::Timestamp;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::{Instant, sleep};
 
@@ -164,7 +163,7 @@ async fn repeat(
 /// A pod that cannot be read is taken to be as it was, so that its `cancel` is still tried.
 async fn is_taken(cluster: &Cluster, pod: &Pod) -> bool {
     match cluster.api().get(&pod.key()).await {
-        Ok(Some(Object::Pod(now))) => now.meta.uid != pod.meta.uid || !is_left_alone(&now, Timestamp::now()),
+        Ok(Some(Object::Pod(now))) => now.meta.uid != pod.meta.uid || !is_left_alone(&now),
         Ok(None) => true,
         Ok(Some(_)) | Err(_) => false,
     }

@@ -199,6 +199,11 @@ impl Session {
         Self::on_cluster(api.client().clone(), config.unwrap_or_else(Config::unknown), installed, None)
     }
 
+    /// For a command that decides from the objects alone.
+    pub(super) fn without_config(api: &ApiClient) -> Self {
+        Self::on_cluster(api.client().clone(), Config::unknown(), Installed::Unknown, None)
+    }
+
     fn on_cluster(
         client: kube::Client,
         config: Config,

@@ -7,9 +7,10 @@ use std::time::Duration;
 use futures::{FutureExt, StreamExt, future, stream};
 use holdfast_core::engine::Effect;
 use holdfast_core::facts::{Facts, Feed, ListsRead};
-use holdfast_core::hooks::{self, Memory, Plan};
+use holdfast_core::hooks::wake::{self, Wakes};
+use holdfast_core::hooks::{self, Changed, Inputs, Memory, Plan};
 use holdfast_core::k8s::object::Key;
-use holdfast_core::{text, wake};
+use holdfast_core::text;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::time::{Instant, MissedTickBehavior, interval};
@@ -19,7 +20,7 @@ use tracing::{Instrument, error_span, warn};
 use super::calls::Calls;
 use super::lists::Lists;
 use super::memories::Memories;
-use super::queue::{AtOnce, Next, WorkQueue};
+use super::queue::{AtOnce, Merge, Next, WorkQueue};
 use super::replica::Leader;
 use crate::Outcome;
 use crate::changes::Change;
@@ -32,7 +33,7 @@ const READ_TIMEOUT: Duration = Duration::from_secs(12);
 /// A pass that has written for this long leaves the rest to the next, so that adopting thousands of
 /// pods holds up no deadline.
 const WRITING_TIME: Duration = Duration::from_secs(2);
-/// The shortest pause after a pass that failed, however much work it has left.
+/// The shortest pause after a pass that failed or ran out of time, however much work it has left.
 const AFTER_FAILURE: Duration = Duration::from_millis(500);
 /// Between two repeated dry runs, for all holds together.
 const DRY_RUN_PACE: Duration = Duration::from_secs(4);
@@ -46,7 +47,13 @@ struct Holds {
     calls: Calls,
     lists: Lists,
     memories: Mutex<Memories>,
-    queue: WorkQueue<Key>,
+    queue: WorkQueue<Key, Changed>,
+}
+
+impl Merge for Changed {
+    fn merge(&mut self, other: Self) {
+        Changed::merge(self, other);
+    }
 }
 
 struct Planned {
@@ -64,9 +71,10 @@ pub(super) async fn run(leader: &Arc<Leader>, calls: &Calls) {
         queue: WorkQueue::new(PASSES),
     });
     // Each pass is a task of its own, so that a long plan delays neither the others nor the Lease.
-    let pass = |unit: Key, ()| {
+    let pass = |unit: Key, changed: Changed| {
         let span = error_span!("reconcile", kind = unit.resource.endpoint().kind, workload = %unit);
-        let task = AbortOnDropHandle::new(tokio::spawn(Arc::clone(&holds).pass(unit).instrument(span)));
+        let task =
+            AbortOnDropHandle::new(tokio::spawn(Arc::clone(&holds).pass(unit, changed).instrument(span)));
         task.map(|ended| ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))).boxed()
     };
     tokio::join!(holds.listen(), holds.queue.run(&pass));
@@ -106,23 +114,29 @@ impl Holds {
         let (old, new) = (old.as_deref(), new.as_deref());
         match feed {
             Feed::Kind(kind) => {
-                let units = self.leader.cluster.with_cache(|cache| wake::concerned(kind, old, new, cache));
-                self.queue.wake(units, Duration::ZERO);
+                self.wake(self.leader.cluster.with_cache(|cache| wake::concerned(kind, old, new, cache)))
             }
             Feed::List(list) => self.queue.wake(self.lists.readers_of(&list, old, new), Duration::ZERO),
         }
     }
 
     fn wake_all(&self) {
-        let units = self.leader.cluster.with_cache(|cache| wake::all(cache, None));
-        self.queue.wake(units, Duration::ZERO);
+        self.wake(self.leader.cluster.with_cache(|cache| wake::all(cache, None)));
     }
 
-    async fn pass(self: Arc<Self>, unit: Key) -> Next {
-        let mut memory = self.memories.lock().take(&unit);
-        memory.calls = self.calls.outcomes(&unit);
-        memory.starts_no_hooks = self.leader.is_winding_down();
-        let Planned { mut plan, is_polling } = self.plan(&unit, &memory).await;
+    fn wake(&self, wakes: Wakes) {
+        wakes.into_iter().for_each(|(unit, changed)| self.queue.wake_with(unit, changed, Duration::ZERO));
+    }
+
+    async fn pass(self: Arc<Self>, unit: Key, changed: Changed) -> Next {
+        let memory = self.memories.lock().take(&unit);
+        let inputs = Inputs {
+            changed,
+            calls: self.calls.outcomes(&unit),
+            is_cache_current: self.memories.lock().is_cache_current(&unit),
+            starts_no_hooks: self.leader.is_winding_down(),
+        };
+        let Planned { mut plan, is_polling } = self.plan(&unit, &inputs, &memory).await;
         if let Some(error) = &plan.failure {
             warn!(%error, "a look-up failed, so some holds wait");
         }
@@ -133,14 +147,16 @@ impl Holds {
 
         // A write that got no clear answer may have been made, though the cache does not show it.
         if outcomes.iter().any(|outcome| outcome.as_ref().is_err_and(|error| !error.is_refusal())) {
-            plan.memory.is_cache_current = false;
+            plan.is_cache_current = false;
         }
-        self.memories.lock().keep(&unit, plan.memory);
+        self.memories.lock().keep(&unit, plan.memory, plan.is_cache_current);
+        if outcomes.len() < planned_writes {
+            self.queue.wake_with(unit.clone(), inputs.changed, AFTER_FAILURE);
+        }
 
         let waits = [
             plan.recheck.map(|time| text::Duration::between(Timestamp::now(), time).into()),
             is_polling.then_some(LIST_POLL),
-            (outcomes.len() < planned_writes).then_some(Duration::ZERO),
         ];
         let wait = waits.into_iter().flatten().min().map(|wait| wait.min(RESYNC));
         // A stale write's watch event usually comes first, but a pod that is not yet adopted may send none.
@@ -154,12 +170,13 @@ impl Holds {
         Next::Retry
     }
 
-    async fn plan(&self, unit: &Key, memory: &Memory) -> Planned {
+    async fn plan(&self, unit: &Key, inputs: &Inputs, memory: &Memory) -> Planned {
         self.lists.forget_reads(unit);
         let is_polling = AtomicBool::new(false);
         let rule = |facts: Facts<'_>| {
             let read = ListsRead::default();
-            let plan = hooks::plan(unit, memory, self.leader.context(facts.with_watched_lists(&read)));
+            let plan =
+                hooks::plan(unit, inputs, memory, self.leader.context(facts.with_watched_lists(&read)));
             is_polling.fetch_or(read.has_missed_one(), Ordering::Relaxed);
             self.lists.note_reads(unit, read.into_queries());
             plan

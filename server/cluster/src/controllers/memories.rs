@@ -10,7 +10,7 @@ use jiff::Timestamp;
 pub(super) struct Memories {
     /// Of the workloads that are not being planned.
     by_unit: BTreeMap<Key, Memory>,
-    /// The namespaces for which [`Memory::is_cache_current`] holds, which one workload checks for all.
+    /// The namespaces for which `Inputs::is_cache_current` holds, which one workload checks for all.
     checked_namespaces: BTreeSet<String>,
     /// The namespace that last repeated a dry run.
     last_dry_run_in: String,
@@ -18,13 +18,15 @@ pub(super) struct Memories {
 
 impl Memories {
     pub(super) fn take(&mut self, unit: &Key) -> Memory {
-        let mut memory = self.by_unit.remove(unit).unwrap_or_default();
-        memory.is_cache_current = self.checked_namespaces.contains(&*unit.namespace);
-        memory
+        self.by_unit.remove(unit).unwrap_or_default()
     }
 
-    pub(super) fn keep(&mut self, unit: &Key, mut memory: Memory) {
-        if std::mem::take(&mut memory.is_cache_current) {
+    pub(super) fn is_cache_current(&self, unit: &Key) -> bool {
+        self.checked_namespaces.contains(&*unit.namespace)
+    }
+
+    pub(super) fn keep(&mut self, unit: &Key, memory: Memory, is_cache_current: bool) {
+        if is_cache_current {
             self.checked_namespaces.insert(unit.namespace.to_string());
         } else {
             self.checked_namespaces.remove(&*unit.namespace);

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use backon::Retryable;
 use holdfast_core::facts::WatchKind;
+use holdfast_core::hooks::outage::{self, Trace};
 use holdfast_core::k8s::object::Object;
-use holdfast_core::outage::{self, Trace};
 use jiff::Timestamp;
 use k8s_openapi::api::events::v1::Event;
 use tokio::time::{Instant, sleep};

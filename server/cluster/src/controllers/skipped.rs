@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use holdfast_core::engine::Context;
 use holdfast_core::facts::{Feed, WatchKind};
-use holdfast_core::hooks;
+use holdfast_core::hooks::{self, Skipped};
 use holdfast_core::k8s::object::Object;
 use holdfast_core::rules::protect;
 use jiff::Timestamp;
@@ -68,18 +68,18 @@ async fn report(Replica { cluster, recorder, identity, config, .. }: &Replica, (
             let cx = Context { config: &config, identity, facts, now: Timestamp::now() };
             match &node {
                 Some(node) if feed == WatchKind::ProtectedPods => {
-                    protect::lost_with_node(pod.view()?, node.view()?, cx)
+                    protect::lost_with_node(pod.view()?, node.view()?, cx).map(Skipped::from)
                 }
-                Some(node) => hooks::skipped_with_node(pod.view()?, node.view()?, cx),
+                Some(node) => hooks::skipped_with_node(pod.view()?, node.view()?, cx).map(Skipped::from),
                 None => hooks::skipped(pod.view()?, cx),
             }
         })
     };
     // At once too, since a change that follows could make it look like a removal for another reason.
-    let Some((_, first)) = judge().await else { return };
+    let Some(first) = judge().await else { return };
     // The first report counts, so a replica that knows no cause of its own lets the others go first.
-    sleep(if first.message.contains(hooks::FAILED_OPEN) { SETTLING_TIME * 2 } else { SETTLING_TIME }).await;
-    if let Some((workload, finding)) = judge().await {
-        recorder.once_for_all_replicas(&pod.meta().uid, &workload, &finding);
+    sleep(if first.is_cause_known { SETTLING_TIME } else { SETTLING_TIME * 2 }).await;
+    if let Some(Skipped { about, finding, .. }) = judge().await {
+        recorder.once_for_all_replicas(&pod.meta().uid, &about, &finding);
     }
 }

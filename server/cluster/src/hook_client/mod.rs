@@ -21,6 +21,7 @@ use kube::client::{Body, ConfigExt};
 
 use crate::Cluster;
 use crate::client::USER_AGENT;
+use crate::exec::ExecError;
 
 /// Covers the TLS handshake too.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -47,8 +48,14 @@ pub(crate) enum HookError {
 }
 
 impl HookError {
-    fn was_delivered(self) -> bool {
-        !matches!(self, Self::BadRequest | Self::Connect(_) | Self::Handshake)
+    fn outcome(self) -> CallOutcome {
+        let error = self.to_string();
+        match self {
+            Self::Status(StatusCode::SERVICE_UNAVAILABLE) => CallOutcome::NotYet(error),
+            Self::Status(_) => CallOutcome::Failed(error),
+            Self::NoAnswer | Self::NotHttp | Self::HeadTooLarge => CallOutcome::Unanswered(error),
+            Self::BadRequest | Self::Connect(_) | Self::Handshake => CallOutcome::NotDelivered(error),
+        }
     }
 }
 
@@ -56,19 +63,10 @@ impl Cluster {
     /// One attempt at a call of either kind.
     pub(crate) async fn attempt(&self, call: &Call) -> CallOutcome {
         let result = match &call.action {
-            Action::Exec(command) => {
-                let result = self.api.exec(&call.id.pod, command).await;
-                result.map_err(|error| (error.was_delivered(), error.to_string()))
-            }
-            Action::Http(request) => {
-                ask(request).await.map_err(|error| (error.was_delivered(), error.to_string()))
-            }
+            Action::Exec(command) => self.api.exec(&call.id.pod, command).await.map_err(ExecError::outcome),
+            Action::Http(request) => ask(request).await.map_err(HookError::outcome),
         };
-        match result {
-            Ok(()) => CallOutcome::Succeeded,
-            Err((true, error)) => CallOutcome::Failed(error),
-            Err((false, error)) => CallOutcome::NotDelivered(error),
-        }
+        result.err().unwrap_or(CallOutcome::Succeeded)
     }
 }
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use strum::{Display, EnumString};
 
 use super::{ExecHook, HttpHook, Idle};
+use crate::hold::{OnTimeout, Reason};
 use crate::k8s::labels::{self, Labels};
 use crate::k8s::selector::Selector;
 use crate::text::Duration;
@@ -62,8 +63,8 @@ pub struct Hook {
     /// DaemonSets only: whether a node's drain runs the hook `first`, `last` or not at all (`skip`, the default).
     #[serde(skip_serializing_if = "OnDrain::is_skip", deserialize_with = "on_drain")]
     pub(crate) on_drain: OnDrain,
-    /// After a delete's or an eviction's hook, evict the pod if its caller has not come back within 10 s.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    /// After a delete's or an eviction's hook, repeat that removal if its caller has not come back within 10 s. True by default.
+    #[serde(skip_serializing_if = "is_true")]
     pub(crate) remove_after_hook: bool,
     /// Profiles only: whether the pod stays (`Fail`) or may be deleted (`Ignore`) while Holdfast is down. By default `webhook.hookedPods.failurePolicy` decides.
     #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "failure_policy")]
@@ -115,7 +116,7 @@ impl Default for Hook {
             replace_first: false,
             idle: None,
             on_drain: OnDrain::Skip,
-            remove_after_hook: false,
+            remove_after_hook: true,
             failure_policy: None,
             namespace_selector: None,
         }
@@ -162,6 +163,10 @@ impl Hook {
         Ok(())
     }
 
+    pub(crate) fn has_call(&self) -> bool {
+        self.http.is_some() || self.exec.is_some()
+    }
+
     /// Each with its field.
     pub(crate) fn requests(&self) -> impl Iterator<Item = (&'static str, &HttpHook)> {
         let idle = self.idle.iter().filter_map(|idle| Some(("idle.http", idle.http.as_ref()?)));
@@ -188,31 +193,10 @@ impl Hook {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum OnTimeout {
-    Proceed,
-    Hold,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema, Display, EnumString)]
 pub enum FailurePolicy {
     Ignore,
     Fail,
-}
-
-/// Why a pod is being removed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema, Display, EnumString)]
-#[serde(rename_all = "camelCase")]
-#[strum(serialize_all = "camelCase")]
-pub enum Reason {
-    Rollout,
-    ScaleDown,
-    NodeChange,
-    Eviction,
-    Delete,
-    #[schemars(skip)]
-    Drain,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]

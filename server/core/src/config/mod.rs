@@ -15,12 +15,13 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::exec::ExecHook;
 pub(crate) use self::exec::expand;
-pub use self::hook::{FailurePolicy, Hook, OnDrain, OnTimeout, Reason, Step};
+pub use self::hook::{FailurePolicy, Hook, OnDrain, Step};
 pub(crate) use self::http::HttpHook;
 pub use self::http::{Method, Scheme};
 pub use self::idle::Idle;
 pub use self::mode::Mode;
 pub use self::request_target::request_target;
+pub use crate::hold::{OnTimeout, Reason};
 use crate::input;
 use crate::k8s::caller::CONTROLLER_MANAGER;
 use crate::k8s::object::Resource;

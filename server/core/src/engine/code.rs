@@ -152,7 +152,7 @@ pub enum Code {
     /// has no room for it.
     #[strum(message = "Ask again, or use `holdfast delete`. `holdfast.dev/hooked=false` skips the hook.")]
     PodHeld,
-    /// Event: a removal was asked for and recorded.
+    /// Event: a removal was asked for, and its hook waits for a turn or for room in its rollout.
     #[strum(message = "None needed.")]
     DeleteRequested,
     /// Event: the hook is not started, because the removal would be refused after it.
@@ -170,7 +170,7 @@ pub enum Code {
     /// Event: the hook has started.
     #[strum(message = "None needed.")]
     HookStarted,
-    /// Event: the hook has gone on to its next step, or its step has begun to fail.
+    /// Event: the hook waits for its dependents or its handlers, or its call has begun to fail.
     #[strum(message = "None needed.")]
     HookWaiting,
     /// Event: the hook is done.
@@ -179,22 +179,31 @@ pub enum Code {
     /// Event: the hook reached its deadline, and the removal goes ahead.
     #[strum(message = "Find out why the step that the message names did not end, or raise `timeout`.")]
     HookTimedOut,
-    /// Event: the hook's call could not be made, as the pod is older than its port. The removal goes ahead.
-    #[strum(message = "Nothing, for pods that are older than the hook. Their replacements have the port.")]
+    /// Event: the hook's call failed on a container that was not ready, or on a pod that is older than its port. The
+    /// removal goes ahead.
+    #[strum(message = "None needed for a broken version, or for a pod that is older than its hook.")]
     HookFailed,
+    /// Event: the hook's container has exited, restarted or never started, or its node is down. The removal goes ahead.
+    #[strum(
+        message = "None needed if the program exits once it has drained. Otherwise find out why it stopped."
+    )]
+    HookCutShort,
     /// The hook is past its deadline, and `onTimeout: hold` keeps the pod.
     #[strum(message = "Finish the step, or use `holdfast delete --now` or `holdfast cancel`.")]
     HookOverdue,
-    /// Event: Holdfast deleted the pod for its controller.
+    /// Event: Holdfast removed the pod, as its caller did not come back or the pod could not stay.
     #[strum(message = "None needed.")]
     PodDeleted,
     /// Event: the hold is withdrawn and the pod is back in service.
     #[strum(message = "None needed.")]
     HoldCancelled,
-    /// Event: the pod is back in service, but its `cancel` did not succeed.
-    #[strum(message = "Check that the pod takes work again, and delete it if it does not.")]
+    /// Event: the removal was withdrawn, but the pod has no way back into service. It is replaced after its hook.
+    #[strum(message = "Give the hook a `cancel`. `holdfast cancel` keeps this pod as it is.")]
+    PodCannotStay,
+    /// Event: the pod's `cancel` did not succeed. The pod is replaced, unless `holdfast cancel` has kept it.
+    #[strum(message = "Mend the `cancel`. If the pod was kept, check that it takes work again.")]
     CancelFailed,
-    /// Event: the turn or the caller did not come within `abandonAfter`, and the pod is back in service.
+    /// Event: the turn or the removal did not come within `abandonAfter`, and the pod is back in service.
     #[strum(message = "Ask again with a caller that retries, such as `holdfast delete`.")]
     HoldAbandoned,
     /// A pod's hold is damaged or from a newer Holdfast, and is dropped.

@@ -6,7 +6,7 @@ use crate::config::{Config, Mode};
 use crate::facts::{Facts, Lookup, Unknown, WatchKind};
 use crate::k8s::caller::Caller;
 use crate::k8s::names::MARKER;
-use crate::k8s::object::{Key, Namespace, Node, Pod};
+use crate::k8s::object::{Claim, Key, Namespace, Node, Pod, Resource};
 use crate::k8s::selector::Selector;
 
 /// Where Holdfast runs, and as whom.
@@ -90,6 +90,12 @@ impl<'a> Context<'a> {
     /// Those in the cache, in one namespace or in all.
     pub(crate) fn hooked_pods(self, namespace: Option<&str>) -> impl Iterator<Item = &'a Pod> + use<'a> {
         self.facts.all_cached(WatchKind::HookedPods, namespace)
+    }
+
+    /// Those of the pod's PersistentVolumeClaims that exist.
+    pub(crate) fn claims_of(self, pod: &Pod) -> Result<Vec<&'a Claim>, Unknown> {
+        let key = |name| Key::new(Resource::PersistentVolumeClaim, &pod.meta.namespace, name);
+        pod.claims.iter().filter_map(|volume| self.facts.get(&key(&volume.claim)).transpose()).collect()
     }
 
     /// `None` proves nothing.

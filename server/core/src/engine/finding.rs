@@ -20,6 +20,8 @@ pub enum Refusal {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
+    /// A step of every ordinary hook, which only the log has.
+    Routine,
     /// A step taken, for an Event.
     Progress,
     Warning,
@@ -58,6 +60,10 @@ impl Finding {
             rule: "",
             mode: Mode::Enforce,
         }
+    }
+
+    pub(crate) fn routine(code: Code, message: impl Into<String>) -> Self {
+        Self::new(code, Severity::Routine, message)
     }
 
     pub(crate) fn progress(code: Code, message: impl Into<String>) -> Self {

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 
 use crate::text::{Duration, one_line};
 
-/// An older failure says nothing about the next write.
-const COUNTS_FOR: Duration = Duration::from_secs(30);
+/// How long a write that got no answer may still be carried out. An older failure says nothing about the next write.
+pub(crate) const TIME_TO_LAND: Duration = Duration::from_secs(30);
 /// Failures that are less than this apart are one failure. Controllers retry at least every 17 minutes.
 const KEPT_FOR: Duration = Duration::from_secs(20 * 60);
 
@@ -37,7 +37,7 @@ impl FailedWrites {
     }
 
     pub(super) fn get(&self, uid: &str, now: Timestamp) -> Option<&FailedWrite> {
-        self.0.get(uid).filter(|failure| now < failure.last + COUNTS_FOR)
+        self.0.get(uid).filter(|failure| now < failure.last + TIME_TO_LAND)
     }
 
     /// One that has gone on for `length`. It counts for longer, as a caller that backs off comes too late for `get`.

@@ -4,7 +4,7 @@ use serde_json::Value;
 use strum::IntoEnumIterator;
 
 use crate::input::{self, Document};
-use crate::k8s::object::{Endpoint, Object, Phase, Resource, is_name};
+use crate::k8s::object::{Endpoint, Object, PodPhase, Resource, is_name};
 use crate::text::Quoted;
 
 /// The object in a document, or `None` for a kind that no rule reads. One with no namespace gets `namespace`.
@@ -94,7 +94,7 @@ fn assume_healthy(object: &mut Object) {
     match object {
         Object::Node(node) => node.is_ready = true,
         Object::Pod(pod) if pod.node.is_some() => {
-            pod.phase = Phase::Running;
+            pod.phase = PodPhase::Running;
             (pod.has_run, pod.containers_are_ready, pod.is_ready) = (true, true, true);
         }
         _ => {}

@@ -22,8 +22,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 pub use self::cache::{Cache, Feed, WatchKind, WatchedList};
-pub(crate) use self::failed_writes::FailedWrite;
 pub use self::failed_writes::FailedWrites;
+pub(crate) use self::failed_writes::{FailedWrite, TIME_TO_LAND};
 pub use self::index::Index;
 pub use self::lists_read::ListsRead;
 pub use self::manifest::{complete_manifest, read_manifest};

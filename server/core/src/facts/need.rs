@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use compact_str::CompactString;
 
-use crate::k8s::object::{Key, Object, Phase, Pod, Resource, Target};
+use crate::k8s::object::{Key, Object, Pod, PodPhase, Resource, Target};
 use crate::k8s::selector::Selector;
 use crate::text::one_line;
 
@@ -177,7 +177,7 @@ impl Query {
         self.namespace.as_ref().is_none_or(|namespace| *namespace == meta.namespace)
             && (self.node.is_none() || pod.is_some_and(|pod| pod.node == self.node))
             && self.selector.matches(&meta.labels)
-            && (!self.is_pending || pod.is_some_and(|pod| pod.phase == Phase::Pending))
+            && (!self.is_pending || pod.is_some_and(|pod| pod.phase == PodPhase::Pending))
     }
 
     fn identity(&self) -> impl Ord {

@@ -5,13 +5,12 @@ use std::net::SocketAddr;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::hold::{Phase, Request, is_cancel_due};
-use super::workload::{Workload, last_effective};
-use crate::config::{ExecHook, Hook, HttpHook, Idle, Method, Reason, Scheme, Step, expand};
+use super::container::container_for_command;
+use super::kinds::{Workload, last_effective};
+use crate::config::{ExecHook, Hook, HttpHook, Idle, Method, Reason, Scheme, expand};
 use crate::engine::Context;
+use crate::hold::{Cancel, Phase, Request};
 use crate::k8s::labels::Labels;
-use crate::k8s::names::CANCEL;
-use crate::k8s::names::kubernetes::DEFAULT_CONTAINER;
 use crate::k8s::object::{Key, Pod};
 use crate::text::Duration;
 
@@ -22,12 +21,34 @@ pub(super) const IDLE_TIMEOUT: Duration = Duration::from_secs(2);
 /// A call is kept a little past its deadline, so that the plan at the deadline sees how it ended.
 const TIME_TO_READ: Duration = Duration::from_secs(2);
 
-/// One run of one pod's hook. A hook that is cancelled and started again is asked again.
+/// One run of one call. A hook that is cancelled and started again is called again.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CallId {
     pub pod: Key,
     pub uid: String,
-    pub(crate) since: Timestamp,
+    since: Timestamp,
+    purpose: Purpose,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Purpose {
+    /// For the container as it was after so many restarts.
+    Hook {
+        restarts: u32,
+    },
+    Cancel,
+    Idle,
+}
+
+impl CallId {
+    fn new(pod: &Pod, since: Timestamp, purpose: Purpose) -> Self {
+        Self { pod: pod.key(), uid: pod.meta.uid.clone(), since, purpose }
+    }
+
+    /// `None` until the pod's hold says that its call has begun.
+    pub(super) fn of_hook(pod: &Pod, request: &Request) -> Option<Self> {
+        Some(Self::new(pod, request.since, Purpose::Hook { restarts: request.restarts_at_call? }))
+    }
 }
 
 /// How the last attempt at a call has ended.
@@ -36,30 +57,33 @@ pub enum CallOutcome {
     /// The first attempt is under way.
     Waiting,
     Succeeded,
-    /// The pod had the call, and is not done.
+    /// The pod has answered 503, which asks for more time.
+    NotYet(String),
+    /// The pod has answered with another status, or the command has exited with another code than 0.
     Failed(String),
+    /// The call got as far as the pod, and no answer came back.
+    Unanswered(String),
     /// The call did not get as far as the pod.
     NotDelivered(String),
 }
 
 impl CallOutcome {
     pub fn error(&self) -> Option<&str> {
-        if let Self::Failed(error) | Self::NotDelivered(error) = self { Some(error) } else { None }
+        match self {
+            Self::Waiting | Self::Succeeded => None,
+            Self::NotYet(error)
+            | Self::Failed(error)
+            | Self::Unanswered(error)
+            | Self::NotDelivered(error) => Some(error),
+        }
     }
 }
 
-impl CallId {
-    pub(super) fn new(pod: &Pod, since: Timestamp) -> Self {
-        Self { pod: pod.key(), uid: pod.meta.uid.clone(), since }
-    }
-}
-
-/// A call to repeat until the pod answers it.
+/// A call to repeat until it succeeds.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Call {
     pub id: CallId,
     pub action: Action,
-    purpose: Purpose,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -85,14 +109,6 @@ pub struct Command {
     pub arguments: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-enum Purpose {
-    /// It lasts while the hold is at one of these steps.
-    Hook(Vec<Step>),
-    Cancel,
-    Idle,
-}
-
 /// An action as a hook spells it, before it is addressed to a pod.
 enum Template {
     Http(HttpHook),
@@ -106,12 +122,51 @@ impl Template {
 
     /// The one that takes it back.
     fn cancel(self) -> Option<Self> {
-        Some(match self {
-            Self::Http(mut it) => {
-                it.cancel.take().map(|to| Self::Http(HttpHook { path: to.path, method: to.method, ..it }))?
+        match self {
+            Self::Http(mut http) => {
+                let cancel = http.cancel.take()?;
+                Some(Self::Http(HttpHook { path: cancel.path, method: cancel.method, ..http }))
             }
-            Self::Exec(mut it) => {
-                it.cancel.take().map(|to| Self::Exec(ExecHook { command: to.command, ..it }))?
+            Self::Exec(mut exec) => {
+                let cancel = exec.cancel.take()?;
+                Some(Self::Exec(ExecHook { command: cancel.command, ..exec }))
+            }
+        }
+    }
+
+    /// `None` if the pod has no address yet, or lacks the port.
+    fn addressed_to(self, pod: &Pod, reason: Option<Reason>, deadline: Timestamp) -> Option<Action> {
+        let ip = pod.ip?;
+        let reason = reason.map(|reason| reason.to_string()).unwrap_or_default();
+        let pod_name = pod.key().to_string();
+        let deadline = format!("{deadline:.0}");
+        Some(match self {
+            Self::Http(HttpHook { port, path, method, scheme, headers, .. }) => {
+                let own = [
+                    ("Holdfast-Reason", &*reason),
+                    ("Holdfast-Pod", &pod_name),
+                    ("Holdfast-Deadline", &deadline),
+                ];
+                let own = own.into_iter().filter(|(_, value)| !value.is_empty());
+                let address = SocketAddr::new(ip, pod.ports.find(&port)?);
+                Action::Http(HttpRequest {
+                    address,
+                    scheme,
+                    method,
+                    path,
+                    headers: headers.iter().chain(own).collect(),
+                })
+            }
+            Self::Exec(exec) => {
+                let own = [
+                    ("HOLDFAST_REASON", &*reason),
+                    ("HOLDFAST_POD", &pod_name),
+                    ("HOLDFAST_DEADLINE", &deadline),
+                ];
+                Action::Exec(Command {
+                    container: container_for_command(pod, &exec)?.into(),
+                    arguments: exec.command.iter().map(|argument| expand(argument, &own)).collect(),
+                })
             }
         })
     }
@@ -120,46 +175,58 @@ impl Template {
 /// The annotation `holdfast.dev/cancel`. It has all of a request, since the hook may be gone by then. It never has
 /// a command, or whoever may patch the pod could choose one.
 #[derive(Deserialize, Serialize)]
-struct Told {
+pub(super) struct StoredCancel {
+    /// What the pod was told.
     #[serde(skip_serializing_if = "Option::is_none")]
-    reason: Option<Reason>,
+    pub(super) reason: Option<Reason>,
     #[serde(skip_serializing_if = "Option::is_none")]
     http: Option<HttpHook>,
+    /// It is the `exec.cancel` of the pod's workload.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    exec: bool,
+    pub(super) exec: bool,
 }
 
-impl Told {
-    fn of(pod: &Pod) -> Option<Self> {
-        serde_json::from_str(pod.meta.annotation(CANCEL)?).ok()
+impl StoredCancel {
+    pub(super) fn of(pod: &Pod) -> Option<Self> {
+        serde_json::from_str(&pod.hold().cancel()?.json).ok()
+    }
+
+    /// What a pod needs to have on it before it gets the call of `hook`. `None` if that has no `cancel`.
+    pub(super) fn for_hook(hook: &Hook, reason: Option<Reason>) -> Option<Cancel> {
+        let stored = match Template::of(&hook.http, &hook.exec)?.cancel()? {
+            Template::Http(http) => Self { reason, http: Some(http), exec: false },
+            Template::Exec(_) => Self { reason, http: None, exec: true },
+        };
+        Some(Cancel { json: serde_json::to_string(&stored).ok()? })
     }
 }
 
 impl Call {
-    /// `None` until the pod has an IP, and has on it what would take the call back.
+    /// `None` until the pod's hold says that the call has begun, so that no pod is drained without a record of it.
     pub(super) fn of_hook(pod: &Pod, request: &Request, hook: &Hook) -> Option<Self> {
-        let template = || Template::of(&hook.http, &hook.exec);
-        (template()?.cancel().is_none() || pod.meta.annotation(CANCEL).is_some()).then_some(())?;
-        let earlier = hook.steps().into_iter().take_while(|step| *step != Step::Call);
-        let purpose = Purpose::Hook(earlier.chain([Step::Call]).collect());
-        Self::new(pod, [request.since, request.deadline?], request.reason(), template()?, purpose)
+        let id = CallId::of_hook(pod, request)?;
+        let action =
+            Template::of(&hook.http, &hook.exec)?.addressed_to(pod, request.reason(), request.deadline?)?;
+        Some(Self { id, action })
     }
 
     /// The request in the pod's annotation, or the command that its workload has. `None` if there is neither.
     pub fn of_cancel(pod: &Pod, since: Timestamp, cx: Context<'_>) -> Option<Self> {
-        let Told { reason, http, exec } = Told::of(pod)?;
+        let StoredCancel { reason, http, exec } = StoredCancel::of(pod)?;
         let template = if exec {
-            let workload = Workload::of(pod, cx).ok().flatten()?;
+            let Ok(Some(workload)) = Workload::of(pod, cx) else { return None };
             Template::Exec(last_effective(workload.meta)?.exec?).cancel()?
         } else {
             Template::Http(http.filter(|http| http.check().is_ok())?)
         };
-        Self::new(pod, [since, since + CANCEL_TIMEOUT], reason, template, Purpose::Cancel)
+        let action = template.addressed_to(pod, reason, since + CANCEL_TIMEOUT)?;
+        Some(Self { id: CallId::new(pod, since, Purpose::Cancel), action })
     }
 
     pub(super) fn of_idle(pod: &Pod, since: Timestamp, idle: &Idle) -> Option<Self> {
         let template = Template::of(&idle.http, &idle.exec)?;
-        Self::new(pod, [since, since + IDLE_TIMEOUT], Some(Reason::ScaleDown), template, Purpose::Idle)
+        let action = template.addressed_to(pod, Some(Reason::ScaleDown), since + IDLE_TIMEOUT)?;
+        Some(Self { id: CallId::new(pod, since, Purpose::Idle), action })
     }
 
     /// The hook's call and its `cancel`, for `holdfast try`. `None` if the pod has no IP, or lacks the port.
@@ -171,87 +238,30 @@ impl Call {
     ) -> Option<(Action, Option<Action>)> {
         let template = || Template::of(&hook.http, &hook.exec);
         let deadline = now + hook.timeout;
-        let action = |template, deadline| {
-            Self::new(pod, [now, deadline], Some(reason), template, Purpose::Cancel).map(|call| call.action)
-        };
-        let cancel = template()?.cancel().and_then(|cancel| action(cancel, deadline + CANCEL_TIMEOUT));
-        Some((action(template()?, deadline)?, cancel))
-    }
-
-    fn new(
-        pod: &Pod,
-        times: [Timestamp; 2],
-        reason: Option<Reason>,
-        template: Template,
-        purpose: Purpose,
-    ) -> Option<Self> {
-        let [reason, name, deadline] = [
-            reason.map(|it| it.to_string()).unwrap_or_default(),
-            pod.key().to_string(),
-            format!("{:.0}", times[1]),
-        ];
-        let ip = pod.ip?;
-        let action = match template {
-            Template::Http(HttpHook { port, path, method, scheme, headers, .. }) => {
-                let own = [
-                    ("Holdfast-Reason", &*reason),
-                    ("Holdfast-Pod", &name),
-                    ("Holdfast-Deadline", &deadline),
-                ];
-                let own = own.into_iter().filter(|(_, value)| !value.is_empty());
-                Action::Http(HttpRequest {
-                    address: SocketAddr::new(ip, pod.ports.find(&port)?),
-                    scheme,
-                    method,
-                    path,
-                    headers: headers.iter().chain(own).collect(),
-                })
-            }
-            Template::Exec(ExecHook { container, command, .. }) => {
-                let own = [
-                    ("HOLDFAST_REASON", &*reason),
-                    ("HOLDFAST_POD", &name),
-                    ("HOLDFAST_DEADLINE", &deadline),
-                ];
-                let named = pod.meta.annotation(DEFAULT_CONTAINER).filter(|it| pod.ports.has_container(it));
-                let container = container.or(named.or(pod.ports.first_container()).map(String::from))?;
-                let arguments = command.iter().map(|argument| expand(argument, &own)).collect();
-                Action::Exec(Command { container, arguments })
-            }
-        };
-        Some(Self { id: CallId::new(pod, times[0]), action, purpose })
+        let cancel = template()?
+            .cancel()
+            .and_then(|cancel| cancel.addressed_to(pod, Some(reason), deadline + CANCEL_TIMEOUT));
+        Some((template()?.addressed_to(pod, Some(reason), deadline)?, cancel))
     }
 
     /// For a call that is made only once: when it is given up.
     pub fn only_attempt_until(&self) -> Option<Timestamp> {
-        (self.purpose == Purpose::Idle).then(|| self.id.since + IDLE_TIMEOUT)
+        (self.id.purpose == Purpose::Idle).then(|| self.id.since + IDLE_TIMEOUT)
     }
 
     /// Whether `pod` still waits for this call.
     pub fn is_awaited(&self, pod: &Pod, now: Timestamp) -> bool {
-        match (&self.purpose, Phase::of(pod, now).held()) {
-            _ if pod.meta.uid != self.id.uid || !pod.is_active() => false,
-            (Purpose::Hook(steps), Some((request, _, waiting_for))) => {
-                request.since == self.id.since && waiting_for.step().is_some_and(|step| steps.contains(&step))
+        let CallId { uid, since, purpose, .. } = &self.id;
+        if pod.meta.uid != *uid || !pod.is_active() {
+            return false;
+        }
+        match (*purpose, pod.hold()) {
+            (Purpose::Hook { restarts }, Phase::Preparing { request, waiting_for, .. }) => {
+                waiting_for.is_call() && request.since == *since && request.restarts_at_call == Some(restarts)
             }
-            (Purpose::Hook(_), None) => false,
-            (Purpose::Cancel, _) => is_cancel_due(pod) && now < self.id.since + CANCEL_TIMEOUT + TIME_TO_READ,
-            (Purpose::Idle, _) => now < self.id.since + IDLE_TIMEOUT + TIME_TO_READ,
+            (Purpose::Hook { .. }, _) => false,
+            (Purpose::Cancel, phase) => phase.awaits_cancel() && now < *since + CANCEL_TIMEOUT + TIME_TO_READ,
+            (Purpose::Idle, _) => now < *since + IDLE_TIMEOUT + TIME_TO_READ,
         }
     }
-}
-
-/// Whether the pod may yet need its workload's `exec.cancel`.
-pub(super) fn needs_cancel_command(pod: &Pod) -> bool {
-    pod.is_active() && Told::of(pod).is_some_and(|told| told.exec)
-}
-
-/// The annotation that a pod needs before it may be called.
-pub(super) fn cancel_annotation(phase: &Phase, hook: &Hook) -> Option<String> {
-    let (request, ..) = phase.held().filter(|(.., waiting_for)| waiting_for.step() == Some(Step::Call))?;
-    let http = match Template::of(&hook.http, &hook.exec)?.cancel()? {
-        Template::Http(http) => Some(http),
-        Template::Exec(_) => None,
-    };
-    serde_json::to_string(&Told { reason: request.reason(), exec: http.is_none(), http }).ok()
 }

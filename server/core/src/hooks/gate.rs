@@ -4,8 +4,7 @@
 //! serves. So closing the gate of a Service's last ready endpoint drops traffic that would have been served
 //! without Holdfast.
 
-use super::hold;
-use super::workload::Workload;
+use super::kinds::Workload;
 use crate::config::Hook;
 use crate::engine::{Code, Context, Finding};
 use crate::facts::{Query, Unknown};
@@ -14,11 +13,16 @@ use crate::k8s::object::{Name, Pod, Resource, Service};
 /// The finding, if a Service has no other ready endpoint for what `pod` serves. `gone` do not count.
 pub(super) fn last_endpoint(pod: &Pod, gone: &[&Pod], cx: Context<'_>) -> Result<Option<Finding>, Unknown> {
     let all = Query::all(Resource::Service).in_namespace(&pod.meta.namespace);
-    for service in
-        cx.facts.watched::<Service>(all)?.iter().filter(|it| it.routes_by_readiness(&pod.meta.labels))
+    for service in cx
+        .facts
+        .watched::<Service>(all)?
+        .iter()
+        .filter(|service| service.routes_by_readiness(&pod.meta.labels))
     {
-        let is_gone = |it: &Pod| gone.iter().chain([&pod]).any(|own| own.meta.name == it.meta.name);
-        let stays = |it: &Pod| service.can_take_over(it, pod) && !hold::has_begun(it) && !is_gone(it);
+        let is_gone = |other: &Pod| gone.iter().chain([&pod]).any(|going| going.meta.name == other.meta.name);
+        let stays = |other: &Pod| {
+            service.can_take_over(other, pod) && !other.hold().hook_has_begun() && !is_gone(other)
+        };
         // From the pods, since EndpointSlices lag behind them and know nothing of hooks. One other endpoint is
         // proof enough, which saves listing them all.
         let other = cx.hooked_pods(Some(&pod.meta.namespace)).find(|other| stays(other));
@@ -37,16 +41,13 @@ pub(super) fn last_endpoint(pod: &Pod, gone: &[&Pod], cx: Context<'_>) -> Result
 
 /// The same finding ahead of time: with no surge, each pod of a DaemonSet is the only endpoint on its node.
 pub(super) fn local_service(workload: &Workload<'_>, hook: &Hook, cx: Context<'_>) -> Option<Finding> {
-    let set = workload.daemon_set().filter(|set| hook.mark_pod_not_ready && !set.surges())?;
-    let all = Query::all(Resource::Service).in_namespace(&set.meta.namespace);
+    let pods = workload.controller.lone_pods().filter(|_| hook.mark_pod_not_ready)?;
+    let all = Query::all(Resource::Service).in_namespace(&workload.meta.namespace);
     let mut services = cx.facts.list_if_quick::<Service>(all)?.into_iter();
-    let service = services.find(|it| it.is_local() && it.routes_by_readiness(set.pod_template.labels()))?;
-    let outcome = match set.is_kruise() {
-        true => "Kruise drops that node's traffic when it takes the pod out of service",
-        false => "markPodNotReady would drop that node's traffic, and the pod stays in service instead",
-    };
+    let service = services.find(|service| service.is_local() && service.routes_by_readiness(pods.labels))?;
+    let outcome = pods.outcome;
     let policy = format!("Service {} has a Local traffic policy", Name(&service.meta.name));
-    let role = format!("each pod of DaemonSet {} is its only endpoint on a node", set.key());
+    let role = format!("each pod of {workload} is its only endpoint on a node");
     Some(finding(service, format!("{policy}, and {role}, so {outcome}")))
 }
 

@@ -1,50 +1,68 @@
-//! Writes that take a pod's marks from what they are to what they should be.
+//! The edit that takes a pod's marks from what they are to what a phase calls for.
 
-use jiff::Timestamp;
-
-use super::call::cancel_annotation;
-use super::hold::{Membership, Phase, RULE_NAME, Via};
-use super::transition::{Input, next};
-use super::workload::{Workload, edit_for_controller, is_marked_by_kruise};
+use super::kinds::{Workload, kind_of};
 use crate::config::{FailurePolicy, Hook, OnTimeout};
-use crate::engine::{Code, Context, Effect, Finding, PodEdit, Write};
-use crate::k8s::names::{
-    CANCEL, EFFECTIVE, FAILURE_POLICY, HELD_SINCE, HOLD, HOOKED, PRE_STOP, REPLICAS, RESTORING, STATE,
-};
-use crate::k8s::object::{Meta, Object, Pod, Resource, Target};
-use crate::k8s::patch::remove;
-use crate::rules::protect;
-use crate::text::Quoted;
+use crate::engine::{Code, Context, Effect, Finding, PodEdit};
+use crate::hold::{Membership, Phase};
+use crate::k8s::names::{CANCEL, FAILURE_POLICY, HOLD, HOOKED, REPLICAS, RESTORING, STATE};
+use crate::k8s::object::{Meta, Pod};
 
-/// What takes `pod` from the marks of `before` to those of `phase`, with this value of the label `hooked`. Only the
-/// leader gives the hook and its workload, which it takes to close a gate or to leave a ReplicaSet.
-pub(super) fn edit(
-    pod: &Pod,
-    before: &Phase,
-    phase: &Phase,
-    hooked: Option<&str>,
-    of: Option<(&Hook, &Meta)>,
-) -> PodEdit {
-    let kept = |key| pod.meta.annotation(key).map(String::from);
-    let labels = [(HOOKED, hooked.map(String::from)), (STATE, phase.held().map(|it| it.1.to_string()))];
-    // An earlier release spells the same hold in its own way.
-    let is_same = phase == before && phase.held().is_some();
-    let annotations = [
-        (HOLD, if is_same { kept(HOLD) } else { phase.to_json() }),
-        (RESTORING, phase.restoring().and_then(|it| serde_json::to_string(&it).ok())),
-        (CANCEL, kept(CANCEL).or_else(|| cancel_annotation(phase, of?.0))),
-        (REPLICAS, hooked.and(kept(REPLICAS))),
-    ];
-    let in_service = !of.is_some_and(|(hook, _)| phase.closes_gate(hook));
-    let mut edit = PodEdit {
-        labels: labels.into_iter().filter(|(key, new)| pod.meta.label(key) != new.as_deref()).collect(),
-        annotations: annotations.into_iter().filter(|(key, new)| kept(key) != *new).collect(),
-        in_service: (pod.has_gate && pod.in_service != Some(in_service)).then_some(in_service),
-        controller: None,
-    };
-    let leaves = phase.request().is_some_and(|request| request.membership != Membership::Member);
-    edit_for_controller(pod, leaves, of.map(|(_, workload)| workload), &mut edit);
+/// What a pod's marks should say.
+#[derive(Clone, Copy)]
+pub(super) struct Wanted<'a> {
+    pub(super) phase: &'a Phase,
+    /// The value of the label `hooked`.
+    pub(super) hooked: Option<&'a str>,
+    /// Without it, the gate of a pod whose hook has begun stays as it is.
+    pub(super) hook: Option<&'a Hook>,
+    /// It takes this for a pod to leave its ReplicaSet.
+    pub(super) workload: Option<&'a Meta>,
+}
+
+impl<'a> Wanted<'a> {
+    /// For anyone but the leader, who alone closes gates and moves pods.
+    pub(super) fn only(phase: &'a Phase, hooked: Option<&'a str>) -> Self {
+        Self { phase, hooked, hook: None, workload: None }
+    }
+}
+
+pub(super) fn edit(pod: &Pod, wanted: Wanted<'_>) -> PodEdit {
+    let Wanted { phase, hooked, .. } = wanted;
+    let mut edit = PodEdit::default();
+    for (key, value) in [(HOOKED, hooked), (STATE, phase.state().map(<&str>::from))] {
+        if pod.meta.label(key) != value {
+            edit.labels.push((key, value.map(String::from)));
+        }
+    }
+    // An earlier release spells the same hold in its own way, which is no cause for a write.
+    if phase != pod.hold() || pod.has_unreadable_hold() {
+        let cancel = phase.cancel().map(|cancel| cancel.json.clone());
+        let annotations = [(HOLD, phase.hold_json()), (RESTORING, phase.restoring_json()), (CANCEL, cancel)];
+        edit.annotations.extend(
+            annotations.into_iter().filter(|(key, value)| pod.meta.annotation(key) != value.as_deref()),
+        );
+    }
+    if hooked.is_none() && pod.meta.annotation(REPLICAS).is_some() {
+        edit.annotations.push((REPLICAS, None));
+    }
+    edit.in_service =
+        in_service(pod, wanted).filter(|in_service| pod.has_gate && pod.in_service != Some(*in_service));
+    if let Some(kind) = kind_of(pod) {
+        let membership = phase.request().map_or(Membership::Member, |request| request.membership);
+        kind.edit_owners(pod, membership, wanted.workload, &mut edit);
+    }
     edit
+}
+
+/// What the gate should say. `None` leaves it as it is.
+fn in_service(pod: &Pod, Wanted { phase, hook, .. }: Wanted<'_>) -> Option<bool> {
+    let is_still_drained =
+        phase.awaits_cancel() && phase.restoring().is_some_and(|left| left.cancel_must_succeed);
+    match phase.request().filter(|_| phase.hook_has_begun()) {
+        Some(request) => hook.map(|hook| !hook.mark_pod_not_ready || request.gate_open),
+        None if is_still_drained && pod.in_service == Some(false) => None,
+        None => Some(true),
+    }
 }
 
 /// The change, if any, to the label by which the API server knows the `failurePolicy` of the pod's profile.
@@ -66,21 +84,21 @@ pub(super) fn open_gate(pod: &Pod) -> Option<Effect> {
 /// The write that lets a new pod become Ready, which every replica may make. `None` if that is not all it lacks.
 pub fn open_new_gate(pod: &Pod) -> Option<Effect> {
     let is_new = pod.has_gate && pod.in_service.is_none() && pod.meta.label(STATE).is_none();
-    (is_new && pod.is_active()).then(|| open_gate(pod))?
+    if is_new && pod.is_active() { open_gate(pod) } else { None }
 }
 
 /// Labels the pod as hooked. For one that is, that only shows whether it can be written.
-pub(super) fn probe(pod: &Pod) -> Option<Effect> {
+pub(super) fn label_as_hooked(pod: &Pod) -> Option<Effect> {
     PodEdit::label(HOOKED, "true").on(pod)
 }
 
-/// Sets the override, for `holdfast delete --now`. `None` if the pod has no hook to skip.
+/// Sets the override. `None` if the pod has no hook to skip.
 pub fn skip(pod: &Pod) -> Option<Effect> {
     PodEdit::label(HOOKED, "false").on(pod).filter(|_| pod.meta.label(HOOKED) == Some("true"))
 }
 
-/// The finding, if the pod's marks cannot be written and so it must not be held. A write that fails, and is
-/// not refused, gets as long as the hook would have had.
+/// The finding, if the pod's marks cannot be written and so it must not be held. A write that fails, and is not
+/// refused, gets as long as the hook would have had.
 pub(super) fn not_recorded(pod: &Pod, hook: &Hook, cx: Context<'_>) -> Option<Finding> {
     let recent = cx.facts.failed_write(pod, cx.now);
     let recent = recent.filter(|failure| failure.is_refusal || failure.since + hook.timeout <= cx.now);
@@ -94,65 +112,15 @@ pub(super) fn not_recorded(pod: &Pod, hook: &Hook, cx: Context<'_>) -> Option<Fi
 /// The label `hooked`, if `pod` has to keep it: a pod that stops matching its owner's selector is replaced.
 pub(super) fn needed_label<'a>(pod: &'a Pod, workload: Option<&Workload<'_>>) -> Option<&'a str> {
     let labels = &pod.meta.labels;
-    pod.meta.label(HOOKED).filter(|_| match workload {
-        Some(it) => it.selector.matches(labels) && !it.selector.matches(&labels.with(HOOKED, None)),
-        None => pod.meta.controller.is_some() && pod.daemon_set().is_none(),
-    })
-}
-
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("Kruise has marked this pod for deletion, and that has no way back")]
-pub struct CannotCancel;
-
-/// Withdraws the pod's hold for `holdfast cancel`. `None` if it has none.
-pub fn cancel(pod: &Pod, by: &str, now: Timestamp) -> Result<Option<Effect>, CannotCancel> {
-    let is_open = !pod.has_gate || pod.in_service == Some(true);
-    if is_marked_by_kruise(pod) {
-        return Err(CannotCancel);
-    } else if is_open && Phase::read(pod, now).is_ok_and(|phase| phase.request().is_none()) {
-        return Ok(None);
-    }
-    let event = Finding::progress(Code::HoldCancelled, format!("{} withdrew the hold", Quoted(by)));
-    let before = Phase::of(pod, now);
-    let next = next(before.clone(), Input::Dropped(Finding { rule: RULE_NAME, ..event }), now);
-    let effect = edit(pod, &before, &next.phase, pod.meta.label(HOOKED), None).on(pod);
-    Ok(effect.map(|effect| Effect { event: next.event, ..effect }))
-}
-
-/// For `cleanup`: whether the pod's controller takes it once Holdfast has gone, so that it must not be told that it stays.
-pub fn is_still_to_go(pod: &Pod, cx: Context<'_>) -> bool {
-    let (phase, cx) = (Phase::of(pod, cx.now), cx.live());
-    // Which pods a ReplicaSet has too many of takes a cache, so there the leader's last word stands.
-    let workload = || Workload::of(pod, cx).ok()?.filter(|workload| workload.replicas().is_none());
-    let is_withdrawn = || workload().is_some_and(|it| it.controller().removal_reason(pod, cx) == Ok(None));
-    is_marked_by_kruise(pod)
-        || (phase.request().is_some_and(|it| it.via == Via::Controller) && !is_withdrawn())
-}
-
-/// For `cleanup`. If the pod were handed back, its ReplicaSet could take another in its place.
-pub fn delete_surplus(pod: &Pod) -> Option<Effect> {
-    Phase::of(pod, Timestamp::MAX).is_surplus().then(|| Effect::new(pod.target(), Write::Delete))
-}
-
-/// Removes all that Holdfast has put on a workload, or on a pod of `workload`.
-pub fn erase(object: &Object, workload: Option<&Object>) -> Option<Effect> {
-    let (target, edits) = match object {
-        Object::Pod(pod) => {
-            let hooked = needed_label(pod, workload.and_then(Workload::of_object).as_ref());
-            let mut edit = edit(pod, &Phase::of(pod, Timestamp::MAX), &Phase::InService, hooked, None);
-            let drop = |key| pod.meta.annotation(key).map(|_| (key, None));
-            edit.annotations.extend([HELD_SINCE, CANCEL, PRE_STOP, REPLICAS].into_iter().filter_map(drop));
-            edit.labels.extend(failure_policy(pod, None));
-            protect::erase(pod, &mut edit);
-            return edit.on(pod);
+    let is_needed = match workload {
+        Some(workload) => {
+            workload.selector.matches(labels) && !workload.selector.matches(&labels.with(HOOKED, None))
         }
-        Object::Node(node) => return protect::erase_from_node(node),
-        // It has a copy of its Deployment's annotations.
-        Object::ReplicaSet(set) => {
-            let edit = set.meta.annotation(EFFECTIVE).map(|_| remove(["metadata", "annotations", EFFECTIVE]));
-            (Target::new(Resource::ReplicaSet, &set.meta), Vec::from_iter(edit))
+        // The owner may be one whose selector Holdfast has no right to read.
+        None => {
+            pod.meta.controller.is_some()
+                && !kind_of(pod).is_some_and(|kind| kind.traits().opts_in_by_namespace)
         }
-        _ => Workload::of_object(object).map(|workload| (workload.target(), workload.removals(None)))?,
     };
-    (!edits.is_empty()).then(|| Effect::new(target, Write::Patch(edits)))
+    pod.meta.label(HOOKED).filter(|_| is_needed)
 }

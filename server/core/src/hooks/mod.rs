@@ -1,64 +1,60 @@
-//! The preDelete controller: hooks that run before a workload's pod is removed.
+//! The preDelete controller: hooks that run before a workload's pod is removed. `docs/hold.md` is the map.
 //!
-//! All state is one value on the pod, in [`hold`]. `transition::next` makes each change to it, from what
-//! `observation` holds, and `verdict::admits` judges removals by it. What differs between kinds is in `workload`.
+//! Each module uses only those above it.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `fact`, `findings` | Small shared types and messages |
+//! | `kinds` | All that differs between kinds of workload |
+//! | `container`, `call`, `steps` | What a hook does to one pod |
+//! | `gate`, `pre_stop` | When a pod has to stay Ready; the hook as its `preStop` |
+//! | `spec` | Which hook a workload has |
+//! | `machine` | The phases' transitions, and the verdict on a removal |
+//! | `start`, `removal` | When a hook starts; when Holdfast removes a pod |
+//! | `marks` | How a phase is written on its pod |
+//! | `webhook`, `drain` | The answers to reviews |
+//! | `report`, `commands` | What users are told, and what the command line does |
+//! | `leader` | Gathers the facts about a workload, and puts them to `start`, `removal` and `machine` |
+//! | `rule` | The entry from the engine |
 
-mod audit;
 mod call;
+mod commands;
+mod container;
 mod drain;
+mod fact;
+mod findings;
+#[cfg(test)]
+mod fixtures;
 mod gate;
-mod guard;
-pub mod hold;
-mod inject;
-mod limits;
+mod kinds;
+mod leader;
+mod machine;
 mod marks;
-mod missed_hook;
-mod observation;
-mod plan;
 mod pre_stop;
-mod profile;
-pub mod rehearsal;
-mod skipped;
+mod removal;
+mod report;
+mod rule;
+mod spec;
+mod start;
 mod steps;
-mod transition;
-mod turned_off;
-mod validation;
-mod verdict;
-mod waiter;
-mod workload;
+mod webhook;
 
 pub use self::call::{Action, Call, CallId, CallOutcome, Command, HttpRequest};
-pub(crate) use self::drain::drain_hook;
+pub use self::commands::cancel::{Cancellation, CannotCancel, cancel};
+pub use self::commands::rehearsal;
+pub use self::commands::uninstall::{delete_if_it_cannot_stay, erase, is_still_to_go};
+pub use self::commands::waiter::{NextTry, next_try};
 pub use self::drain::{DrainHook, Stage};
+pub(crate) use self::drain::{drain_hook, drainers};
+pub(crate) use self::kinds::Workload;
+pub use self::leader::{Changed, Inputs, Memory, Plan, plan, unit_of, wake};
 pub(crate) use self::marks::fails_closed;
-pub use self::marks::{CannotCancel, cancel, delete_surplus, erase, is_still_to_go, open_new_gate, skip};
-pub use self::missed_hook::{MissCause, MissedHook};
-pub use self::plan::{Memory, Plan, plan, unit_of};
-pub(crate) use self::pre_stop::{before_callers_removal, has_call_for_kubelet, is_lengthened};
+pub use self::marks::{open_new_gate, skip};
+pub(crate) use self::pre_stop::{before_callers_removal, is_lengthened};
 pub use self::pre_stop::{short_deletion, what_the_kubelet_had};
-pub use self::skipped::{FAILED_OPEN, skipped, skipped_with_node};
+pub use self::report::missed_hook::{MissCause, MissedHook};
+pub use self::report::skipped::{Skipped, skipped, skipped_with_node};
+pub use self::report::{outage, reach};
+pub use self::rule::RULE;
+pub(crate) use self::spec::is_replaced_first;
 pub(crate) use self::steps::{dependents, handlers, step_end};
-pub(crate) use self::validation::is_replaced_first;
-pub use self::waiter::{NextTry, next_try};
-pub(crate) use self::workload::Workload;
-use crate::engine::{Context, Decision, Rule, Subject};
-use crate::k8s::object::Object;
-
-pub const RULE: Rule =
-    Rule { name: hold::RULE_NAME, action: "RunPreDeleteHook", mode: |config| config.pre_delete.mode, judge };
-
-fn judge(subject: Subject<'_>, cx: Context<'_>, out: &mut Decision) {
-    let staying = |object| Workload::of_object(object).filter(|workload| !workload.meta.is_terminating());
-    match subject {
-        Subject::Write { new, old } if let Some(new) = staying(new) => {
-            inject::workload(&new, old.and_then(Workload::of_object).as_ref(), cx, out)
-        }
-        Subject::NewPod(pod) => inject::new_pod(pod, cx, out),
-        Subject::NodeUpdate { new, old, .. } => drain::node_update(new, old, cx, out),
-        Subject::Drain { node, caller } => drain::marker_eviction(node, caller, cx, out),
-        Subject::Removal(removal) => guard::removal(removal, false, cx, out),
-        Subject::Existing(Object::Pod(pod)) if pod.is_active() => audit::pod(pod, cx, out),
-        Subject::Existing(it) if let Some(workload) = staying(it) => audit::workload(&workload, cx, out),
-        _ => {}
-    }
-}

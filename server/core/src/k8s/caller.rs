@@ -44,6 +44,11 @@ impl Caller {
         Self { username: username.into(), groups: Vec::new() }
     }
 
+    /// The controller that has this service account in `kube-system`.
+    pub(crate) fn controller_named(account: &str) -> Self {
+        Self::named(&format!("{KUBE_SYSTEM_ACCOUNT}{account}"))
+    }
+
     pub(crate) fn is_any_of(&self, users: &[String]) -> bool {
         users.iter().any(|user| *user == self.username)
     }

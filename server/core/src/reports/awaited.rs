@@ -1,9 +1,9 @@
 //! What a hold waits for, by name.
 
 use super::budget_index::BudgetIndex;
-use crate::drainers;
 use crate::engine::Context;
-use crate::hooks::hold::{self, WaitingFor};
+use crate::hold::WaitingFor;
+use crate::hooks::drainers;
 use crate::hooks::{Workload, dependents, handlers};
 use crate::k8s::object::{Name, Pod};
 
@@ -21,8 +21,10 @@ pub(super) fn names<'a>(
         Some(Pod::names(&pods))
     };
     let names = match step {
-        WaitingFor::Turn if hold::is_cancel_due(pod) => "the cancel of its last hook".into(),
-        WaitingFor::Turn => siblings(|it| hold::has_begun(it) || hold::is_cancel_due(it) || !it.is_ready)?,
+        WaitingFor::Turn if pod.hold().awaits_cancel() => "the cancel of its last hook".into(),
+        WaitingFor::Turn => siblings(|other| {
+            other.hold().hook_has_begun() || other.hold().awaits_cancel() || !other.is_ready
+        })?,
         WaitingFor::Replacement => siblings(|other| other.is_active() && !other.is_ready)?,
         WaitingFor::OtherPods => {
             let here = cx.facts.list(drainers::pods_on(pod.node_name())).ok()?;

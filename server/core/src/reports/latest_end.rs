@@ -3,15 +3,16 @@
 use jiff::Timestamp;
 
 use crate::config::OnTimeout;
-use crate::drainers;
 use crate::engine::Context;
-use crate::hooks::hold::{Request, WaitingFor};
+use crate::hold::{Phase, Request, WaitingFor};
+use crate::hooks::drainers;
 use crate::k8s::object::{Node, Pod};
 
 /// `None` if the wait has no end, or if that depends on what the caller may not read.
 pub(super) fn of_hold(pod: &Pod, request: &Request, step: WaitingFor, cx: Context<'_>) -> Option<Timestamp> {
     let node = cx.node_of(pod).ok().flatten();
-    let outlasts_deadline = step.step().is_some() && request.on_timeout == Some(OnTimeout::Hold);
+    let outlasts_deadline =
+        matches!(pod.hold(), Phase::Preparing { .. }) && request.on_timeout == Some(OnTimeout::Hold);
     let own_end = match step {
         WaitingFor::OtherPods => end_of_wait_for_other_pods(request, node?, cx),
         // A deadline that has passed is shown as overdue.

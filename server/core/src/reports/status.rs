@@ -10,7 +10,7 @@ use super::{awaited, latest_end};
 use crate::config::Reason;
 use crate::engine::{Code, Context, Finding, Removal, Rule, Subject, decide_by};
 use crate::facts::Query;
-use crate::hooks::hold::{Phase, Via, WaitingFor};
+use crate::hold::{Via, WaitingFor};
 use crate::hooks::step_end;
 use crate::k8s::caller::Caller;
 use crate::k8s::names::{PROTECT, PROTECT_REASON, STATE, argo};
@@ -146,7 +146,7 @@ impl HeldPodList {
 }
 
 fn held<'a>(pod: &Pod, blank: Entry, budgets: &mut BudgetIndex<'a>, cx: Context<'a>) -> Option<Entry> {
-    let phase = match Phase::read(pod, cx.now) {
+    let phase = match pod.checked_hold(cx.now) {
         _ if !pod.is_active() => return None,
         Ok(phase) => phase,
         Err(error) => {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use jiff::Timestamp;
 
-use crate::hooks::hold::Phase;
+use crate::hold::Phase;
 use crate::k8s::object::Pod;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -17,13 +17,13 @@ pub enum UnfinishedHook {
 
 impl UnfinishedHook {
     /// `None` if an uninstall takes no hook from `pod`. A request that has had no effect is simply dropped.
-    pub fn of(pod: &Pod, now: Timestamp) -> Option<Self> {
-        match Phase::of(pod, now) {
+    pub fn of(pod: &Pod) -> Option<Self> {
+        match pod.hold() {
             _ if !pod.is_active() => None,
-            Phase::Preparing(request, step, progress) => {
-                Some(Self::Running { awaited: progress.awaited(step), deadline: request.deadline })
+            Phase::Preparing { request, waiting_for, progress } => {
+                Some(Self::Running { awaited: progress.awaited(*waiting_for), deadline: request.deadline })
             }
-            phase @ Phase::Requested(..) if phase.is_surplus() => Some(Self::NotStarted),
+            phase @ Phase::Requested { .. } if phase.is_surplus() => Some(Self::NotStarted),
             _ => None,
         }
     }

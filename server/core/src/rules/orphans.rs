@@ -5,7 +5,7 @@ use crate::config::Mode;
 use crate::engine::{Code, Context, Decision, Effect, Finding, Rule, Subject, Write, label_command};
 use crate::facts::{Query, Unknown};
 use crate::k8s::names::{PROTECT, argo};
-use crate::k8s::object::{Claim, ClaimVolume, Key, Name, Object, Phase, Pod, Resource, StatefulSet};
+use crate::k8s::object::{Claim, ClaimVolume, Key, Name, Object, Pod, PodPhase, Resource, StatefulSet};
 use crate::k8s::selector::Selector;
 
 pub const RULE: Rule =
@@ -85,7 +85,7 @@ fn diagnose(pod: &Pod, cx: Context<'_>) -> Result<Option<Stuck>, Unknown> {
             why: format!("it is the agent of workflow {}, which has finished", Name(&workflow.meta.name)),
             why_deleting_fails: None,
         }))
-    } else if pod.phase == Phase::Pending && !pod.has_run {
+    } else if pod.phase == PodPhase::Pending && !pod.has_run {
         stuck_on_claims(pod, cx)
     } else {
         Ok(None)

@@ -7,7 +7,7 @@ use crate::engine::{
 };
 use crate::facts::{Lookup, Unknown};
 use crate::k8s::names::{HELD_SINCE, PROTECT, argo};
-use crate::k8s::object::{Key, Name, Phase, Pod, Resource, TaskSet, Workflow};
+use crate::k8s::object::{Key, Name, Pod, PodPhase, Resource, TaskSet, Workflow};
 use crate::text::{Duration, time};
 
 pub const RULE: Rule =
@@ -21,7 +21,7 @@ pub(crate) fn is_agent(pod: &Pod) -> bool {
 }
 
 fn is_running_exit_handler(pod: &Pod) -> bool {
-    pod.meta.label(argo::ON_EXIT).is_some() && pod.phase == Phase::Running
+    pod.meta.label(argo::ON_EXIT).is_some() && pod.phase == PodPhase::Running
 }
 
 /// The pod's own workflow. Another of the same name does not count.

@@ -139,8 +139,9 @@ fn no_input_makes_the_core_panic_or_breaks_a_line() {
                 .findings,
         );
         let unit = holdfast_core::k8s::object::Key::new(Resource::DaemonSet, "apps", "agent");
-        let plan =
-            world.snapshot.settle(|facts| hooks::plan(&unit, &Memory::default(), world.context(facts)));
+        let plan = world.snapshot.settle(|facts| {
+            hooks::plan(&unit, &crate::world::everything(), &Memory::default(), world.context(facts))
+        });
         findings.extend(plan.effects.into_iter().filter_map(|effect| effect.event));
 
         for finding in findings {

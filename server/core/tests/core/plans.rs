@@ -8,7 +8,7 @@ use holdfast_core::k8s::names::{EFFECTIVE, HOLD, HOOKED, PRE_DELETE, STATE};
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 
-use crate::world::{World, codes, delete, merged, node, object, owned_by, parse, pod, read};
+use crate::world::{World, codes, delete, everything, merged, node, object, owned_by, parse, pod, read};
 
 fn daemon_set(rest: Value) -> Value {
     let metadata = json!({"labels": {PRE_DELETE: "default"}, "annotations": {EFFECTIVE: "{}"}});
@@ -39,7 +39,7 @@ fn planned(objects: &[Value]) -> (Vec<String>, usize) {
     let unit = set.meta().key(resource);
     loop {
         let (plan, needs) = consult(world.snapshot.cache(), &answers, |facts| {
-            hooks::plan(&unit, &Memory::default(), world.context(facts))
+            hooks::plan(&unit, &everything(), &Memory::default(), world.context(facts))
         });
         if needs.is_empty() {
             let values = plan.effects.into_iter().flat_map(|effect| match effect.write {
@@ -127,7 +127,9 @@ fn a_hold_ends_at_its_deadline_though_a_finalizer_keeps_its_deleted_workload() {
     let mut world = World::new("", &[set.clone(), requested(&set, 0, "eviction")]);
     let plan = |world: &World| {
         let unit = unit.meta().key(resource);
-        world.snapshot.settle(|facts| hooks::plan(&unit, &Memory::default(), world.context(facts)))
+        world
+            .snapshot
+            .settle(|facts| hooks::plan(&unit, &everything(), &Memory::default(), world.context(facts)))
     };
 
     let early = plan(&world);
@@ -163,7 +165,7 @@ fn a_write_that_keeps_failing_goes_after_the_others() {
     cache.failed_writes.note_failure("uid-agent-0", "timed out", false, world.now);
 
     let plan = world.snapshot.settle_behind(&cache, |facts| {
-        hooks::plan(&unit.meta().key(resource), &Memory::default(), world.context(facts))
+        hooks::plan(&unit.meta().key(resource), &everything(), &Memory::default(), world.context(facts))
     });
 
     let order: Vec<_> = plan.effects.iter().map(|effect| &effect.target.uid).collect();

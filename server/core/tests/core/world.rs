@@ -5,6 +5,7 @@ use holdfast_core::config::Config;
 use holdfast_core::engine::Decision;
 use holdfast_core::engine::{Context, Identity};
 use holdfast_core::facts::{Answer, Answers, Facts, Snapshot, Unknown, consult};
+use holdfast_core::hooks::{Changed, Inputs};
 use holdfast_core::k8s::object::{Object, Resource};
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -148,4 +149,9 @@ pub(crate) fn evict(pod: &Value, user: &str) -> Value {
     let metadata = json!({"name": pod["metadata"]["name"], "namespace": pod["metadata"]["namespace"]});
     let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata});
     merged(review("CREATE", user, &eviction, &Value::Null), json!({"request": {"subResource": "eviction"}}))
+}
+
+/// What a new leader starts with.
+pub(crate) fn everything() -> Inputs {
+    Inputs { changed: Changed::everything(), ..Inputs::default() }
 }

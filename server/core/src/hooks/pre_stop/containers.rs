@@ -1,8 +1,9 @@
 //! Which of a pod's containers an action is for.
 
 use super::action::Action;
+use crate::hooks::kinds::Template;
 use crate::k8s::names::kubernetes::DEFAULT_CONTAINER;
-use crate::k8s::object::{Container, DaemonSet, Pod, PodTemplate, Ports, Role};
+use crate::k8s::object::{Container, Pod, Ports, Role};
 
 /// What decides where a `preStop` goes, in a pod or in a pod template.
 #[derive(Clone, Copy)]
@@ -20,12 +21,8 @@ impl<'a> PodLayout<'a> {
         Self { ports, default_container, is_load_balanced }
     }
 
-    pub(crate) fn of_template(template: &'a PodTemplate) -> Self {
-        Self::new(&template.ports, template.metadata.default_container(), template.is_load_balanced)
-    }
-
-    pub(crate) fn of_daemon_set(set: &'a DaemonSet) -> Self {
-        Self::new(&set.ports, set.pod_template.default_container(), set.is_load_balanced)
+    pub(crate) fn of_template(template: Template<'a>) -> Self {
+        Self::new(template.ports, template.default_container, template.is_load_balanced)
     }
 
     /// A mesh may put its proxy first, before or after Holdfast sees the pod. So the template says which is the default.

@@ -6,7 +6,7 @@ use super::record::{ActionKind, Record};
 use crate::config::Hook;
 use crate::engine::{Code, Context, Finding};
 use crate::facts::Query;
-use crate::hooks::workload::Workload;
+use crate::hooks::kinds::Workload;
 use crate::k8s::names::HOOKED;
 use crate::k8s::object::{Container, ContainerLifecycle, Pod, Resource};
 use crate::text::{Duration, Quoted};
@@ -35,7 +35,8 @@ pub(crate) fn of_write<'a>(workload: &Workload<'a>, change: Change<'_>, cx: Cont
     let mut findings = Vec::from_iter(has_changed.then(|| stale(workload, after, &pods)).flatten());
     let Some(hook) = after else { return findings };
 
-    let is_first_call = gets_call(workload.template, hook) && !before.is_some_and(has_call_for_kubelet);
+    let is_first_call = gets_call(PodLayout::of_template(workload.template), hook)
+        && !before.is_some_and(has_call_for_kubelet);
     findings.extend(
         (is_first_call && running > 0).then(|| missing(workload, &format!("{running} running pod(s)"))),
     );
@@ -46,7 +47,7 @@ pub(crate) fn of_write<'a>(workload: &Workload<'a>, change: Change<'_>, cx: Cont
         workload.own(cx.facts.list_if_quick(query).unwrap_or_default())
     };
     let is_opt_in = before.is_none() && running > 0 && pods.is_empty();
-    let may_be_taken = obstacle_to_sleep(workload.template, hook).is_some();
+    let may_be_taken = obstacle_to_sleep(PodLayout::of_template(workload.template), hook).is_some();
     findings.extend(taken(workload, hook, &if is_opt_in && may_be_taken { unhooked_pods() } else { pods }));
     findings
 }
@@ -54,7 +55,7 @@ pub(crate) fn of_write<'a>(workload: &Workload<'a>, change: Change<'_>, cx: Cont
 /// For `audit` and `explain`.
 pub(crate) fn of_stored(workload: &Workload<'_>, hook: &Hook, pods: &[&Pod]) -> Vec<Finding> {
     let lacks_it = |pod: &&Pod| {
-        let layout = PodLayout::of_pod(pod, Some(workload.template));
+        let layout = PodLayout::of_pod(pod, Some(PodLayout::of_template(workload.template)));
         let action = Action::of(hook, layout.is_load_balanced);
         pod.is_active()
             && Record::of(pod).is_none()
@@ -94,7 +95,9 @@ pub(crate) fn has_call_for_kubelet(hook: &Hook) -> bool {
 pub(crate) fn taken(workload: &Workload<'_>, hook: &Hook, pods: &[&Pod]) -> Option<Finding> {
     let is_load_balanced = workload.template.is_load_balanced || pods.iter().any(|pod| pod.is_load_balanced);
     let delay = hook.delay;
-    let (cause, remedy) = match obstacle_to_sleep(workload.template, hook).filter(|_| is_load_balanced)? {
+    let (cause, remedy) = match obstacle_to_sleep(PodLayout::of_template(workload.template), hook)
+        .filter(|_| is_load_balanced)?
+    {
         SleepObstacle::Call => (
             "the hook has a call".to_owned(),
             format!("Have the program serve for {delay} after SIGTERM, and set delay to 0s"),
@@ -142,7 +145,8 @@ fn impossible(workload: &Workload<'_>, hook: &Hook) -> Option<Finding> {
         return None;
     };
     // An author whose container has its own `preStop` has seen to it.
-    let is_free = !workload.template.free_containers(Action::HttpGet(http)).is_empty();
+    let is_free =
+        !PodLayout::of_template(workload.template).free_containers(Action::HttpGet(http)).is_empty();
     let message = format!("pods do not get the hook's call as their preStop, as {obstacle}");
     let remedy = "Change the request, use exec, or set preStop to false";
     is_free.then(|| Finding::warning(Code::NoPreStop, message).remedy(remedy))

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::record::{ActionKind, Record};
 use crate::config::Mode;
 use crate::engine::{Context, Effect, Removal, ShortRemoval, Write, always_passes};
-use crate::hooks::hold::{Phase, Via};
+use crate::hold::{Phase, Via};
 use crate::k8s::delete_options::DeleteOptions;
 use crate::k8s::names::HOOKED;
 use crate::k8s::object::Pod;
@@ -58,14 +58,14 @@ pub(crate) fn own_removal(pod: &Pod, is_eviction: bool, cx: Context<'_>) -> Writ
 }
 
 /// How the command line deletes a pod whose hook is over or skipped. `None` if a plain delete does the same.
-pub fn short_deletion(pod: &Pod, now: Timestamp) -> Option<ShortRemoval> {
-    let grace_period_seconds = own_grace_period(pod).filter(|_| is_over_or_skipped(pod, now))?;
+pub fn short_deletion(pod: &Pod) -> Option<ShortRemoval> {
+    let grace_period_seconds = own_grace_period(pod).filter(|_| is_over_or_skipped(pod))?;
     Some(ShortRemoval { is_eviction: false, grace_period_seconds, propagation: None })
 }
 
 fn short_grace_period(pod: &Pod, cx: Context<'_>) -> Option<u32> {
     let is_released = || cx.node_of(pod).is_ok_and(|node| node.is_some_and(|node| cx.has_released(node)));
-    own_grace_period(pod).filter(|_| is_over_or_skipped(pod, cx.now) || is_released())
+    own_grace_period(pod).filter(|_| is_over_or_skipped(pod) || is_released())
 }
 
 /// A sleep keeps its time: the load balancer starts to move away only once the pod is terminating.
@@ -76,14 +76,14 @@ fn own_grace_period(pod: &Pod) -> Option<u32> {
 }
 
 /// A container that has restarted since its hook may have taken new work, and the kubelet's call needs the time for that.
-fn is_over_or_skipped(pod: &Pod, now: Timestamp) -> bool {
-    let phase = Phase::of(pod, now);
+fn is_over_or_skipped(pod: &Pod) -> bool {
+    let phase = pod.hold();
     // The label with which a user skips a hook is also how Holdfast hands a pod back to Kruise.
     let is_handed_back =
         phase.finish().is_some() && phase.request().is_some_and(|request| request.via == Via::Kruise);
     let is_skipped = pod.meta.label(HOOKED) == Some("false") && !is_handed_back;
     let has_restarted_since = |end| pod.restarted_at.is_some_and(|restart| end <= restart + CLOCK_MARGIN);
-    is_skipped || end_of_hook(&phase).is_some_and(|end| !has_restarted_since(end))
+    is_skipped || end_of_hook(phase).is_some_and(|end| !has_restarted_since(end))
 }
 
 /// `None` too if the hook was cut short or its call is not known to have arrived: the kubelet's call takes its place.
@@ -135,7 +135,7 @@ mod tests {
     }
 
     fn seconds(pod: &Pod) -> Option<u32> {
-        short_deletion(pod, NOW.parse().unwrap()).map(|removal| removal.grace_period_seconds)
+        short_deletion(pod).map(|removal| removal.grace_period_seconds)
     }
 
     #[test]

@@ -11,6 +11,25 @@ pub(crate) struct Container {
     /// Its place in `containers` or in `initContainers`, whichever has it.
     pub(crate) index: u16,
     pub(crate) lifecycle: ContainerLifecycle,
+    /// `None` in a template, and until the kubelet has reported on it.
+    pub(crate) status: Option<ContainerStatus>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct ContainerStatus {
+    pub(crate) run: Run,
+    pub(crate) is_ready: bool,
+    pub(crate) restarts: u32,
+}
+
+/// In the order of how much they promise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Run {
+    /// It has exited, or something keeps it from starting.
+    Stopped,
+    /// The kubelet was starting it when it last reported, so it may run by now.
+    BeingCreated,
+    Running,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,7 +66,7 @@ impl Container {
             }
             Some(Lifecycle { pre_stop: Some(_) }) => ContainerLifecycle::OtherPreStop,
         };
-        Self { name: spec.name.clone(), role, index, lifecycle }
+        Self { name: spec.name.clone(), role, index, lifecycle, status: None }
     }
 
     pub(crate) fn has_pre_stop(&self) -> bool {

@@ -3,13 +3,15 @@
 use std::net::IpAddr;
 
 use compact_str::CompactString;
+use foldhash::HashMap;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::container::ContainerSpec;
+use super::container::{ContainerSpec, ContainerStatus, Run};
 use super::readiness_gate::{ReadinessGate, is_load_balanced};
 use super::{Condition, Key, Meta, Ports, Resource, Target};
+use crate::hold::{Marks, Phase, StoredHold, Unreadable};
 use crate::k8s::affinity::{Affinity, Placement};
 use crate::k8s::labels::Labels;
 use crate::k8s::names::autoscalers::KARPENTER_TAINT;
@@ -26,6 +28,7 @@ pub struct Pod {
     pub(crate) ports: Ports,
     pub(crate) claims: Box<[ClaimVolume]>,
     pub(crate) has_empty_dir: bool,
+    pub(crate) has_spread_constraint: bool,
     /// Whether it has a list of readiness gates, and whether Holdfast's is in it.
     pub(crate) lists_gates: bool,
     pub(crate) has_gate: bool,
@@ -33,7 +36,7 @@ pub struct Pod {
     /// Whether it has the readiness gate of AWS's or GKE's load balancer.
     pub(crate) is_load_balanced: bool,
     pub(crate) grace_period_seconds: u32,
-    pub(crate) phase: Phase,
+    pub(crate) phase: PodPhase,
     pub(crate) ip: Option<IpAddr>,
     pub(crate) started_at: Option<Timestamp>,
     /// Whether any of its containers has ever run.
@@ -65,6 +68,8 @@ pub struct Pod {
     pub(crate) restarts: u32,
     /// When a container that runs was last restarted, by its node's clock.
     pub(crate) restarted_at: Option<Timestamp>,
+    /// `None` if it has none of the marks of a hold.
+    hold: Option<Box<StoredHold>>,
 }
 
 const DEFAULT_GRACE_PERIOD_SECONDS: u32 = 30;
@@ -75,7 +80,7 @@ const CLEAN_UP_REASONS: [&str; 4] =
     ["PreemptionByScheduler", "DeletionByTaintManager", "DeletionByDeviceTaintManager", "DeletionByPodGC"];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-pub enum Phase {
+pub enum PodPhase {
     #[default]
     Pending,
     Running,
@@ -101,6 +106,34 @@ impl Pod {
         Target::new(Resource::Pod, &self.meta)
     }
 
+    /// Where it stands with its hook. A hold that cannot be read counts as none.
+    pub fn hold(&self) -> &Phase {
+        self.hold.as_ref().map_or(&Phase::InService, |stored| &stored.phase)
+    }
+
+    /// The same, for code that has to notice such a hold.
+    pub(crate) fn checked_hold(&self, now: Timestamp) -> Result<&Phase, Unreadable> {
+        self.hold.as_ref().map_or(Ok(&Phase::InService), |stored| stored.checked(now))
+    }
+
+    pub(crate) fn has_unreadable_hold(&self) -> bool {
+        self.hold.as_ref().is_some_and(|stored| stored.unreadable.is_some())
+    }
+
+    /// Whether a removal of it waits, or has been let through and has yet to come.
+    pub(crate) fn is_held(&self) -> bool {
+        self.is_active() && self.hold().request().is_some()
+    }
+
+    /// Whether it is held, or has yet to be told that it stays.
+    pub(crate) fn has_unfinished_hold(&self) -> bool {
+        self.is_held() || (self.is_active() && self.hold().awaits_cancel())
+    }
+
+    pub(crate) fn has_left_replica_set(&self) -> bool {
+        has_left_replica_set(&self.meta)
+    }
+
     /// The first few, for a message.
     pub(crate) fn names(pods: &[&Self]) -> String {
         const MOST: usize = 5;
@@ -114,7 +147,7 @@ impl Pod {
     }
 
     pub fn is_finished(&self) -> bool {
-        matches!(self.phase, Phase::Succeeded | Phase::Failed)
+        matches!(self.phase, PodPhase::Succeeded | PodPhase::Failed)
     }
 
     /// Neither finished nor on its way out.
@@ -136,6 +169,22 @@ impl Pod {
     pub(crate) fn daemon_set(&self) -> Option<Key> {
         self.meta.controller_key().filter(|key| Resource::DAEMON_SETS.contains(&key.resource))
     }
+}
+
+/// Its Deployment controls it, or did until that was deleted with `--cascade=orphan`.
+fn has_left_replica_set(meta: &Meta) -> bool {
+    meta.controller.as_ref().is_none_or(|owner| owner.resource == Some(Resource::Deployment))
+        && meta.annotation(names::REPLICA_SET).is_some()
+}
+
+fn parse_hold(meta: &Meta) -> Option<Box<StoredHold>> {
+    let marks = Marks {
+        state: meta.label(names::STATE),
+        hold: meta.annotation(names::HOLD),
+        restoring: meta.annotation(names::RESTORING),
+        cancel: meta.annotation(names::CANCEL),
+    };
+    StoredHold::parse(marks, has_left_replica_set(meta)).map(Box::new)
 }
 
 #[derive(Default, Deserialize)]
@@ -160,6 +209,7 @@ struct Spec {
     priority_class_name: CompactString,
     host_network: bool,
     tolerations: Vec<Toleration>,
+    topology_spread_constraints: Vec<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -179,18 +229,20 @@ struct ClaimSource {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Status {
-    phase: Phase,
+    phase: PodPhase,
     #[serde(rename = "podIP")]
     pod_ip: CompactString,
     start_time: Option<Timestamp>,
     conditions: Vec<Condition>,
-    container_statuses: Vec<ContainerStatus>,
-    init_container_statuses: Vec<ContainerStatus>,
+    container_statuses: Vec<ReportedContainer>,
+    init_container_statuses: Vec<ReportedContainer>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct ContainerStatus {
+struct ReportedContainer {
+    name: CompactString,
+    ready: bool,
     state: ContainerState,
     last_state: ContainerState,
     restart_count: u32,
@@ -201,6 +253,28 @@ struct ContainerStatus {
 struct ContainerState {
     running: Option<Running>,
     terminated: Option<IgnoredAny>,
+    waiting: Option<Waiting>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Waiting {
+    reason: CompactString,
+}
+
+impl ReportedContainer {
+    fn status(&self) -> ContainerStatus {
+        let is_blocked =
+            |waiting: &Waiting| !matches!(&*waiting.reason, "" | "ContainerCreating" | "PodInitializing");
+        let run = if self.state.running.is_some() {
+            Run::Running
+        } else if self.state.terminated.is_some() || self.state.waiting.as_ref().is_some_and(is_blocked) {
+            Run::Stopped
+        } else {
+            Run::BeingCreated
+        };
+        ContainerStatus { run, is_ready: self.ready, restarts: self.restart_count }
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -225,7 +299,7 @@ impl From<Wire> for Pod {
         let gate_index = gates().position(|gate| gate == names::IN_SERVICE);
         let has_gate = gate_index.is_some();
         let all_ran_before = |time: &Timestamp| {
-            let start = |container: &ContainerStatus| container.state.running.as_ref()?.started_at;
+            let start = |container: &ReportedContainer| container.state.running.as_ref()?.started_at;
             let mut starts = status.container_statuses.iter().map(start).peekable();
             starts.peek().is_some() && starts.all(|start| start.is_some_and(|start| start < *time))
         };
@@ -237,7 +311,12 @@ impl From<Wire> for Pod {
         let disruption = condition("DisruptionTarget").filter(|it| it.is_true()).map(|it| it.reason.as_str());
         let is_open = |gate| gate == names::IN_SERVICE || condition(gate).is_some_and(Condition::is_true);
         let tolerates = |taint| spec.tolerations.iter().any(|it| it.allows_scheduling_despite(taint));
+        let reported = status.container_statuses.iter().chain(&status.init_container_statuses);
+        let statuses: HashMap<_, _> =
+            reported.map(|container| (&*container.name, container.status())).collect();
         Self {
+            hold: parse_hold(&metadata),
+            has_spread_constraint: !spec.topology_spread_constraints.is_empty(),
             is_ready_but_for_gate: is_ready || (has_gate && containers_are_ready && gates().all(is_open)),
             is_critical: matches!(
                 &*spec.priority_class_name,
@@ -255,7 +334,8 @@ impl From<Wire> for Pod {
             meta: metadata,
             node: Some(spec.node_name).filter(|name| !name.is_empty()),
             placement: Placement::new(spec.node_selector, spec.affinity),
-            ports: Ports::of(spec.containers, spec.init_containers),
+            ports: Ports::of(spec.containers, spec.init_containers)
+                .with_statuses(|name| statuses.get(name).copied()),
             has_empty_dir: spec.volumes.iter().any(|volume| volume.empty_dir.is_some()),
             claims: spec.volumes.into_iter().filter_map(claim).collect(),
             lists_gates: spec.readiness_gates.is_some(),

@@ -6,7 +6,7 @@ use compact_str::CompactString;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::container::{Container, ContainerSpec};
+use super::container::{Container, ContainerSpec, ContainerStatus};
 use crate::k8s::labels;
 use crate::text::Quoted;
 
@@ -92,6 +92,13 @@ impl Ports {
 
     pub(crate) fn first_container(&self) -> Option<&str> {
         self.containers.first().map(|container| container.name.as_str())
+    }
+
+    pub(super) fn with_statuses(mut self, status_of: impl Fn(&str) -> Option<ContainerStatus>) -> Self {
+        for container in &mut self.containers {
+            container.status = status_of(&container.name);
+        }
+        self
     }
 
     pub(super) fn of(main: Vec<ContainerSpec>, init: Vec<ContainerSpec>) -> Self {

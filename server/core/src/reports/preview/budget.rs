@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::engine::{Code, Context, Finding, Refusal};
 use crate::facts::{Query, Unknown};
-use crate::k8s::object::{DisruptionBudget, Key, Name, Phase, Pod, Resource, Room};
+use crate::k8s::object::{DisruptionBudget, Key, Name, Pod, PodPhase, Resource, Room};
 use crate::reports::budget_index::BudgetIndex;
 
 #[derive(Default)]
@@ -28,7 +28,7 @@ impl<'a> Budgets<'a> {
         is_admitted: bool,
         cx: Context<'a>,
     ) -> Result<Option<Finding>, Unknown> {
-        if !pod.is_active() || pod.phase == Phase::Pending {
+        if !pod.is_active() || pod.phase == PodPhase::Pending {
             return Ok(None);
         }
         let budget = match self.index.covering(pod, cx)?[..] {

@@ -62,6 +62,11 @@ pub(crate) fn is_protected(pod: &Pod, cx: Context<'_>) -> Result<bool, Unknown> 
     Ok(matches!(protection(pod, cx)?, Protection::Active { .. }))
 }
 
+/// When the pod's protection ends by the clock, if it does.
+pub(crate) fn end_of_protection(pod: &Pod, cx: Context<'_>) -> Option<Timestamp> {
+    if let Ok(Protection::Active { until }) = protection(pod, cx) { until } else { None }
+}
+
 fn judge(subject: Subject<'_>, cx: Context<'_>, out: &mut Decision) {
     match subject {
         Subject::Removal(removal) => guard(removal, cx, out),

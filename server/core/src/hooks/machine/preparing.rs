@@ -1,0 +1,123 @@
+//! The arrows that leave `Preparing`.
+
+use jiff::Timestamp;
+
+use super::entering::{begin_call, end_hook, has_restarted_since_call};
+use super::next::Next;
+use super::observation::{Observation, Steps};
+use crate::config::OnTimeout;
+use crate::engine::Code;
+use crate::hold::{Finish, Phase, Progress, Request, Unready, WaitingFor};
+use crate::hooks::call::CallOutcome;
+use crate::hooks::container::{Absence, HookContainer};
+use crate::hooks::steps;
+
+pub(super) fn next(
+    mut request: Request,
+    shown: WaitingFor,
+    progress: Progress,
+    seen: &Observation<'_>,
+    now: Timestamp,
+) -> Next {
+    let was_called = was_called(&request, shown, seen);
+    let finish = |request, cut_short| {
+        end_hook(request, Finish { cut_short, was_called, controller_may_take: false }, seen, now)
+    };
+    let pending = match &seen.steps {
+        Steps::Done => return finish(request, false).note(Code::HookFinished, "the preDelete hook is done"),
+        Steps::DoneWithoutCall(why) => {
+            return finish(request, true).warn(Code::HookFailed, format!("the hook's call failed, as {why}"));
+        }
+        Steps::WaitFor(step) => *step,
+        Steps::Unknown => shown,
+    };
+    if let Some((code, why)) = early_end(&request, &progress, seen) {
+        return finish(request, true)
+            .warn(code, format!("the hook is over, as {why}; the removal goes ahead"));
+    }
+    if has_restarted_since_call(&request, seen.container) {
+        begin_call(&mut request, seen);
+        let phase = Phase::Preparing {
+            request,
+            waiting_for: steps::call_step(seen.hook),
+            progress: Progress::default(),
+        };
+        return Next::to(phase).note(Code::HookWaiting, "its container has restarted, so it is called again");
+    }
+
+    let had_error = pending == shown && progress.last_error.is_some();
+    let progress = advance(progress, shown, pending, seen, now);
+    let awaited = progress.awaited(pending);
+    if request.is_due(now) && seen.hook.on_timeout == OnTimeout::Proceed {
+        let message = format!("the hook reached its deadline waiting for {awaited}; the removal goes ahead");
+        return finish(Request { timed_out: Some(awaited), ..request }, false)
+            .warn(Code::HookTimedOut, message);
+    }
+    if pending.is_call() && !request.call_has_begun() {
+        begin_call(&mut request, seen);
+    }
+    // An ordinary hook's delay and call need no Event.
+    let has_begun_to_fail = progress.last_error.is_some() && !had_error;
+    let waits_for_others =
+        pending != shown && matches!(pending, WaitingFor::Dependents | WaitingFor::Handlers);
+    let next = Next::to(Phase::Preparing { request, waiting_for: pending, progress });
+    if has_begun_to_fail || waits_for_others {
+        next.note(Code::HookWaiting, format!("the hook waits for {awaited}"))
+    } else {
+        next
+    }
+}
+
+/// What ends a hook before its steps are done. Under `onTimeout: hold` only the loss of its node does.
+fn early_end(request: &Request, progress: &Progress, seen: &Observation<'_>) -> Option<(Code, String)> {
+    let may_end_early = seen.hook.on_timeout == OnTimeout::Proceed;
+    match seen.container {
+        HookContainer::Absent(absence @ Absence::NodeIsDown) => {
+            Some((Code::HookCutShort, absence.to_string()))
+        }
+        _ if !may_end_early => None,
+        HookContainer::Absent(_) => Some((Code::HookCutShort, "its container has exited".into())),
+        container if has_restarted_since_call(request, container) => {
+            Some((Code::HookCutShort, "its container has restarted".into()))
+        }
+        _ => {
+            let (unready, outcome) = progress.unready.zip(seen.call.as_ref())?;
+            let error = outcome.error().filter(|_| !is_answer(outcome, unready))?;
+            Some((Code::HookFailed, format!("its container was not ready, and its call failed ({error})")))
+        }
+    }
+}
+
+/// Whether `outcome` shows that an unready container is at work. A broken version may well fail every request.
+fn is_answer(outcome: &CallOutcome, unready: Unready) -> bool {
+    match outcome {
+        CallOutcome::Succeeded | CallOutcome::NotYet(_) => true,
+        CallOutcome::Failed(_) => unready == Unready::Lately,
+        CallOutcome::Waiting | CallOutcome::Unanswered(_) | CallOutcome::NotDelivered(_) => false,
+    }
+}
+
+/// Whether the call has been made, and nothing says that it did not arrive.
+fn was_called(request: &Request, shown: WaitingFor, seen: &Observation<'_>) -> bool {
+    match &seen.call {
+        Some(outcome) => !matches!(outcome, CallOutcome::NotDelivered(_)),
+        None => request.call_has_begun() && !shown.is_call(),
+    }
+}
+
+fn advance(
+    before: Progress,
+    shown: WaitingFor,
+    pending: WaitingFor,
+    seen: &Observation<'_>,
+    now: Timestamp,
+) -> Progress {
+    let new_error = seen.call.as_ref().and_then(CallOutcome::error).filter(|_| pending.is_call());
+    let has_answered =
+        |unready: &Unready| seen.call.as_ref().is_some_and(|outcome| is_answer(outcome, *unready));
+    Progress {
+        last_error: new_error.map(String::from).or(before.last_error.filter(|_| pending == shown)),
+        delay_since: before.delay_since.or((pending != shown && pending == WaitingFor::Delay).then_some(now)),
+        unready: before.unready.filter(|unready| !has_answered(unready)),
+    }
+}

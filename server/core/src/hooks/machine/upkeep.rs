@@ -1,0 +1,91 @@
+//! What follows the cluster within a phase.
+
+use jiff::Timestamp;
+
+use super::entering::{TIME_TO_CARRY_OUT, begin_call};
+use super::observation::Observation;
+use crate::hold::{Membership, Phase, Request, Restoring, TIME_TO_RESTORE, WaitingFor};
+use crate::hooks::call::StoredCancel;
+use crate::hooks::steps;
+
+pub(super) fn follow_cluster(phase: &Phase, seen: &Observation<'_>, now: Timestamp) -> Phase {
+    let latest_deadline = latest_deadline(phase, seen, now);
+    let has_unrecorded_call = has_unrecorded_call(phase, seen);
+    let mut phase = phase.clone();
+    match &mut phase {
+        Phase::InService => {}
+        Phase::Restoring(restoring) => allow_for_min_ready(restoring, seen),
+        Phase::Requested { restoring, .. } => {
+            restoring.iter_mut().for_each(|left| allow_for_min_ready(left, seen))
+        }
+        Phase::Preparing { request, .. } => follow_hook(request, seen),
+        Phase::Finished { request, finish } | Phase::Drained { request, finish, .. } => {
+            follow_hook(request, seen);
+            finish.controller_may_take = seen.controller_may_take;
+        }
+    }
+    if let Some(request) = phase.request_mut() {
+        request.deadline = request.deadline.map(|deadline| deadline.min(latest_deadline.unwrap_or(deadline)));
+        if seen.must_rejoin {
+            request.membership = Membership::Member;
+        }
+        if has_unrecorded_call {
+            begin_call(request, seen);
+        }
+    }
+    phase
+}
+
+/// Whoever may patch a pod can write its hold, so a deadline is cut to what the administrator allows.
+fn latest_deadline(phase: &Phase, seen: &Observation<'_>, now: Timestamp) -> Option<Timestamp> {
+    let longest_hook = seen.hook.timeout.max(seen.max_timeout);
+    match phase {
+        Phase::Preparing { request, .. }
+        | Phase::Requested { request, waiting_for: WaitingFor::Replacement, .. } => {
+            Some(request.since + longest_hook)
+        }
+        Phase::Requested { .. } => Some(now + longest_hook.max(seen.hook.abandon_after)),
+        Phase::Finished { .. } => {
+            Some(now + longest_hook.max(seen.hook.abandon_after).max(TIME_TO_CARRY_OUT))
+        }
+        Phase::InService | Phase::Restoring(_) | Phase::Drained { .. } => None,
+    }
+}
+
+/// Earlier releases did not store that a call had begun.
+fn has_unrecorded_call(phase: &Phase, seen: &Observation<'_>) -> bool {
+    let hook = seen.hook;
+    match phase {
+        _ if phase.request().is_none_or(Request::call_has_begun) => false,
+        Phase::Preparing { waiting_for, .. } => {
+            hook.has_call() && steps::has_reached_call(*waiting_for, hook)
+        }
+        Phase::Finished { request, finish } | Phase::Drained { request, finish, .. } => {
+            let hook_has_run =
+                !finish.cut_short && request.reason().is_none_or(|reason| hook.runs_for(reason));
+            let was_stored_with_call = finish.was_called || request.cancel.is_some();
+            was_stored_with_call
+                || (hook.has_call()
+                    && hook_has_run
+                    && request.timed_out.is_none()
+                    && request.reason().is_some())
+        }
+        _ => false,
+    }
+}
+
+fn allow_for_min_ready(restoring: &mut Restoring, seen: &Observation<'_>) {
+    restoring.deadline = restoring.since + TIME_TO_RESTORE + seen.min_ready;
+}
+
+fn follow_hook(request: &mut Request, seen: &Observation<'_>) {
+    request.on_timeout = request.on_timeout.and(Some(seen.hook.on_timeout));
+    request.gate_open |= seen.must_stay_ready;
+    if request.reason().is_none() {
+        request.reason = seen.demand.reason();
+    }
+    // An author may give the hook a `cancel` just in order to get this pod back.
+    if request.call_has_begun() && request.cancel.is_none() && !request.must_go {
+        request.cancel = StoredCancel::for_hook(seen.hook, request.reason());
+    }
+}
