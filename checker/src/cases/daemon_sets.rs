@@ -406,7 +406,7 @@ fn faults() -> Vec<Case> {
             )
         },
         Case {
-            hook: NO_GATE,
+            hook: Hook { remove_after_hook: false, ..NO_GATE },
             program: Program::FailsProbe,
             is_halted: true,
             faults: &[Fault::RefusedWrites],

@@ -13,6 +13,7 @@ pub(super) const DRAIN_WAITS_FOR_HOOKS: Property = Property {
         let is_due = matches!(happening, Happening::DrainEnds { .. }) && scene.hook().is_for(Reason::Drain);
         let life = scene.life(pod);
         !is_due
+            || !pod.is_running
             || !scene.has_hook(pod)
             || scene.is_hook_over(pod)
             || scene.is_hook_cut_short(pod)

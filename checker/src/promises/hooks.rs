@@ -15,6 +15,7 @@ pub(super) const POD_OUTLASTS_ITS_HOOK: Property = Property {
         let has_reason =
             scene.reason_for_removal(pod, remover).is_some_and(|reason| scene.hook().is_for(reason));
         !has_reason
+            || !pod.is_running
             || !scene.has_hook(pod)
             || scene.is_hook_over(pod)
             || scene.is_hook_cut_short(pod)

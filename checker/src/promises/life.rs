@@ -24,6 +24,8 @@ pub(crate) struct Life {
 
     /// Of its present hold.
     pub(super) hook: HookProgress,
+    /// The reason in the last call of its present hook.
+    told: Option<u8>,
     /// Its container has had the hook's call, and no `cancel` since.
     pub(crate) is_told_to_drain: bool,
     pub(super) has_restarted_since_hook: bool,
@@ -122,9 +124,19 @@ impl Life {
                 });
                 self.reasons.add(verb.reason());
             }
-            PodEvent::Called(_) => {
-                if self.hook == HookProgress::NotCalled {
+            PodEvent::Called(reason) => {
+                let reason = reason.map(|reason| reason as u8);
+                let is_for_new_reason = self.told.zip(reason).is_some_and(|(told, reason)| told != reason);
+                self.told = reason;
+                if self.hook == HookProgress::NotCalled || is_for_new_reason {
                     self.hook = HookProgress::Called { deadline: scene.now() - scene.hook().delay + TIMEOUT };
+                }
+                // Under `onTimeout: hold` a restarted container is called again, whatever an earlier call has got from it.
+                if let HookProgress::Answered { deadline, .. } = self.hook
+                    && pod.restarts > 0
+                    && scene.hook().on_timeout == OnTimeout::Hold
+                {
+                    self.hook = HookProgress::Called { deadline };
                 }
                 self.is_kept_by_hand &= pod.state().is_none();
                 self.is_reported_as_not_last = false;
@@ -191,7 +203,7 @@ impl Life {
 
     /// What a hook has done or said counts for no later one.
     fn end_hook(&mut self) {
-        self.hook = HookProgress::NotCalled;
+        (self.hook, self.told) = (HookProgress::NotCalled, None);
         (self.is_reported, self.has_restarted_since_hook, self.has_restarted_before_call) =
             Default::default();
     }

@@ -78,7 +78,9 @@ impl<'a> Scene<'a> {
     pub(super) fn is_hook_cut_short(self, pod: &Pod) -> bool {
         let life = self.life(pod);
         matches!(life.hook, HookProgress::CutShort { .. })
-            || (life.has_restarted_before_call && self.hook().on_timeout == OnTimeout::Proceed)
+            || (life.has_restarted_before_call
+                && !matches!(life.hook, HookProgress::Answered { .. })
+                && self.hook().on_timeout == OnTimeout::Proceed)
     }
 
     /// Why the pod would not come back, if it would not.

@@ -1,6 +1,7 @@
 //! The state of the pods that stay.
 
 use super::{Exception, Happening, Property};
+use crate::holdfast::Purpose;
 use crate::kubernetes::controllers;
 
 /// A pod that is Ready and has no hook under way has not been told to drain, or has since been told to resume.
@@ -10,7 +11,15 @@ pub(super) const SERVING_POD_IS_NOT_DRAINED: Property = Property {
         let is_serving = happening.pause_until().is_some()
             && pod.is_ready()
             && matches!(pod.state(), None | Some("DeleteRequested"));
-        !is_serving || !scene.life(pod).is_told_to_drain
+        // A pod that has stayed in its Services during its hook also stays in them while its `cancel` is tried.
+        let has_never_been_closed = pod.gate.is_none_or(|gate| gate.since == pod.created);
+        let awaits_cancel = scene
+            .world
+            .leader
+            .calls
+            .iter()
+            .any(|running| running.call.pod == pod.id && running.call.purpose == Purpose::Cancel);
+        !is_serving || !scene.life(pod).is_told_to_drain || (has_never_been_closed && awaits_cancel)
     },
     exceptions: &[Exception::KeptByHand, Exception::NoLeader],
 };

@@ -5,6 +5,8 @@
 mod daemon_set;
 mod deployment;
 mod effective;
+#[cfg(test)]
+mod fixtures;
 mod generated_names;
 mod kruise;
 mod registry;

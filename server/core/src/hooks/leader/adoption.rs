@@ -28,7 +28,7 @@ pub(super) fn label_missed_pods(
     // The first time it is mostly only the cache that lags, which is not worth a watch.
     let unlabelled = if is_short && was_short {
         cx.facts.watched::<Pod>(query())
-    } else if is_short || workload.pod_count == 0 || changed.has_lost_a_pod {
+    } else if is_short || workload.pod_count == 0 || changed.has_lost_a_pod || plan.may_lack_a_pod {
         cx.facts.list(query())
     } else {
         return;

@@ -25,8 +25,8 @@ pub struct Memory {
     pub(super) vacancies: Vacancies,
     /// Since when each plan has had a read that failed.
     pub(super) failing_since: Option<Timestamp>,
-    /// When each `cancel` was first called, by the pod's UID.
-    pub(super) cancels: BTreeMap<String, Timestamp>,
+    /// By the pod's UID.
+    pub(super) cancels: BTreeMap<String, CancelProgress>,
     /// By the pod's UID. Other webhooks and policies can only be polled.
     pub(super) dry_runs: BTreeMap<String, DryRun>,
     /// The cache had fewer of the workload's pods than its controller counts.
@@ -34,6 +34,13 @@ pub struct Memory {
     /// Of a node: the UIDs of the markers that were on it while it was out of service.
     pub(super) markers: BTreeSet<String>,
     pub(super) marker_left_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum CancelProgress {
+    TriedSince(Timestamp),
+    /// That has yet to be recorded on the pod.
+    Succeeded,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -28,6 +28,8 @@ pub struct Plan {
     pub is_cache_current: bool,
     /// For the next plan.
     pub memory: Memory,
+    /// The controller has asked for a pod for no reason that the cache shows, so it may count a pod that is not there.
+    pub(super) may_lack_a_pod: bool,
     /// When it was made.
     pub(super) now: Timestamp,
 }

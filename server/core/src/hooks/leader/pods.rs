@@ -9,7 +9,7 @@ use crate::hold::{Phase, Request, Via, WaitingFor};
 use crate::hooks::container::can_have_hook;
 use crate::hooks::findings;
 use crate::hooks::kinds::is_marked_by_controller;
-use crate::hooks::machine::{Demand, Home, Input, next, next_look};
+use crate::hooks::machine::{Demand, Home, Input, Withdrawal, next, next_look};
 use crate::hooks::marks;
 use crate::hooks::report::{skipped, turned_off};
 use crate::k8s::names::HOOKED;
@@ -120,6 +120,7 @@ fn carry_on(Judged { pod, seen }: Judged<'_>, view: &View<'_>, writer: &Writer<'
     let removal = read::removal(pod, &seen, view, plan);
     let next = next(pod.hold(), Input::Observed(&seen), view.cx.now);
     plan.recheck_by(next_look(&next.phase, &seen));
+    plan.may_lack_a_pod |= matches!(seen.demand, Demand::Withdrawn(Withdrawal::NoLongerWanted(_)));
     if next.phase.request().is_none() {
         // The garbage collector would take a pod that was handed back to a ReplicaSet that has gone.
         if seen.home == Home::Unknown && pod.has_left_replica_set() && removal.is_none() {

@@ -43,7 +43,7 @@ pub(super) fn begin_call(request: &mut Request, seen: &Observation<'_>) {
     }
 }
 
-pub(super) fn has_restarted_since_call(request: &Request, container: HookContainer) -> bool {
+pub(crate) fn has_restarted_since_call(request: &Request, container: HookContainer) -> bool {
     match (container, request.restarts_at_call) {
         (HookContainer::Running { restarts, .. }, Some(at_call)) => restarts != at_call,
         _ => false,

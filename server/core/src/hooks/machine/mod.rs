@@ -12,24 +12,26 @@
 //! | `way_back` | Whether a pod whose removal is withdrawn returns to service |
 //! | `upkeep` | What follows the cluster within a phase |
 //! | `verdict` | Whether a held pod may go now |
+//!
+//! `tests/` has a table of cases for each of these files.
 
 mod asking;
 mod entering;
 mod finished;
-#[cfg(test)]
-pub(super) mod fixtures;
 mod next;
 mod observation;
 mod preparing;
 mod requested;
 mod restoring;
+#[cfg(test)]
+mod tests;
 mod transition;
 mod upkeep;
 mod verdict;
 mod way_back;
 
 pub(super) use self::asking::{replaces_present_request, who_asked};
-pub(super) use self::entering::{TIME_TO_COME_BACK, is_carried_out};
+pub(super) use self::entering::{TIME_TO_COME_BACK, has_restarted_since_call, is_carried_out};
 pub(super) use self::next::Next;
 pub(super) use self::observation::{
     CancelState, Demand, Drain, Home, Observation, Start, Steps, Wait, Withdrawal,

@@ -1,8 +1,5 @@
 //! The one function that changes a phase.
 
-#[cfg(test)]
-mod tests;
-
 use jiff::Timestamp;
 
 use super::next::Next;

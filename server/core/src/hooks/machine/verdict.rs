@@ -1,8 +1,5 @@
 //! Whether a held pod may go. Any replica can tell, from the pod alone.
 
-#[cfg(test)]
-mod tests;
-
 use jiff::Timestamp;
 
 use super::asking::replaces_present_request;

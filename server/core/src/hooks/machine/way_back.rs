@@ -4,11 +4,11 @@
 
 use jiff::Timestamp;
 
-use super::entering::{begin_hook, has_restarted_since_call};
+use super::entering::begin_hook;
 use super::next::Next;
 use super::observation::{Home, Observation, Withdrawal};
 use crate::engine::{Code, Finding};
-use crate::hold::{Phase, Request, Restoring, TIME_TO_RESTORE, Via, WaitingFor};
+use crate::hold::{Phase, Request, Restoring, TIME_TO_RESTORE, WaitingFor};
 
 enum WayBack {
     /// It has not been told to drain, or its container has restarted since its drain.
@@ -20,21 +20,14 @@ enum WayBack {
 }
 
 fn way_back(request: &Request, phase: &Phase, seen: &Observation<'_>) -> WayBack {
-    let has_forgotten_drain = request.via == Via::Drain && has_restarted_since_hook(request, phase, seen);
+    // A container that restarted any earlier may have had the call again.
+    let has_forgotten_drain = matches!(phase, Phase::Drained { restarts, .. } if *restarts != seen.restarts);
     match seen.home {
         Home::Unknown if request.has_left_replica_set() => WayBack::Unknown,
         Home::Gone => WayBack::None("its ReplicaSet is gone"),
         _ if !request.call_has_begun() || has_forgotten_drain => WayBack::Free,
         _ if request.cancel.is_some() => WayBack::ThroughCancel,
         _ => WayBack::None("it has been told to drain, and its hook has no cancel"),
-    }
-}
-
-fn has_restarted_since_hook(request: &Request, phase: &Phase, seen: &Observation<'_>) -> bool {
-    match phase {
-        Phase::Drained { restarts, .. } => *restarts != seen.restarts,
-        Phase::Finished { .. } => has_restarted_since_call(request, seen.container),
-        _ => false,
     }
 }
 

@@ -1,5 +1,8 @@
 //! What can keep a hook from starting, as an ordered list.
 
+#[cfg(test)]
+mod tests;
+
 use super::candidate::{Candidate, OtherPods, Question, ReplacementState};
 use crate::facts::{Objection, Objector};
 use crate::hold::{Replacement, Via, WaitingFor};

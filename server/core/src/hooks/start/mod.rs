@@ -2,8 +2,6 @@
 
 mod candidate;
 mod checks;
-#[cfg(test)]
-mod tests;
 mod turns;
 
 pub(super) use self::candidate::{Candidate, OtherPods, Question, ReplacementState};

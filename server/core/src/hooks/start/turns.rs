@@ -1,5 +1,8 @@
 //! Which hooks take turns, and how long a caller's turn lasts.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;

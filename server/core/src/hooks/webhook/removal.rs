@@ -100,7 +100,7 @@ impl Review<'_> {
             Ok(None) => return Ok(()),
             Err(unknown) => return Err(unknown),
         };
-        if !can_have_hook(pod, &hook, cx) || !self.needs_hold(&workload, &hook) {
+        if !can_have_hook(pod, &hook, cx) || !self.needs_hold(&workload, &hook)? {
             return Ok(());
         }
         match marks::not_recorded(pod, &hook, cx).filter(|_| !must_wait()) {
@@ -120,7 +120,7 @@ impl Review<'_> {
             && let Some(workload) = Workload::of(pod, cx)?
             && let Some(hook) = workload.resolve(Some(workload.meta), cx)?.hook
             && !HookContainer::of(pod, &hook, cx).is_absent()
-            && (hook.reasons.is_none() || self.needs_hold(&workload, &hook))
+            && self.needs_hold(&workload, &hook)?
         {
             let finding = spec::would_be_held(format!("pod {}", pod.key()), &hook);
             out.notices.push((workload.target(), finding.clone()));
@@ -146,10 +146,10 @@ impl Review<'_> {
 
     /// The cache is enough to hold a pod, since the leader withdraws a request that has no reason. That also covers a
     /// controller whose own cache lags. But "no" is confirmed live.
-    fn needs_hold(self, workload: &Workload<'_>, hook: &Hook) -> bool {
+    fn needs_hold(self, workload: &Workload<'_>, hook: &Hook) -> Result<bool, Unknown> {
         let Self { pod, cx, .. } = self;
         if hook.reasons.is_none() {
-            return true;
+            return Ok(true);
         }
         let via = self.via(hook);
         let runs_for_its_reason = |workload: &Workload<'_>, cx: Context<'_>| -> Result<bool, Unknown> {
@@ -159,14 +159,14 @@ impl Review<'_> {
             };
             Ok(reason.is_some_and(|reason| hook.runs_for(reason)))
         };
-        let does_so_live = || match Workload::get(&workload.key(), cx.live()) {
-            Ok(Some(live)) => runs_for_its_reason(&live, cx.live()).unwrap_or(false),
-            Ok(None) | Err(_) => false,
-        };
-        via == Via::Drain
+        if via == Via::Drain
             || workload.controller.needs_leader(pod, via, cx)
             || runs_for_its_reason(workload, cx).unwrap_or(true)
-            || does_so_live()
+        {
+            return Ok(true);
+        }
+        Workload::get(&workload.key(), cx.live())?
+            .map_or(Ok(false), |live| runs_for_its_reason(&live, cx.live()))
     }
 
     /// If the leader is already removing another pod, admitting this one would exceed the rollout's budget.

@@ -8,7 +8,7 @@ use crate::hooks::container::HookContainer;
 use crate::hooks::kinds::{Deleter, kind_of};
 use crate::hooks::leader::output::Plan;
 use crate::hooks::leader::view::{HookSource, View};
-use crate::hooks::machine::{Drain, Home, Observation, Steps};
+use crate::hooks::machine::{Drain, Home, Observation, Steps, has_restarted_since_call};
 use crate::hooks::spec::validation;
 use crate::hooks::steps::{self, Running};
 use crate::hooks::{drain, findings};
@@ -120,7 +120,12 @@ fn observe_steps(running: RunningHook<'_>, seen: &mut Observation<'_>, view: &Vi
     };
     seen.steps = Steps::WaitFor(pending.waiting_for);
     plan.recheck_by(pending.until);
-    if shown.is_call() && !is_call_over {
+    let is_out_of_time = request.is_due(cx.now) && hook.on_timeout == OnTimeout::Proceed;
+    if shown.is_call()
+        && !is_call_over
+        && !is_out_of_time
+        && !has_restarted_since_call(request, seen.container)
+    {
         plan.calls.extend(Call::of_hook(pod, request, hook));
     }
     if request.is_due(cx.now) && hook.on_timeout == OnTimeout::Hold {
