@@ -14,7 +14,7 @@ pub(super) const KUBELET_HAS_TIME_TO_CALL: Property = Property {
         let was_called_late = life.has_met_fault && life.hook != HookProgress::NotCalled;
         let has_had_call = (scene.is_hook_over(pod) || was_called_late)
             && !life.has_restarted_since_hook
-            && !scene.is_hook_cut_short(pod);
+            && !matches!(life.hook, HookProgress::CutShort { .. });
         grace_period == pod.grace_period
             || (grace_period == AUTHORS_GRACE_PERIOD && (!scene.has_hook(pod) || has_had_call))
     },

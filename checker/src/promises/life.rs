@@ -31,7 +31,9 @@ pub(crate) struct Life {
     pub(super) has_restarted_since_hook: bool,
     /// Its container restarted when its hook had begun, and its call had yet to arrive.
     pub(super) has_restarted_before_call: bool,
-    /// It has been told to drain, and nothing can tell it to resume.
+    /// Its container has restarted in mid-hook, and has not been called since.
+    has_restarted_since_call: bool,
+    /// It has been told to drain, or after a fault nobody can tell that it has not. Nothing can tell it to resume.
     pub(super) has_no_way_back: bool,
     /// It was protected before anyone asked for it.
     pub(super) was_protected_in_service: bool,
@@ -133,11 +135,12 @@ impl Life {
                 }
                 // Under `onTimeout: hold` a restarted container is called again, whatever an earlier call has got from it.
                 if let HookProgress::Answered { deadline, .. } = self.hook
-                    && pod.restarts > 0
+                    && self.has_restarted_since_call
                     && scene.hook().on_timeout == OnTimeout::Hold
                 {
                     self.hook = HookProgress::Called { deadline };
                 }
+                self.has_restarted_since_call = false;
                 self.is_kept_by_hand &= pod.state().is_none();
                 self.is_reported_as_not_last = false;
                 self.is_told_to_drain = pod.version() != BROKEN;
@@ -161,6 +164,7 @@ impl Life {
                 self.has_restarted_since_hook = pod.state() == Some("ReadyToDelete");
                 if pod.state() == Some("PreparingDelete") {
                     self.has_restarted_before_call = self.hook == HookProgress::NotCalled;
+                    self.has_restarted_since_call = true;
                     self.cut_short(scene);
                 }
             }
@@ -203,7 +207,7 @@ impl Life {
 
     /// What a hook has done or said counts for no later one.
     fn end_hook(&mut self) {
-        (self.hook, self.told) = (HookProgress::NotCalled, None);
+        (self.hook, self.told, self.has_restarted_since_call) = Default::default();
         (self.is_reported, self.has_restarted_since_hook, self.has_restarted_before_call) =
             Default::default();
     }
@@ -216,6 +220,8 @@ impl Life {
         self.has_met_fault |= scene.world.has_any_fault();
         self.has_met_failed_reads |= scene.has(Fault::FailedReads) && scene.case.has_budget;
         self.has_met_open_outage |= scene.has(Fault::Outage) && scene.hook().fails_open();
+        let cannot_resume = !scene.hook().has_cancel || scene.case.program == Program::FailsCancel;
+        self.has_no_way_back |= cannot_resume && self.has_met_fault && pod.state() == Some("PreparingDelete");
         if pod.state().is_none() {
             self.was_protected_in_service = pod.is_protected();
             self.end_hook();
@@ -243,6 +249,8 @@ impl Life {
             is_surplus.then_some(Reason::ScaleDown),
             scene.node_of(pod).is_cordoned.then_some(Reason::Drain),
             scene.fate(pod),
+            // Holdfast deletes a pod whose `cancel` has failed, and a fault may have hidden its first reason.
+            (self.has_no_way_back && self.has_met_fault).then_some(Reason::Delete),
             self.request.map(|request| request.verb.reason()),
             self.request.filter(|request| request.has_eviction).map(|_| Reason::Eviction),
         ];

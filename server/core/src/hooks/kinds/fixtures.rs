@@ -208,7 +208,10 @@ impl Cluster {
     }
 
     /// The same as `each`, for a question that may take a read.
-    pub(super) fn each_known<T>(&self, question: impl Fn(&Answers<'_>, &Pod) -> Result<T, Unknown>) -> Vec<T> {
+    pub(super) fn each_known<T>(
+        &self,
+        question: impl Fn(&Answers<'_>, &Pod) -> Result<T, Unknown>,
+    ) -> Vec<T> {
         self.each(question).into_iter().map(|answer| answer.expect("an answer")).collect()
     }
 }

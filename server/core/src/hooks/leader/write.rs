@@ -36,12 +36,16 @@ impl<'w, 'v> Writer<'w, 'v> {
         // Any replica opens a new pod's gate.
         let is_new =
             self.is_hooked() && next.phase == Phase::InService && marks::open_new_gate(pod).is_some();
+        // The gate is in the pod's status, which may be writable though its labels are not.
+        let opens_only_gate = is_failing && opens_gate;
+        if opens_only_gate {
+            plan.effects.extend(marks::open_gate(pod));
+        }
         match (edit.on(pod).filter(|_| !is_new), removal) {
             (edit, Some(removal)) if edit.is_none() || is_failing || next.phase.request().is_none() => {
                 self.remove(pod, removal, plan)
             }
-            // The gate is in the pod's status, which may be writable though its labels are not.
-            _ if is_failing && opens_gate => plan.effects.extend(marks::open_gate(pod)),
+            _ if opens_only_gate => {}
             (edit, _) => {
                 let hook_took = match pod.hold() {
                     Phase::Preparing { request, .. } if next.phase.finish().is_some() => {

@@ -197,7 +197,9 @@ fn a_pod_leaves_its_replica_set_only_where_another_can_run_beside_it() {
         let claim = Manifest::new("v1", "PersistentVolumeClaim", "data")
             .spec(json!({"accessModes": ["ReadWriteOnce"]}));
         let cluster = Cluster::new(deployment, [pod, self::pod("b")]).with([set("v1", 1, 1), claim]);
-        cluster.each_known(|it, pod| it.wants.membership_in_hook(pod, &request(via), &hook_with(hook.clone())))[0]
+        cluster
+            .each_known(|it, pod| it.wants.membership_in_hook(pod, &request(via), &hook_with(hook.clone())))
+            [0]
     };
     let spread = || pod("a").spec(json!({"topologySpreadConstraints": [{}]}));
     let with_claim =
