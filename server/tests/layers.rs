@@ -1,4 +1,4 @@
-//! The modules of the cluster crate import each other in one direction only.
+//! The modules of the core and of the cluster crate import each other in one direction only.
 
 #![cfg(test)]
 
@@ -41,7 +41,7 @@ impl Crate {
             let module = Vec::from_iter(
                 name.split('/').filter(|part| !["lib", "mod"].contains(part)).map(String::from),
             );
-            if !module.iter().any(|part| part == "tests") {
+            if !module.iter().any(|part| part == "tests" || part == "fixtures") {
                 let without_tests = source.split("#[cfg(test)]\nmod tests {").next().unwrap();
                 modules.insert(module, mentions(without_tests));
             }
@@ -183,4 +183,28 @@ fn a_circle_is_found_through_a_re_export_and_from_inside_a_sibling() {
 fn the_cluster_crate_has_no_import_circle() {
     let circles = Crate::read("cluster/src").circles();
     assert!(circles.is_empty(), "{circles:#?}");
+}
+
+#[test]
+fn the_core_has_no_import_circle() {
+    let circles = Crate::read("core/src").circles();
+    assert!(circles.is_empty(), "{circles:#?}");
+}
+
+#[test]
+fn the_core_has_just_the_layers_that_it_lists_and_each_uses_only_earlier_ones() {
+    let (_, list) = include_str!("../core/src/lib.rs").split_once("before it in this list:").unwrap();
+    let (list, _) = list.split_once("\n\n").unwrap();
+    let names = list.split('`').skip(1).step_by(2);
+    let layers = Vec::from_iter(names.map(|name| vec![name.trim_end_matches("()").to_owned()]));
+    let core = Crate::read("core/src");
+
+    let at_the_top = core.modules.keys().filter(|module| module.len() == 1);
+    assert_eq!(BTreeSet::from_iter(at_the_top), BTreeSet::from_iter(&layers));
+    let imports = core.imports();
+    for (position, layer) in layers.iter().enumerate() {
+        for (used, place) in imports.get(layer).into_iter().flatten() {
+            assert!(layers[..position].contains(used), "{place}");
+        }
+    }
 }
