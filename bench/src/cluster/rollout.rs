@@ -1,6 +1,7 @@
 //! A rolling update of a hooked DaemonSet.
 
 use holdfast_tests::{Scenario, json};
+use serde_json::Value;
 
 use super::{api_server_cpu, seconds};
 use crate::process::Process;
@@ -30,9 +31,11 @@ pub(super) fn measure(bare: &Scenario, guarded: &Scenario, targets: &mut Targets
         "×",
         Limit::AtMost(2.5),
     );
-    let [few, many] = [30, 300].map(|pods| leaders_cpu(&guarded.sibling(), pods));
-    let measure = format!("The leader's CPU for 300 pods ({many:.2} s) over 30 ({few:.2} s), one at a time");
-    targets.check(measure, many / few, "×", Limit::AtMost(15.0));
+    for (pace, max_unavailable) in [("one at a time", json!(1)), ("a tenth at a time", json!("10%"))] {
+        let [few, many] = [30, 300].map(|pods| leaders_cpu(&guarded.sibling(), pods, &max_unavailable));
+        let measure = format!("The leader's CPU for 300 pods ({many:.2} s) over 30 ({few:.2} s), {pace}");
+        targets.check(measure, many / few, "×", Limit::AtMost(12.0));
+    }
     table
 }
 
@@ -48,9 +51,8 @@ fn roll(s: &Scenario, pods: usize) -> (f64, f64) {
     (median(rounds.map(|(took, _)| took)), median(rounds.map(|(_, cpu)| cpu)))
 }
 
-/// With one pod at a time, each has plans of its own, and each of those reads all pods.
-fn leaders_cpu(s: &Scenario, pods: usize) -> f64 {
-    let (set, _) = s.run_hooked(pods, json!({"delay": "0s"}), json!({}));
+fn leaders_cpu(s: &Scenario, pods: usize, max_unavailable: &Value) -> f64 {
+    let (set, _) = s.run_hooked(pods, json!({"delay": "0s"}), json!({"maxUnavailable": max_unavailable}));
     let leader = Process(s.holdfast().leader().pid().expect("a running leader"));
     let used = || leader.cpu_seconds().expect("a running leader");
     let before = used();
