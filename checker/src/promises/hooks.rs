@@ -50,7 +50,7 @@ pub(super) const REPORT_IS_TRUE: Property = Property {
                 matches!(progress, HookProgress::Called { deadline } if deadline <= scene.now())
             }
             (Happening::To(_, PodEvent::Reported(Code::HookSkipped)), _) => {
-                !scene.is_hook_over(pod) || scene.is_hook_cut_short(pod)
+                !scene.is_hook_over(pod) || scene.is_hook_cut_short(pod) || life.has_restarted_before_call
             }
             (Happening::To(_, PodEvent::Reported(Code::HoldNotRecorded)), _) => false,
             _ => true,

@@ -33,7 +33,7 @@ pub(crate) struct Life {
     pub(super) has_restarted_before_call: bool,
     /// Its container has restarted in mid-hook, and has not been called since.
     has_restarted_since_call: bool,
-    /// It has been told to drain, or after a fault nobody can tell that it has not. Nothing can tell it to resume.
+    /// It has been told to drain, or its call was due and Holdfast cannot tell. Nothing can tell it to resume.
     pub(super) has_no_way_back: bool,
     /// It was protected before anyone asked for it.
     pub(super) was_protected_in_service: bool,
@@ -221,7 +221,10 @@ impl Life {
         self.has_met_failed_reads |= scene.has(Fault::FailedReads) && scene.case.has_budget;
         self.has_met_open_outage |= scene.has(Fault::Outage) && scene.hook().fails_open();
         let cannot_resume = !scene.hook().has_cancel || scene.case.program == Program::FailsCancel;
-        self.has_no_way_back |= cannot_resume && self.has_met_fault && pod.state() == Some("PreparingDelete");
+        let is_in_delay =
+            pod.gate.is_some_and(|gate| !gate.is_true && scene.now() < gate.since + scene.hook().delay);
+        self.has_no_way_back |=
+            cannot_resume && pod.state() == Some("PreparingDelete") && (!is_in_delay || self.has_met_fault);
         if pod.state().is_none() {
             self.was_protected_in_service = pod.is_protected();
             self.end_hook();

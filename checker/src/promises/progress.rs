@@ -38,6 +38,12 @@ pub(super) const HOOK_ENDS: Property = Property {
             (Some(until), HookProgress::Called { deadline }) => {
                 until <= deadline || scene.hook().on_timeout == OnTimeout::Hold
             }
+            // Nothing tells Holdfast which container has answered, so it waits for the answer to its second call.
+            (Some(_), HookProgress::Answered { .. })
+                if pod.restarts > 0 && scene.hook().on_timeout == OnTimeout::Hold =>
+            {
+                scene.world.leader.calls.iter().any(|running| running.call.pod == pod.id)
+            }
             (Some(_), HookProgress::Answered { .. } | HookProgress::CutShort { .. }) => false,
             (Some(_), HookProgress::NotCalled) | (None, _) => true,
         }

@@ -205,9 +205,10 @@ impl Phase {
         self.finish().is_some() && self.request().is_some_and(|request| request.via == Via::Drain)
     }
 
-    /// The hook ran too early in a drain that is over, so the next drain runs it again.
+    /// The hook ran too early in a drain that is over, and can be taken back. So the next drain runs it again.
     pub(crate) fn runs_again(&self) -> bool {
-        matches!(self, Self::Drained { request, .. } if request.order_lost)
+        let Self::Drained { request, .. } = self else { return false };
+        request.order_lost && (request.cancel.is_some() || !request.call_has_begun())
     }
 
     pub(crate) fn is_granted_to_controller(&self) -> bool {

@@ -115,7 +115,7 @@ fn held_phase(state: &str, json: &str, marks: Marks<'_>, has_left: bool) -> Resu
         State::PreparingDelete => (WaitingFor::Delay..=WaitingFor::Handlers, false),
         State::ReadyToDelete => (
             WaitingFor::Caller..=WaitingFor::Caller,
-            request.must_go || matches!(request.via, Via::Kruise | Via::Drain),
+            request.must_go || matches!(request.via, Via::Mark | Via::Drain),
         ),
     };
     // Where a later version waits for something else, this one goes through the state from its start.

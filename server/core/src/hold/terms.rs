@@ -54,7 +54,9 @@ pub enum Via {
     /// The pod's controller has tried to delete it.
     Controller,
     /// The pod's controller has marked it. That has no way back, and the controller deletes the pod itself.
-    Kruise,
+    #[serde(rename = "kruise")]
+    #[strum(serialize = "kruise")]
+    Mark,
     /// Its node is being drained. Nobody may ever ask for the pod itself.
     Drain,
     /// A way that a later version knows. Its caller is taken to ask again, as for `Delete`.
@@ -70,7 +72,7 @@ impl Via {
 
     /// Whether the pod's own controller has asked. It wants the pod for as long as it has a reason.
     pub(crate) fn is_controllers(self) -> bool {
-        matches!(self, Self::Controller | Self::Kruise)
+        matches!(self, Self::Controller | Self::Mark)
     }
 
     /// `None` for a controller, which has more than one.
@@ -79,7 +81,7 @@ impl Via {
             Self::Delete => Some(Reason::Delete),
             Self::Eviction => Some(Reason::Eviction),
             Self::Drain => Some(Reason::Drain),
-            Self::Controller | Self::Kruise | Self::Other => None,
+            Self::Controller | Self::Mark | Self::Other => None,
         }
     }
 }

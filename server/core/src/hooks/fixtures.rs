@@ -58,7 +58,7 @@ pub(super) fn called(via: Via) -> Request {
 
 /// Once its hook is over.
 pub(super) fn over(via: Via) -> Request {
-    Request { deadline: (via != Via::Kruise).then(|| at(ABANDON_AFTER)), ..called(via) }
+    Request { deadline: (via != Via::Mark).then(|| at(ABANDON_AFTER)), ..called(via) }
 }
 
 pub(super) const ANSWERED: Finish = Finish { cut_short: false, was_called: true, controller_may_take: false };

@@ -6,6 +6,8 @@
 #[cfg(test)]
 mod tests;
 
+use std::cell::OnceCell;
+
 use json_patch::PatchOperation;
 use serde_json::json;
 
@@ -69,7 +71,7 @@ impl Controller for Kruise<'_> {
     where
         Self: 'v,
     {
-        Box::new(KruiseDaemons { set: self.set, pods })
+        Box::new(KruiseDaemons { set: self.set, pods, has_outdated_pods: OnceCell::new() })
     }
 
     fn fate(&self, pod: &Pod, cx: Context<'_>) -> Result<Option<Reason>, Unknown> {
@@ -163,6 +165,7 @@ fn lifecycle_removals(lifecycle: &Lifecycle, drops_field: bool, drops_handler: b
 struct KruiseDaemons<'v> {
     set: &'v DaemonSet,
     pods: &'v [&'v Pod],
+    has_outdated_pods: OnceCell<bool>,
 }
 
 impl Assessment for KruiseDaemons<'_> {
@@ -176,9 +179,11 @@ impl Assessment for KruiseDaemons<'_> {
 
     fn needs_ready(&self, pod: &Pod, request: &Request) -> bool {
         match pod.hold() {
-            _ if request.via == Via::Kruise => false,
+            _ if request.via == Via::Mark => false,
             // A drained pod would count against a rollout's budget until its node is back or gone.
-            Phase::Drained { .. } => self.pods.iter().any(|other| self.is_outdated(other)),
+            Phase::Drained { .. } => {
+                *self.has_outdated_pods.get_or_init(|| self.pods.iter().any(|other| self.is_outdated(other)))
+            }
             // Kruise marks an outdated pod that is not Ready, and that cannot be refused.
             _ => !self.set.is_observed || self.is_outdated(pod),
         }

@@ -6,6 +6,8 @@
 #[cfg(test)]
 mod tests;
 
+use std::cell::OnceCell;
+
 use super::seam::{Assessment, Controller, Deleter, Kind, Preference, Template, Traits, Workload};
 use crate::config::Reason;
 use crate::engine::Context;
@@ -110,6 +112,8 @@ struct Members<'v> {
     serving: Vec<u64>,
     /// The positions whose pod is up to date and available, and has no hook under way.
     updated: Vec<u64>,
+    /// The same, of the pods that a live read lists.
+    listed: OnceCell<Result<Box<Members<'v>>, Unknown>>,
 }
 
 impl Assessment for Members<'_> {
@@ -185,10 +189,8 @@ impl Assessment for Members<'_> {
             // The cache may lack a pod that has yet to be labelled, so only the live assessment says no.
             return Ok(Deleter::Holdfast);
         }
-        let query = Query::selected(Resource::Pod, &pod.meta.namespace, self.set.selector());
-        let mut pods = self.cx.facts.list::<Pod>(query)?;
-        pods.retain(|other| other.meta.is_controlled_by(&self.set.meta));
-        let has_room = Members::new(self.set, &pods, self.cx).rollout_has_room_at(position);
+        let listed = self.listed.get_or_init(|| self.list().map(Box::new));
+        let has_room = listed.as_ref().map_err(Unknown::clone)?.rollout_has_room_at(position);
         Ok(if has_room { Deleter::Holdfast } else { Deleter::Controller })
     }
 }
@@ -204,6 +206,7 @@ impl<'v> Members<'v> {
             occupied: Vec::new(),
             serving: Vec::new(),
             updated: Vec::new(),
+            listed: OnceCell::new(),
         };
         for pod in pods {
             members.add(pod);
@@ -213,6 +216,13 @@ impl<'v> Members<'v> {
             positions.sort_unstable();
         }
         members
+    }
+
+    fn list(&self) -> Result<Self, Unknown> {
+        let query = Query::selected(Resource::Pod, &self.set.meta.namespace, self.set.selector());
+        let mut pods = self.cx.facts.list::<Pod>(query)?;
+        pods.retain(|pod| pod.meta.is_controlled_by(&self.set.meta));
+        Ok(Self::new(self.set, &pods, self.cx))
     }
 
     fn add(&mut self, pod: &'v Pod) {

@@ -2,6 +2,9 @@
 
 use std::cmp::Reverse;
 
+use foldhash::HashSet;
+use jiff::Timestamp;
+
 use super::output::{Plan, SOON};
 use super::read::{self, Ahead};
 use super::view::View;
@@ -37,6 +40,10 @@ pub(super) fn give_turns<'v>(
     for (pod, seen) in pods {
         let mut seen = match seen {
             Some(seen) => seen,
+            None if line.ahead.dry_runs == MOST_DRY_RUNS => {
+                plan.recheck_soon();
+                continue;
+            }
             None if line.may_be_next(pod) => read::observation(pod, view, plan),
             None => continue,
         };
@@ -75,6 +82,7 @@ impl<'l, 'v> Line<'l, 'v> {
     fn new(judged: &[Judged<'_>], waiting: &[&Pod], view: &'l View<'v>, plan: &mut Plan) -> Self {
         let holders = judged.iter().filter(|judged| !judged.seen.is_stuck && holds_a_turn(judged.pod, view));
         let holders = Vec::from_iter(holders.map(|judged| judged.pod));
+        plan.recheck_by(holders.iter().filter_map(|pod| end_of_turn(pod, view)));
         let concurrency = view.workload.map_or(usize::MAX, |workload| workload.concurrency);
         let turns = view.hook.max_concurrent.map_or(concurrency, |most| most.get() as usize);
 
@@ -211,6 +219,7 @@ fn holds_a_turn(pod: &Pod, view: &View<'_>) -> bool {
     let phase = pod.hold();
     let Some(request) = phase.request().filter(|_| !phase.is_finished_for_drain()) else { return false };
     match request.membership {
+        _ if end_of_turn(pod, view).is_some_and(|end| end <= view.cx.now) => false,
         Membership::Replaced if !phase.hook_has_begun() => true,
         _ if !phase.hook_has_begun() => false,
         _ if view.hook.max_concurrent.is_some() => true,
@@ -221,6 +230,12 @@ fn holds_a_turn(pod: &Pod, view: &View<'_>) -> bool {
     }
 }
 
+/// A pod that cannot stay is never abandoned. If it cannot be removed either, it must not hold up the others for ever.
+fn end_of_turn(pod: &Pod, view: &View<'_>) -> Option<Timestamp> {
+    let Phase::Finished { request, .. } = pod.hold() else { return None };
+    request.must_go.then(|| request.since + view.hook.abandon_after)
+}
+
 fn count_vacancies(holders: &[&Pod], view: &View<'_>, plan: &mut Plan) {
     let has_callers_turn = |pod: &&&Pod| {
         pod.hold().request().is_some_and(|request| request.via.is_one_callers() && !request.ends_at_uncordon)
@@ -229,9 +244,11 @@ fn count_vacancies(holders: &[&Pod], view: &View<'_>, plan: &mut Plan) {
         let stays = !pod.hold().hook_has_begun() && !pod.has_left_replica_set();
         stays && pod.is_available(view.min_ready(), view.cx.now)
     };
+    let active =
+        HashSet::from_iter(view.pods.iter().filter(|pod| pod.is_active()).map(|pod| pod.meta.uid.as_str()));
     let pods = Headcount {
         holders: holders.iter().filter(has_callers_turn).map(|pod| pod.meta.uid.clone()).collect(),
-        is_still_there: &|uid| view.pods.iter().any(|pod| pod.meta.uid == uid && pod.is_active()),
+        is_still_there: &|uid| active.contains(uid),
         available: view.pods.iter().filter(is_available).count(),
         desired: view.workload.map_or(0, |workload| workload.desired),
     };

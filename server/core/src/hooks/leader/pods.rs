@@ -105,9 +105,9 @@ fn unrecorded_request(pod: &Pod, view: &View<'_>, plan: &mut Plan) -> Option<Req
     view.hooked_workload()?;
     let present = pod.hold().request();
     if is_marked_by_controller(pod) && pod.meta.label(HOOKED) == Some("true") {
-        let is_recorded = present.is_some_and(|request| request.via == Via::Kruise);
+        let is_recorded = present.is_some_and(|request| request.via == Via::Mark);
         return (!is_recorded)
-            .then(|| Request::new("kruise", Via::Kruise, hook.on_timeout, hook.abandon_after, cx.now));
+            .then(|| Request::new("kruise", Via::Mark, hook.on_timeout, hook.abandon_after, cx.now));
     }
     if present.is_some() || !view.controller.wants_gone_unasked(pod) || !can_have_hook(pod, hook, cx) {
         return None;

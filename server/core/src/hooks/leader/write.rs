@@ -36,25 +36,24 @@ impl<'w, 'v> Writer<'w, 'v> {
         // Any replica opens a new pod's gate.
         let is_new =
             self.is_hooked() && next.phase == Phase::InService && marks::open_new_gate(pod).is_some();
+        let edit = edit.on(pod).filter(|_| !is_new);
+
         // The gate is in the pod's status, which may be writable though its labels are not.
         let opens_only_gate = is_failing && opens_gate;
         if opens_only_gate {
             plan.effects.extend(marks::open_gate(pod));
         }
-        match (edit.on(pod).filter(|_| !is_new), removal) {
-            (edit, Some(removal)) if edit.is_none() || is_failing || next.phase.request().is_none() => {
-                self.remove(pod, removal, plan)
-            }
-            _ if opens_only_gate => {}
-            (edit, _) => {
-                let hook_took = match pod.hold() {
-                    Phase::Preparing { request, .. } if next.phase.finish().is_some() => {
-                        Some(Duration::between(request.since, cx.now))
-                    }
-                    _ => None,
-                };
-                plan.effects.extend(edit.map(|edit| Effect { event: next.event, hook_took, ..edit }));
-            }
+        let must_record_phase = edit.is_some() && !is_failing && next.phase.request().is_some();
+        if let Some(removal) = removal.filter(|_| !must_record_phase) {
+            self.remove(pod, removal, plan);
+        } else if let Some(edit) = edit.filter(|_| !opens_only_gate) {
+            let hook_took = match pod.hold() {
+                Phase::Preparing { request, .. } if next.phase.finish().is_some() => {
+                    Some(Duration::between(request.since, cx.now))
+                }
+                _ => None,
+            };
+            plan.effects.push(Effect { event: next.event, hook_took, ..edit });
         }
     }
 
@@ -91,7 +90,7 @@ impl<'w, 'v> Writer<'w, 'v> {
     fn hooked_label<'p>(&self, pod: &'p Pod, phase: &Phase) -> Option<&'p str> {
         let present = pod.meta.label(HOOKED);
         let is_done_for_marker =
-            phase.finish().is_some() && phase.request().is_some_and(|request| request.via == Via::Kruise);
+            phase.finish().is_some() && phase.request().is_some_and(|request| request.via == Via::Mark);
         // The override is not Holdfast's to change. It is also the handler that a controller which marks pods waits for.
         if present == Some("false") || is_done_for_marker {
             Some("false")

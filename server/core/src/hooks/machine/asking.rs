@@ -1,7 +1,7 @@
 //! What a new request does to a hold.
 
 use super::next::Next;
-use super::way_back;
+use super::way_back::{self, Resume};
 use crate::engine::{Code, Finding};
 use crate::hold::{Phase, Request, Via, WaitingFor};
 use crate::text::Quoted;
@@ -29,7 +29,7 @@ pub(crate) fn replaces_present_request(phase: &Phase, via: Via) -> bool {
 pub(super) fn ask(phase: &Phase, new: Request, waiting_for: WaitingFor) -> Next {
     let event = Finding::routine(Code::DeleteRequested, who_asked(&new));
     let mut phase = match new.via {
-        Via::Drain if phase.runs_again() => way_back::keep_as_it_is(phase, new.since),
+        Via::Drain if phase.runs_again() => way_back::restore(phase, Resume::IfCancelSucceeds, new.since),
         _ => phase.clone(),
     };
     match &mut phase {
@@ -60,7 +60,7 @@ fn take_over(request: &mut Request, new: Request) {
 
 pub(crate) fn who_asked(request: &Request) -> String {
     match request.via {
-        Via::Kruise => "Kruise has marked this pod for deletion".into(),
+        Via::Mark => "Kruise has marked this pod for deletion".into(),
         via => format!("{} asked for this pod's removal (via {via})", Quoted(&request.requested_by)),
     }
 }

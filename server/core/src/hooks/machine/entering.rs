@@ -43,15 +43,23 @@ pub(super) fn begin_call(request: &mut Request, seen: &Observation<'_>) {
     }
 }
 
-pub(crate) fn has_restarted_since_call(request: &Request, container: HookContainer) -> bool {
-    match (container, request.restarts_at_call) {
-        (HookContainer::Running { restarts, .. }, Some(at_call)) => restarts != at_call,
+/// Starts the hook of a pod that has had its start checks before. Its gate stays as they have left it.
+pub(super) fn begin_hook_again(request: Request, seen: &Observation<'_>, now: Timestamp) -> Next {
+    begin_hook(Request { gate_open: seen.has_gate && !seen.is_gate_closed, ..request }, seen, now)
+}
+
+/// False if the hook has since lost its call, as nothing then says which container that went to.
+pub(crate) fn has_restarted_since_call(request: &Request, seen: &Observation<'_>) -> bool {
+    match (seen.container, request.restarts_at_call) {
+        (HookContainer::Running { restarts, .. }, Some(at_call)) => {
+            seen.hook.has_call() && restarts != at_call
+        }
         _ => false,
     }
 }
 
 pub(super) fn end_hook(request: Request, finish: Finish, seen: &Observation<'_>, now: Timestamp) -> Next {
-    let longest_wait = if request.must_go || request.via == Via::Kruise {
+    let longest_wait = if request.must_go || request.via == Via::Mark {
         None
     } else if is_carried_out(&request, seen.hook) {
         Some(seen.hook.abandon_after.max(TIME_TO_CARRY_OUT))

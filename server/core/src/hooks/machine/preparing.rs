@@ -35,7 +35,7 @@ pub(super) fn next(
         return finish(request, true)
             .warn(code, format!("the hook is over, as {why}; the removal goes ahead"));
     }
-    if has_restarted_since_call(&request, seen.container) {
+    if has_restarted_since_call(&request, seen) {
         begin_call(&mut request, seen);
         let phase = Phase::Preparing {
             request,
@@ -77,7 +77,7 @@ fn early_end(request: &Request, progress: &Progress, seen: &Observation<'_>) -> 
         }
         _ if !may_end_early => None,
         HookContainer::Absent(_) => Some((Code::HookCutShort, "its container has exited".into())),
-        container if has_restarted_since_call(request, container) => {
+        _ if has_restarted_since_call(request, seen) => {
             Some((Code::HookCutShort, "its container has restarted".into()))
         }
         _ => {
@@ -97,9 +97,10 @@ fn is_answer(outcome: &CallOutcome, unready: Unready) -> bool {
     }
 }
 
-/// Whether the call has been made, and nothing says that it did not arrive.
+/// Whether the call has been made to the container that runs now, and nothing says that it did not arrive.
 fn was_called(request: &Request, shown: WaitingFor, seen: &Observation<'_>) -> bool {
     match &seen.call {
+        _ if has_restarted_since_call(request, seen) => false,
         Some(outcome) => !matches!(outcome, CallOutcome::NotDelivered(_)),
         None => request.call_has_begun() && !shown.is_call(),
     }

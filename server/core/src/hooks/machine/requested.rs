@@ -18,29 +18,16 @@ pub(super) fn next(
     now: Timestamp,
 ) -> Next {
     let hook = seen.hook;
-    let wait = |request, waiting_for| {
-        Next::to(Phase::Requested { request, waiting_for, restoring: restoring.clone() })
-    };
+    let requested =
+        |request, waiting_for| Phase::Requested { request, waiting_for, restoring: restoring.clone() };
+    if request.is_due(now) && !has_its_own_deadline(&seen.start) {
+        return way_back::abandon(requested(request, waiting_for), waiting_for, seen, now);
+    }
+    let wait = |request, waiting_for| Next::to(requested(request, waiting_for));
     let wait_for_turn_anew =
         |request: Request| wait(request.lasting(Some(hook.abandon_after), now), WaitingFor::Turn);
 
     match seen.start.clone() {
-        // These waits have an end of their own, which is not the end of the request.
-        Start::OtherPodsHaveLeft => wait_for_turn_anew(request),
-        Start::Wait(Wait::OtherPods { until }) => {
-            wait(Request { deadline: Some(until), ..request }, waiting_for)
-        }
-        Start::GiveUpOnOtherPods(others) => wait_for_turn_anew(Request { order_lost: true, ..request })
-            .warn(Code::DrainOrderLost, format!("the hook is not last, as the node still has {others}")),
-        Start::GiveUpOnReplacement(why) => {
-            wait_for_turn_anew(Request { replacement: Some(Replacement::GivenUp), ..request })
-                .warn(Code::ReplacementGivenUp, format!("{why}; going on with no replacement"))
-        }
-
-        _ if request.is_due(now) => {
-            way_back::abandon(wait(request, waiting_for).phase, waiting_for, seen, now)
-        }
-
         Start::Go { membership, is_left_to_caller, stays_ready } => {
             start(Request { membership, is_left_to_caller, ..request }, stays_ready, seen, now)
         }
@@ -59,12 +46,21 @@ pub(super) fn next(
             wait(request.lasting(Some(hook.timeout), now), WaitingFor::Replacement)
                 .note(Code::ReplacementRequested, message)
         }
+        Start::GiveUpOnReplacement(why) => {
+            wait_for_turn_anew(Request { replacement: Some(Replacement::GivenUp), ..request })
+                .warn(Code::ReplacementGivenUp, format!("{why}; going on with no replacement"))
+        }
+        Start::OtherPodsHaveLeft => wait_for_turn_anew(request),
+        Start::GiveUpOnOtherPods(others) => wait_for_turn_anew(Request { order_lost: true, ..request })
+            .warn(Code::DrainOrderLost, format!("the hook is not last, as the node still has {others}")),
         Start::YieldToController => {
             let by = &request.requested_by;
-            wait(
-                Request::new(by, Via::Controller, hook.on_timeout, hook.abandon_after, request.since),
-                WaitingFor::Turn,
-            )
+            let request =
+                Request::new(by, Via::Controller, hook.on_timeout, hook.abandon_after, request.since);
+            wait(request, WaitingFor::Turn)
+        }
+        Start::Wait(Wait::OtherPods { until }) => {
+            wait(Request { deadline: Some(until), ..request }, waiting_for)
         }
         Start::Wait(Wait::DisruptionBudget(name)) => wait(request, WaitingFor::DisruptionBudget).warn(
             Code::RemovalBlocked,
@@ -75,15 +71,25 @@ pub(super) fn next(
             format!("the hook is not started, as a dry run of it was refused: {refusal}"),
         ),
         // The wait for a container counts from when it begins.
-        Start::Wait(Wait::Container) if waiting_for == WaitingFor::Turn => wait(
-            Request { since: request.clone().lasting(None, now).since, ..request },
-            WaitingFor::Container,
-        ),
+        Start::Wait(Wait::Container) if waiting_for == WaitingFor::Turn => {
+            wait(Request { deadline: request.deadline, ..request.lasting(None, now) }, WaitingFor::Container)
+        }
         Start::Wait(Wait::Turn | Wait::Room) if waiting_for == WaitingFor::Container => {
             wait(request, WaitingFor::Turn)
         }
         Start::Wait(_) => wait(request, waiting_for),
     }
+}
+
+/// The deadline of a wait for other pods, or for a replacement, ends only that wait and not the request.
+fn has_its_own_deadline(start: &Start) -> bool {
+    matches!(
+        start,
+        Start::Wait(Wait::OtherPods { .. })
+            | Start::OtherPodsHaveLeft
+            | Start::GiveUpOnOtherPods(_)
+            | Start::GiveUpOnReplacement(_)
+    )
 }
 
 fn start(request: Request, stays_ready: Option<&str>, seen: &Observation<'_>, now: Timestamp) -> Next {

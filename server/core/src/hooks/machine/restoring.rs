@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::entering::begin_hook;
+use super::entering::begin_hook_again;
 use super::next::Next;
 use super::observation::{CancelState, Home, Observation};
 use super::way_back;
@@ -58,8 +58,10 @@ fn follow_cancel(
 
 /// Starts the hook of a pod that cannot stay, and that has no request any more.
 fn replace(reason: Option<Reason>, membership: Membership, seen: &Observation<'_>, now: Timestamp) -> Next {
-    let request = Request::holdfasts_own(Via::Delete, seen.hook.on_timeout, now);
-    begin_hook(Request { reason, membership, must_go: true, ..request }, seen, now)
+    // What began as an eviction is still for its PodDisruptionBudget to judge.
+    let via = if reason == Some(Reason::Eviction) { Via::Eviction } else { Via::Delete };
+    let request = Request::holdfasts_own(via, seen.hook.on_timeout, now);
+    begin_hook_again(Request { reason, membership, must_go: true, ..request }, seen, now)
 }
 
 fn with_restoring(phase: &Phase, restoring: Option<Restoring>) -> Phase {

@@ -51,5 +51,5 @@ fn observe(phase: &Phase, seen: &Observation<'_>, now: Timestamp) -> Next {
 pub(crate) fn next_look(phase: &Phase, seen: &Observation<'_>) -> impl Iterator<Item = Timestamp> {
     let deadline = phase.request().and_then(|request| request.deadline);
     let available_again = phase.restoring().map(|restoring| restoring::end(restoring, seen));
-    [deadline, available_again, finished::takeover_by_drain(phase, seen)].into_iter().flatten()
+    deadline.into_iter().chain(available_again)
 }

@@ -52,7 +52,7 @@ fn latest_deadline(phase: &Phase, seen: &Observation<'_>, now: Timestamp) -> Opt
     }
 }
 
-/// Earlier releases did not store that a call had begun.
+/// Earlier releases did not store that a call had begun. In doubt the pod counts as called, which at worst replaces it.
 fn has_unrecorded_call(phase: &Phase, seen: &Observation<'_>) -> bool {
     let hook = seen.hook;
     match phase {
@@ -62,13 +62,9 @@ fn has_unrecorded_call(phase: &Phase, seen: &Observation<'_>) -> bool {
         }
         Phase::Finished { request, finish } | Phase::Drained { request, finish, .. } => {
             let hook_has_run =
-                !finish.cut_short && request.reason().is_none_or(|reason| hook.runs_for(reason));
+                !finish.cut_short && request.reason().is_some_and(|reason| hook.runs_for(reason));
             let was_stored_with_call = finish.was_called || request.cancel.is_some();
-            was_stored_with_call
-                || (hook.has_call()
-                    && hook_has_run
-                    && request.timed_out.is_none()
-                    && request.reason().is_some())
+            was_stored_with_call || (hook.has_call() && hook_has_run)
         }
         _ => false,
     }
@@ -84,8 +80,8 @@ fn follow_hook(request: &mut Request, seen: &Observation<'_>) {
     if request.reason().is_none() {
         request.reason = seen.demand.reason();
     }
-    // An author may give the hook a `cancel` just in order to get this pod back.
-    if request.call_has_begun() && request.cancel.is_none() && !request.must_go {
-        request.cancel = StoredCancel::for_hook(seen.hook, request.reason());
+    // An author may correct the hook's `cancel`, or add one just in order to get this pod back.
+    if request.call_has_begun() && !request.must_go {
+        request.cancel = StoredCancel::for_hook(seen.hook, request.reason()).or(request.cancel.take());
     }
 }

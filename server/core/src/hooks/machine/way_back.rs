@@ -4,7 +4,7 @@
 
 use jiff::Timestamp;
 
-use super::entering::begin_hook;
+use super::entering::{begin_hook, has_restarted_since_call};
 use super::next::Next;
 use super::observation::{Home, Observation, Withdrawal};
 use crate::engine::{Code, Finding};
@@ -15,20 +15,25 @@ enum WayBack {
     Free,
     ThroughCancel,
     /// There is none, and why.
-    None(&'static str),
+    Blocked(&'static str),
     Unknown,
 }
 
 fn way_back(request: &Request, phase: &Phase, seen: &Observation<'_>) -> WayBack {
-    // A container that restarted any earlier may have had the call again.
-    let has_forgotten_drain = matches!(phase, Phase::Drained { restarts, .. } if *restarts != seen.restarts);
     match seen.home {
         Home::Unknown if request.has_left_replica_set() => WayBack::Unknown,
-        Home::Gone => WayBack::None("its ReplicaSet is gone"),
-        _ if !request.call_has_begun() || has_forgotten_drain => WayBack::Free,
+        Home::Gone => WayBack::Blocked("its ReplicaSet is gone"),
+        _ if !request.call_has_begun() || has_forgotten_drain(phase, seen) => WayBack::Free,
         _ if request.cancel.is_some() => WayBack::ThroughCancel,
-        _ => WayBack::None("it has been told to drain, and its hook has no cancel"),
+        _ => WayBack::Blocked("it has been told to drain, and its hook has no cancel"),
     }
+}
+
+/// Only a restart after the drain counts, since a container that restarted any earlier may have had the call again. If
+/// the pod has been called, it has to be the hook's own container that has restarted.
+pub(super) fn has_forgotten_drain(phase: &Phase, seen: &Observation<'_>) -> bool {
+    let Phase::Drained { request, restarts, .. } = phase else { return false };
+    *restarts != seen.restarts && (!request.call_has_begun() || has_restarted_since_call(request, seen))
 }
 
 /// `None` if the hold goes on as if nothing had been withdrawn.
@@ -39,10 +44,10 @@ pub(super) fn withdraw(
     now: Timestamp,
 ) -> Option<Next> {
     let request = phase.request()?;
-    let can_be_cancelled = !request.must_go && !matches!(way_back(request, phase, seen), WayBack::None(_));
+    let may_return = !request.must_go && !matches!(way_back(request, phase, seen), WayBack::Blocked(_));
     // A pod that will not come back has to be told so, as it may have to hand over more.
     if let Withdrawal::OtherReason(reason) = why
-        && !can_be_cancelled
+        && !may_return
         && reason.is_fate()
         && seen.hook.runs_for(*reason)
     {
@@ -67,7 +72,7 @@ fn give_up(phase: &Phase, event: Finding, seen: &Observation<'_>, now: Timestamp
         WayBack::Unknown => None,
         WayBack::Free => Some(Next::to(restore(phase, Resume::Anyway, now)).with(event)),
         WayBack::ThroughCancel => Some(Next::to(restore(phase, Resume::IfCancelSucceeds, now)).with(event)),
-        WayBack::None(obstacle) => {
+        WayBack::Blocked(obstacle) => {
             let message =
                 format!("{}, but the pod cannot stay, as {obstacle}; it goes after its hook", event.message);
             Some(Next::to(with_no_way_back(phase)).warn(Code::PodCannotStay, message))
@@ -100,12 +105,12 @@ pub(super) fn keep_as_it_is(phase: &Phase, now: Timestamp) -> Phase {
 }
 
 #[derive(PartialEq)]
-enum Resume {
+pub(super) enum Resume {
     Anyway,
     IfCancelSucceeds,
 }
 
-fn restore(phase: &Phase, resume: Resume, now: Timestamp) -> Phase {
+pub(super) fn restore(phase: &Phase, resume: Resume, now: Timestamp) -> Phase {
     match phase {
         // A request that has had no effect leaves only what was there before it.
         Phase::Requested { request, restoring, .. } if !request.has_left_replica_set() => {

@@ -80,7 +80,7 @@ fn is_over_or_skipped(pod: &Pod) -> bool {
     let phase = pod.hold();
     // The label with which a user skips a hook is also how Holdfast hands a pod back to Kruise.
     let is_handed_back =
-        phase.finish().is_some() && phase.request().is_some_and(|request| request.via == Via::Kruise);
+        phase.finish().is_some() && phase.request().is_some_and(|request| request.via == Via::Mark);
     let is_skipped = pod.meta.label(HOOKED) == Some("false") && !is_handed_back;
     let has_restarted_since = |end| pod.restarted_at.is_some_and(|restart| end <= restart + CLOCK_MARGIN);
     is_skipped || end_of_hook(phase).is_some_and(|end| !has_restarted_since(end))

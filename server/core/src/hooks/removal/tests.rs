@@ -55,7 +55,7 @@ fn a_callers_request_is_repeated_as_it_was_made() {
     row(Situation { has_owner: false, ..pod(&delete) }, Keep);
     row(Situation { now: at(ABANDON_AFTER), ..pod(&delete) }, Keep);
     row(pod(&over(Via::Drain)), Keep);
-    row(pod(&over(Via::Kruise)), Keep);
+    row(pod(&over(Via::Mark)), Keep);
 }
 
 #[test]

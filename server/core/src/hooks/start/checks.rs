@@ -20,8 +20,8 @@ const CHECKS: [fn(&Candidate<'_>) -> Check; 12] = [
     other_pods_have_left,
     removal_is_known_to_be_wanted,
     earlier_cancel_is_done,
-    container_is_created,
     controller_has_room,
+    container_is_created,
     container_runs,
     has_a_turn,
     replacement_is_available,
@@ -149,7 +149,7 @@ fn budget_has_room(pod: &Candidate<'_>) -> Check {
 /// No hook starts for a removal that another webhook would refuse after it.
 fn removal_would_pass(pod: &Candidate<'_>) -> Check {
     // A mark has no way back, a drain removes no such pod, and a surplus has had its dry run.
-    if matches!(pod.request.via, Via::Kruise | Via::Drain) || pod.request.is_surplus() {
+    if matches!(pod.request.via, Via::Mark | Via::Drain) || pod.request.is_surplus() {
         return Ok(());
     }
     match read(&pod.objection, Question::Objection)? {

@@ -33,7 +33,7 @@ pub(crate) fn needs_turn(pod: Applicant<'_>, hook: &Hook) -> bool {
         // The controller removes all such pods at once, and does nothing else until it has.
         Via::Controller if pod.demand.reason() == Some(Reason::NodeChange) => false,
         Via::Controller => has_limit || (pod.controller_takes_turns && !pod.is_out_anyway),
-        Via::Kruise => true,
+        Via::Mark => true,
         Via::Drain => has_limit,
         // A drain takes all of a node's pods at once. But the descheduler asks for the next pod after each refusal.
         Via::Delete | Via::Eviction | Via::Other => {

@@ -21,6 +21,7 @@ pub(super) struct ReplicaSets<'v> {
     cx: Context<'v>,
     sets: OnceCell<Result<Vec<&'v ReplicaSet>, Unknown>>,
     censuses: OnceCell<HashMap<&'v str, Census<'v>>>,
+    listed_censuses: OnceCell<Result<HashMap<&'v str, Census<'v>>, Unknown>>,
     /// By the UID of their ReplicaSet, how many members are available and have no hook under way.
     serving: OnceCell<HashMap<&'v str, usize>>,
 }
@@ -37,8 +38,7 @@ impl Assessment for ReplicaSets<'_> {
         }
         let set = set.filter(|_| !pod.has_left_replica_set());
         let Some((set, cached)) = set.zip(self.census(pod)) else { return Ok(None) };
-        let listed = self.censuses_if_the_cache_is_short(set, cached)?;
-        let census = listed.get(set.meta.uid.as_str()).unwrap_or(cached);
+        let census = self.listed_census(set, cached)?.unwrap_or(cached);
         // A request beyond the surplus only waits. To cancel it would wake the controller, which would ask again.
         let waits = census.surplus(set) > 0 && !pod.hold().hook_has_begun();
         match told {
@@ -137,8 +137,8 @@ impl<'v> ReplicaSets<'v> {
         preference: &'v Preference,
         cx: Context<'v>,
     ) -> Self {
-        let (sets, censuses, serving) = Default::default();
-        Self { deployment, pods, preference, cx, sets, censuses, serving }
+        let (sets, censuses, listed_censuses, serving) = Default::default();
+        Self { deployment, pods, preference, cx, sets, censuses, listed_censuses, serving }
     }
 
     /// `Recreate` waits only for the pods that a ReplicaSet controls. With no replicas there may be no such pod left, and
@@ -210,16 +210,15 @@ impl<'v> ReplicaSets<'v> {
         self.censuses().get(replica_set_uid(pod)?)
     }
 
-    /// Pods that Holdfast has yet to label are in no cache, so a live assessment lists them. Otherwise this is empty.
-    fn censuses_if_the_cache_is_short(
-        &self,
-        set: &ReplicaSet,
-        cached: &Census<'_>,
-    ) -> Result<HashMap<&'v str, Census<'v>>, Unknown> {
+    /// Pods that Holdfast has yet to label are in no cache, so a live assessment lists them if the cache is short.
+    fn listed_census(&self, set: &ReplicaSet, cached: &Census<'_>) -> Result<Option<&Census<'v>>, Unknown> {
         if !self.cx.facts.is_live() || cached.members() >= set.status.replicas {
-            return Ok(HashMap::default());
+            return Ok(None);
         }
-        Ok(censuses(&self.cx.facts.list(self.selected(Resource::Pod))?, self.preference, self.cx))
+        let listed = self.listed_censuses.get_or_init(|| {
+            Ok(censuses(&self.cx.facts.list(self.selected(Resource::Pod))?, self.preference, self.cx))
+        });
+        Ok(listed.as_ref().map_err(Unknown::clone)?.get(set.meta.uid.as_str()))
     }
 
     fn count_serving(&self) -> HashMap<&'v str, usize> {

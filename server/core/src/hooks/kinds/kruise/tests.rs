@@ -72,7 +72,7 @@ fn a_pod_stays_ready_where_kruise_would_take_it_for_being_unready() {
     let in_hook = |hash, via| pod("a", hash).held(&preparing(called(via)));
     let after_drain = || pod("a", "new").held(&drained(over(Via::Drain)));
     assert_eq!(needed(set(), &[in_hook("old", Via::Delete)]), "a");
-    assert_eq!(needed(set(), &[in_hook("old", Via::Kruise)]), "");
+    assert_eq!(needed(set(), &[in_hook("old", Via::Mark)]), "");
     assert_eq!(needed(set(), &[in_hook("new", Via::Delete), pod("b", "old")]), "");
     assert_eq!(needed(set().unobserved(), &[in_hook("new", Via::Delete)]), "a");
     assert_eq!(

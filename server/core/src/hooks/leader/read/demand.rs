@@ -30,11 +30,11 @@ pub(crate) fn demand(pod: &Pod, request: &Request, view: &View<'_>, plan: &mut P
 }
 
 fn by_the_facts(pod: &Pod, request: &Request, view: &View<'_>, plan: &mut Plan) -> Demand {
-    if request.via == Via::Kruise && !is_marked_by_controller(pod) {
+    if request.via == Via::Mark && !is_marked_by_controller(pod) {
         return Demand::Withdrawn(Withdrawal::MarkIsGone);
     }
     // The override is also how the hook of a marked pod ends.
-    if request.via == Via::Kruise && pod.hold().finish().is_some() {
+    if request.via == Via::Mark && pod.hold().finish().is_some() {
         return Demand::Untold;
     }
     let Some(workload) = view.hooked_workload() else { return Demand::Withdrawn(Withdrawal::HookIsGone) };
@@ -43,7 +43,7 @@ fn by_the_facts(pod: &Pod, request: &Request, view: &View<'_>, plan: &mut Plan) 
     }
     // Nothing else can take a mark back.
     let settled = match request.via {
-        Via::Kruise => None,
+        Via::Mark => None,
         _ => by_its_node(pod, request, view, plan).or_else(|| by_objections(pod, request, view, plan)),
     };
     settled.unwrap_or_else(|| by_its_reason(pod, request, workload, view, plan))
@@ -172,15 +172,15 @@ impl Reading<'_, '_> {
             // Until its controller has caught up, its revisions and counts are those of an older spec.
             Via::Controller if !workload.is_observed => return Ok(Demand::Unknown),
             Via::Controller => controller.wants_gone(pod)?,
-            Via::Kruise if request.reason.is_some() => request.reason,
-            Via::Kruise => workload.controller.reason_for_asking(pod, cx)?,
+            Via::Mark if request.reason.is_some() => request.reason,
+            Via::Mark => workload.controller.reason_for_asking(pod, cx)?,
             via => workload.controller.fate(pod, cx)?.or(via.reason()),
         };
         let needs_leader = || workload.controller.needs_leader(pod, request.via, cx);
         let Some(reason) = reason else {
             return Ok(match request.via {
                 Via::Other => Demand::Untold,
-                Via::Kruise => Demand::NoHook(None),
+                Via::Mark => Demand::NoHook(None),
                 _ if needs_leader() => Demand::NoHook(None),
                 _ => Demand::Withdrawn(Withdrawal::NoLongerWanted(workload.kind_name())),
             });
@@ -192,7 +192,7 @@ impl Reading<'_, '_> {
         let is_restoring = request.via == Via::Controller && pod.hold().restoring().is_some();
         Ok(if view.hook.runs_for(reason) {
             Demand::Hook(reason)
-        } else if request.via == Via::Kruise || is_restoring || needs_leader() {
+        } else if request.via == Via::Mark || is_restoring || needs_leader() {
             Demand::NoHook(Some(reason))
         } else {
             Demand::Withdrawn(Withdrawal::NotForThisReason(reason))

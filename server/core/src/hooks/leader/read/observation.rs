@@ -121,11 +121,7 @@ fn observe_steps(running: RunningHook<'_>, seen: &mut Observation<'_>, view: &Vi
     seen.steps = Steps::WaitFor(pending.waiting_for);
     plan.recheck_by(pending.until);
     let is_out_of_time = request.is_due(cx.now) && hook.on_timeout == OnTimeout::Proceed;
-    if shown.is_call()
-        && !is_call_over
-        && !is_out_of_time
-        && !has_restarted_since_call(request, seen.container)
-    {
+    if shown.is_call() && !is_call_over && !is_out_of_time && !has_restarted_since_call(request, seen) {
         plan.calls.extend(Call::of_hook(pod, request, hook));
     }
     if request.is_due(cx.now) && hook.on_timeout == OnTimeout::Hold {

@@ -1,8 +1,10 @@
 //! Putting one pod to the removal table, and reading what that asks for.
 
+use jiff::Timestamp;
+
 use super::demand::refusal_by_guards;
 use crate::config::Reason;
-use crate::hold::{Membership, Request, Via};
+use crate::hold::{Membership, Phase, Request, Via};
 use crate::hooks::fact::Fact;
 use crate::hooks::kinds::{Deleter, is_marked_by_controller};
 use crate::hooks::leader::output::Plan;
@@ -33,17 +35,7 @@ pub(crate) fn removal(
     let would_start =
         request.via == Via::Controller && matches!(seen.start, Start::Go { .. } | Start::Skip(_));
     let unrecorded = would_start.then(|| marks::not_recorded(pod, view.hook, view.cx)).flatten();
-    let hook = match request.deadline {
-        _ if phase.finish().is_some() => HookState::OverSince(request.since),
-        Some(deadline) if seen.is_stuck && phase.hook_has_begun() => HookState::StuckSince(deadline),
-        _ if unrecorded.is_some() => HookState::StuckSince(view.cx.now),
-        _ => HookState::NotOver,
-    };
-    // A finished hook that cannot be abandoned is stuck too.
-    let hook = match hook {
-        HookState::OverSince(end) if seen.is_stuck => HookState::StuckSince(end),
-        hook => hook,
-    };
+    let hook = hook_state(phase, seen, unrecorded.is_some(), view.cx.now);
     let is_granted_to_controller =
         seen.controller_may_take && (phase.is_granted_to_controller() || seen.is_stuck);
     let situation =
@@ -52,6 +44,22 @@ pub(crate) fn removal(
     plan.notices
         .extend(view.workload.zip(unrecorded).map(|(workload, finding)| (workload.target(), finding)));
     Some(removal)
+}
+
+fn hook_state(phase: &Phase, seen: &Observation<'_>, cannot_be_started: bool, now: Timestamp) -> HookState {
+    match phase {
+        Phase::Finished { request, .. } | Phase::Drained { request, .. } if seen.is_stuck => {
+            HookState::StuckSince(request.since)
+        }
+        Phase::Finished { request, .. } | Phase::Drained { request, .. } => {
+            HookState::OverSince(request.since)
+        }
+        Phase::Preparing { request, .. } if seen.is_stuck => {
+            HookState::StuckSince(request.deadline.unwrap_or(now))
+        }
+        Phase::Requested { .. } if cannot_be_started => HookState::StuckSince(now),
+        _ => HookState::NotOver,
+    }
 }
 
 /// It may have lost its hold, but not its owner references.

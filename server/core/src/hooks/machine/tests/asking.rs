@@ -16,16 +16,16 @@ fn asked(phase: Phase, via: Via, expected: Phase) {
 
 #[test]
 fn a_request_is_recorded_only_if_it_has_less_to_wait_for() {
-    use Via::{Controller, Delete, Drain, Eviction, Kruise};
+    use Via::{Controller, Delete, Drain, Eviction, Mark};
     let too_early = Request { order_lost: true, ..over(Drain) };
-    let table: [(Phase, &[Via]); 15] = [
+    let table: [(Phase, &[Via]); 16] = [
         (Phase::InService, &[Controller, Eviction, Drain, Delete]),
         (Phase::Restoring(way_back(0)), &[Controller, Eviction, Drain, Delete]),
         (requested(request(Controller)), &[Eviction, Drain, Delete]),
         (requested(request(Eviction)), &[Drain, Delete]),
         (requested(request(Drain)), &[Delete]),
         (requested(request(Delete)), &[]),
-        (requested(request(Kruise)), &[]),
+        (requested(request(Mark)), &[]),
         (preparing(called(Controller)), &[]),
         (preparing(called(Eviction)), &[Delete]),
         (preparing(called(Drain)), &[Delete]),
@@ -33,6 +33,7 @@ fn a_request_is_recorded_only_if_it_has_less_to_wait_for() {
         (finished(over(Eviction)), &[]),
         (finished(too_early.clone()), &[]),
         (drained(over(Drain)), &[]),
+        (drained(Request { cancel: None, ..too_early.clone() }), &[]),
         (drained(too_early), &[Drain]),
     ];
     for (phase, expected) in table {
@@ -81,15 +82,14 @@ fn a_delete_takes_a_running_hook_over_and_no_uncordon_withdraws_it() {
 
 #[test]
 fn a_mark_takes_a_finished_hook_over_for_good() {
-    let marked =
-        Request { requested_by: "bob".into(), via: Via::Kruise, deadline: None, ..over(Via::Delete) };
-    let next = next(&finished(over(Via::Delete)), Input::Asked(bobs(Via::Kruise), WaitingFor::Turn), at(NOW));
+    let marked = Request { requested_by: "bob".into(), via: Via::Mark, deadline: None, ..over(Via::Delete) };
+    let next = next(&finished(over(Via::Delete)), Input::Asked(bobs(Via::Mark), WaitingFor::Turn), at(NOW));
     assert_eq!(next.phase, finished(marked));
 }
 
 #[test]
 fn a_hook_that_ran_too_early_is_taken_back_by_the_next_drain_and_runs_again() {
-    let restoring = Restoring { cancel_must_succeed: false, ..cancelling(NOW, Reason::Drain) };
+    let restoring = cancelling(NOW, Reason::Drain);
     let expected = Phase::Requested {
         request: bobs(Via::Drain),
         waiting_for: WaitingFor::Turn,

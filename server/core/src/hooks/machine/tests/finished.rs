@@ -18,17 +18,28 @@ fn a_finished_hook_whose_pod_nobody_takes_is_abandoned() {
 }
 
 #[test]
-fn a_drain_takes_over_a_callers_finished_hook() {
-    let drains = |via| finished(Request { via: Via::Drain, ..over(via) });
-    let deleted = in_drain(over(Via::Delete), Drain::UnderWay);
-    deleted.is_looked_at(&[ABANDON_AFTER, 20]);
-    deleted.at(19).stays();
-    deleted.at(20).becomes(drains(Via::Delete), None);
-    deleted.with_hook(json!({"removeAfterHook": false})).at(0).becomes(drains(Via::Delete), None);
+fn a_drain_takes_over_a_finished_hook_whose_pod_holdfast_does_not_remove() {
+    let left_to_caller = |given: Given| given.with_hook(json!({"removeAfterHook": false}));
+    let taken_over = finished(Request { via: Via::Drain, ..over(Via::Delete) });
+    left_to_caller(in_drain(over(Via::Delete), Drain::UnderWay)).becomes(taken_over, None);
+    left_to_caller(given(finished(over(Via::Delete)))).stays();
+    in_drain(over(Via::Delete), Drain::UnderWay).stays();
+    in_drain(over(Via::Controller), Drain::UnderWay).stays();
+}
 
-    in_drain(over(Via::Controller), Drain::UnderWay).at(20).stays();
-    in_drain(must_go(over(Via::Delete)), Drain::UnderWay).is_looked_at(&[ABANDON_AFTER]);
-    given(finished(over(Via::Delete))).at(20).stays();
+#[test]
+fn a_container_that_starts_before_its_pod_goes_still_gets_its_call() {
+    let skipped = |request| given(Phase::Finished { request, finish: Finish::CUT_SHORT });
+    let uncalled = skipped(started(Via::Delete));
+    let calling = || running_from_now(called(Via::Delete));
+    uncalled.becomes(preparing(calling()), Code::HookStarted);
+    uncalled
+        .seeing(|seen| seen.has_gate = true)
+        .becomes(preparing(Request { gate_open: true, ..calling() }), Code::HookStarted);
+    uncalled.seeing(|seen| seen.container = HookContainer::BeingCreated).stays();
+    uncalled.seeing(|seen| seen.demand = Demand::Untold).stays();
+    uncalled.with_hook(json!({"http": null})).stays();
+    skipped(called(Via::Delete)).stays();
 }
 
 #[test]
@@ -40,5 +51,7 @@ fn after_a_drain_the_pod_waits_for_its_node_until_it_restarts() {
     let after_drain = given(drained(over(Via::Drain))).at(100_000);
     let back = Restoring { cancel_must_succeed: false, ..cancelling(100_000, Reason::Drain) };
     after_drain.stays();
-    after_drain.seeing(|seen| seen.restarts = 1).becomes(Phase::Restoring(back), Code::HoldCancelled);
+    // It is a sidecar that has restarted.
+    after_drain.seeing(|seen| seen.restarts = 1).stays();
+    after_drain.seeing(restart).becomes(Phase::Restoring(back), Code::HoldCancelled);
 }

@@ -105,6 +105,12 @@ fn over_from_now(request: Request) -> Request {
     from(NOW, NOW + ABANDON_AFTER, request)
 }
 
+/// The hook's container has restarted.
+fn restart(seen: &mut Observation<'_>) {
+    seen.restarts = 1;
+    seen.container = HookContainer::Running { restarts: 1, unready: None };
+}
+
 fn must_go(request: Request) -> Request {
     Request { must_go: true, ..request }
 }

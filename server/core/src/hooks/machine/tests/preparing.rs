@@ -69,7 +69,7 @@ fn a_finished_hook_waits_for_its_caller_only_where_it_can_be_abandoned() {
     };
     let impatient = |remove_after_hook| json!({"abandonAfter": "1s", "removeAfterHook": remove_after_hook});
     let left = Request { membership: Membership::Replaced, ..delete() };
-    assert_eq!(deadline(called(Via::Kruise), json!({})), None);
+    assert_eq!(deadline(called(Via::Mark), json!({})), None);
     assert_eq!(deadline(must_go(delete()), json!({})), None);
     assert_eq!(deadline(called(Via::Controller), impatient(true)), Some(at(NOW + 1)));
     assert_eq!(deadline(delete(), impatient(false)), Some(at(NOW + 1)));
@@ -112,6 +112,13 @@ fn a_hook_ends_with_its_container_unless_it_is_to_hold() {
     calling.container(RESTARTED).becomes(ended(true, false), Code::HookCutShort);
     calling.container(NODE_IS_DOWN).says("its node is down");
     calling.container(HookContainer::BeingCreated).stays();
+    calling.container(RESTARTED).with_hook(json!({"http": null})).stays();
+    // The kubelet's call then needs its time.
+    calling
+        .container(RESTARTED)
+        .call(CallOutcome::Succeeded)
+        .steps(Steps::Done)
+        .becomes(ended(false, false), Code::HookFinished);
 
     let holding = given(showing(strict(), WaitingFor::Handlers, failing(None))).with_hook(hold_on_timeout());
     holding.container(EXITED).stays();

@@ -27,6 +27,11 @@ fn the_cancel_comes_first() {
     cancel_has(CancelState::Succeeded, required()).becomes(done(), None);
     cancel_has(failed(), required())
         .becomes(replacing(Some(Reason::Rollout), Membership::Member), Code::CancelFailed);
+    let evicted = CancelState::Failed { message: "gave up".into(), told: Some(Reason::Eviction) };
+    assert_eq!(
+        cancel_has(evicted, required()).next().phase.request().map(|request| request.via),
+        Some(Via::Eviction)
+    );
     cancel_has(failed(), optional).becomes(done(), Code::CancelFailed);
 }
 

@@ -34,6 +34,9 @@ fn a_hold_follows_its_hook_and_its_controller() {
         .seeing(|seen| seen.demand = Demand::Hook(Reason::Rollout))
         .becomes(preparing(called(Via::Controller)), None);
 
+    given(preparing(Request { cancel: cancel(None), ..delete() })).becomes(preparing(delete()), None);
+    running.with_hook(no_cancel()).stays();
+
     let granted = Phase::Finished {
         request: over(Via::Delete),
         finish: Finish { controller_may_take: true, ..ANSWERED },
@@ -57,12 +60,11 @@ fn a_call_that_an_earlier_release_made_counts_as_begun() {
     assert!(!has_begun(given(requested(request(Via::Delete)))));
 
     let ended = |request, finish| given(Phase::Finished { request, finish });
-    let timed_out = || Request { timed_out: Some("its delay".into()), ..old() };
+    let has_stopped = |given: Given| given.seeing(|seen| seen.container = HookContainer::BeingCreated);
     assert!(has_begun(ended(old(), Finish::default())));
-    assert!(has_begun(ended(timed_out(), ANSWERED)));
-    assert!(has_begun(ended(Request { cancel: cancel(None), ..timed_out() }, Finish::default())));
-    assert!(!has_begun(ended(timed_out(), Finish::default())));
-    assert!(!has_begun(ended(old(), Finish::CUT_SHORT)));
+    assert!(has_begun(has_stopped(ended(old(), Finish { was_called: true, ..Finish::CUT_SHORT }))));
+    assert!(has_begun(has_stopped(ended(Request { cancel: cancel(None), ..old() }, Finish::CUT_SHORT))));
+    assert!(!has_begun(has_stopped(ended(old(), Finish::CUT_SHORT))));
     assert!(!has_begun(ended(old(), Finish::default()).with_hook(json!({"reasons": ["rollout"]}))));
     assert!(!has_begun(ended(old(), Finish::default()).with_hook(json!({"http": null}))));
     assert!(!has_begun(ended(request(Via::Controller), Finish::default())));

@@ -58,7 +58,7 @@ fn with_no_cancel_it_goes_after_its_hook() {
 
 #[test]
 fn a_container_that_has_restarted_since_its_drain_has_forgotten_it() {
-    let restarted = |phase| withdrawn(phase).with_hook(no_cancel()).seeing(|seen| seen.restarts = 1);
+    let restarted = |phase| withdrawn(phase).with_hook(no_cancel()).seeing(restart);
     restarted(drained(without_cancel(Via::Drain)))
         .becomes(Phase::Restoring(way_back(NOW)), Code::HoldCancelled);
     restarted(finished(without_cancel(Via::Drain))).says("cannot stay");

@@ -87,6 +87,9 @@ fn a_hook_needs_a_container_and_a_pod_with_none_needs_no_turn() {
     row(creating(WaitingFor::Container, 9), waits(Wait::Container));
     row(creating(WaitingFor::Container, 10), skipped(Absence::NotRunning));
 
+    let container = HookContainer::BeingCreated;
+    row(Candidate { container, controller_has_room: Known(false), ..pod(&rollout) }, waits(Wait::Room));
+
     let container = HookContainer::Absent(Absence::NodeIsDown);
     row(Candidate { container, has_turn: false, ..pod(&delete) }, skipped(Absence::NodeIsDown));
     row(Candidate { container, controller_has_room: Known(false), ..pod(&rollout) }, waits(Wait::Room));
@@ -150,7 +153,7 @@ fn replace_first_is_for_a_callers_removal() {
 
 #[test]
 fn no_hook_starts_for_a_removal_that_would_be_refused() {
-    let [delete, rollout, drain, mark] = [Via::Delete, Via::Controller, Via::Drain, Via::Kruise].map(request);
+    let [delete, rollout, drain, mark] = [Via::Delete, Via::Controller, Via::Drain, Via::Mark].map(request);
     let surplus = Request { membership: SURPLUS, ..request(Via::Controller) };
     let dry_run = |request, objection, now| Candidate { objection, now: at(now), ..pod(request) };
     let blocked = || waits(Wait::DryRun("no".into()));

@@ -40,7 +40,7 @@ fn a_controller_that_keeps_its_own_budget_takes_no_turns() {
     row(eager, true, true);
     row(Applicant { is_out_anyway: true, ..eager }, false, true);
     row(Applicant { demand: &Demand::Hook(Reason::NodeChange), ..eager }, false, false);
-    row(pod(&request(Via::Kruise)), true, true);
+    row(pod(&request(Via::Mark)), true, true);
 }
 
 /// A moment in a workload's life. Each letter is a pod.
