@@ -134,6 +134,7 @@ impl Cluster {
             Ok(answer) => answer,
             Err(error) => match error.objection() {
                 Some(objection) if matches!(need, Need::DryRun { .. }) => Answer::Refused(objection),
+                _ if error.code() == Some(403) => Answer::Unknown(Unknown::forbidden(error)),
                 _ => Answer::Unknown(Unknown::failed(error)),
             },
         }

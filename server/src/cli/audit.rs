@@ -130,7 +130,7 @@ async fn audit(session: &mut Session, scope: &Scope) -> anyhow::Result<Report> {
         report.items.push(Item { kind: "Node", namespace: None, name, findings, key: node });
     }
     if !has_nodes {
-        report.leave_out(|it| it.code == Code::LookupFailed && it.text().contains("is forbidden"));
+        report.leave_out(|finding| finding.is_for_want_of_a_right);
         report.not_checked.push("what depends on nodes, or on other objects that you may not read".into());
     }
     if !forbidden.is_empty() {

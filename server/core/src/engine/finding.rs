@@ -42,6 +42,8 @@ pub struct Finding {
     pub until: Option<Timestamp>,
     /// Another object that has a part in this.
     pub related: Option<Key>,
+    /// It only says that a check could not be made, for want of the right to read something.
+    pub is_for_want_of_a_right: bool,
     /// The rule that found it and that rule's mode, which [`super::decide_by`] fills in.
     pub rule: &'static str,
     pub mode: Mode,
@@ -57,6 +59,7 @@ impl Finding {
             field: None,
             until: None,
             related: None,
+            is_for_want_of_a_right: false,
             rule: "",
             mode: Mode::Enforce,
         }
@@ -81,7 +84,8 @@ impl Finding {
     /// A check that could not be made. It is a warning unless made [`Self::refusing`].
     pub(crate) fn could_not_check(what: impl fmt::Display, unknown: &Unknown) -> Self {
         let code = if unknown.is_malformed() { Code::MalformedObject } else { Code::LookupFailed };
-        Self::warning(code, format!("could not check {what}: {unknown}"))
+        let finding = Self::warning(code, format!("could not check {what}: {unknown}"));
+        Self { is_for_want_of_a_right: matches!(unknown, Unknown::Forbidden(_)), ..finding }
     }
 
     /// Turns a check that could not be made into a refusal.

@@ -80,12 +80,18 @@ pub enum Unknown {
     /// Asked for, and not answered yet or in time.
     Unanswered,
     Failed(String),
+    /// The reader lacks the right.
+    Forbidden(String),
     Malformed(String),
 }
 
 impl Unknown {
     pub fn failed(cause: impl fmt::Display) -> Self {
         Self::Failed(one_line(&cause.to_string(), 300).into_owned())
+    }
+
+    pub fn forbidden(cause: impl fmt::Display) -> Self {
+        Self::Forbidden(one_line(&cause.to_string(), 300).into_owned())
     }
 
     pub(crate) fn is_malformed(&self) -> bool {
@@ -97,7 +103,7 @@ impl fmt::Display for Unknown {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Unanswered => f.write_str("the API server did not answer in time"),
-            Self::Failed(cause) => f.write_str(cause),
+            Self::Failed(cause) | Self::Forbidden(cause) => f.write_str(cause),
             Self::Malformed(cause) => write!(f, "it is malformed ({cause})"),
         }
     }

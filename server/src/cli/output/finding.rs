@@ -26,6 +26,8 @@ pub(crate) struct Reported {
     remedy: Option<String>,
     field: Option<String>,
     pub(crate) until: Option<Timestamp>,
+    #[serde(skip)]
+    pub(crate) is_for_want_of_a_right: bool,
 }
 
 impl From<Finding> for Reported {
@@ -35,8 +37,8 @@ impl From<Finding> for Reported {
             None if finding.is_shown() && finding.severity != Severity::Progress => Level::Warning,
             None => Level::Note,
         };
-        let Finding { code, rule, message, remedy, field, until, .. } = finding;
-        Self { code, severity, rule, message, remedy, field, until }
+        let Finding { code, rule, message, remedy, field, until, is_for_want_of_a_right, .. } = finding;
+        Self { code, severity, rule, message, remedy, field, until, is_for_want_of_a_right }
     }
 }
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::seam::{Assessment, Deleter, Preference, Workload};
 use crate::config::{Config, Reason};
 use crate::engine::{Context, Identity};
-use crate::facts::{Snapshot, Unknown, read_manifest};
+use crate::facts::{Facts, Snapshot, Unknown, consult, read_manifest};
 use crate::hold::Phase;
 use crate::hooks::fixtures::at;
 use crate::input;
@@ -109,6 +109,7 @@ pub(super) struct Cluster {
     pods: Vec<Key>,
     preference: Preference,
     is_live: bool,
+    has_only_its_cache: bool,
 }
 
 /// What a question is put to.
@@ -124,7 +125,14 @@ impl Cluster {
         let mut snapshot = Snapshot::default();
         let workload = insert(&mut snapshot, &workload);
         let pods = pods.into_iter().map(|pod| insert(&mut snapshot, &pod)).collect();
-        Self { snapshot, workload, pods, preference: Preference::default(), is_live: false }
+        Self {
+            snapshot,
+            workload,
+            pods,
+            preference: Preference::default(),
+            is_live: false,
+            has_only_its_cache: false,
+        }
     }
 
     /// Adds objects that are not asked about, or replaces those of their names.
@@ -144,17 +152,26 @@ impl Cluster {
         Self { is_live: true, ..self.clone() }
     }
 
+    pub(super) fn with_no_read_answered(&self) -> Self {
+        Self { has_only_its_cache: true, ..self.clone() }
+    }
+
     pub(super) fn ask<T>(&self, question: impl Fn(&Answers<'_>) -> T) -> T {
         let (config, identity) = (Config::default(), Identity::default());
         let object = |key| self.snapshot.objects().get(key).expect("an object");
         let pods = Vec::from_iter(self.pods.iter().filter_map(|key| object(key).view::<Pod>()));
-        self.snapshot.settle(|facts| {
+        let decide = |facts: Facts<'_>| {
             let facts = if self.is_live { facts.live() } else { facts };
             let cx = Context { config: &config, identity: &identity, facts, now: at(NOW) };
             let workload = Workload::of_object(object(&self.workload)).expect("a workload");
             let wants = workload.controller.assess(&pods, &self.preference, cx);
             question(&Answers { workload: &workload, wants: &*wants, pods: &pods, cx })
-        })
+        };
+        if self.has_only_its_cache {
+            consult(self.snapshot.cache(), &Default::default(), decide).0
+        } else {
+            self.snapshot.settle(decide)
+        }
     }
 
     /// The answer for each pod, in order.

@@ -61,11 +61,7 @@ impl Assessment for ReplicaSets<'_> {
         match self.replica_set(pod) {
             _ if pod.has_left_replica_set() => true,
             Ok(_) => self.place(pod).is_some(),
-            // With the ReplicaSet unknown, one pod at a time is safe.
-            Err(_) => {
-                let has_begun = |other: &&Pod| other.is_active() && other.hold().hook_has_begun();
-                starting.is_empty() && !self.pods.iter().any(has_begun)
-            }
+            Err(_) => starting.is_empty() && self.can_spare_unchecked(pod),
         }
     }
 
@@ -99,7 +95,7 @@ impl Assessment for ReplicaSets<'_> {
 
     /// In a halted rollout it is enough that the pod's own ReplicaSet has all that it had.
     fn has_replaced(&self, pod: &Pod) -> Result<bool, Unknown> {
-        let serving = self.serving.get_or_init(|| self.count_serving());
+        let serving = self.serving();
         if serving.values().sum::<usize>() >= self.deployment.spec.replicas() {
             return Ok(true);
         }
@@ -175,6 +171,19 @@ impl<'v> ReplicaSets<'v> {
         // A rollback makes an old ReplicaSet the newest, and `Recreate` makes no new one until the old is empty.
         let is_unscaled = self.deployment.recreates() || census.newest.deployment_size() == Some(desired);
         Ok(if is_unscaled || !set.is_newest_of(self.sets()?) { Reason::Rollout } else { Reason::ScaleDown })
+    }
+
+    /// With its ReplicaSet unknown, a request may be out of date. So pods go one at a time, within the Deployment's budget.
+    fn can_spare_unchecked(&self, pod: &Pod) -> bool {
+        let is_another_going =
+            self.pods.iter().any(|other| other.is_active() && other.hold().hook_has_begun());
+        let needed = self.deployment.spec.replicas().saturating_sub(self.deployment.max_unavailable());
+        let serving: usize = self.serving().values().sum();
+        !is_another_going && (!pod.is_ready || self.deployment.recreates() || serving > needed)
+    }
+
+    fn serving(&self) -> &HashMap<&'v str, usize> {
+        self.serving.get_or_init(|| self.count_serving())
     }
 
     fn place(&self, pod: &Pod) -> Option<usize> {

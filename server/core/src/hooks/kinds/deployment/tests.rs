@@ -112,6 +112,17 @@ fn the_order_in_which_a_surplus_takes_pods() {
 }
 
 #[test]
+fn with_its_replica_set_unread_one_pod_goes_at_a_time_and_within_the_budget() {
+    let unread =
+        |deployment, pods: &[Manifest]| Cluster::new(deployment, pods.to_vec()).with_no_read_answered();
+    assert_eq!(unread(deployment(1), &[pod("a"), pod("b")]).room(), "a b");
+    assert_eq!(unread(deployment(1), &[pod("a"), pod("b")]).room_beside(&[0]), "");
+    assert_eq!(unread(deployment(1), &[in_hook(pod("a")), pod("b"), pod("c")]).room(), "");
+    assert_eq!(unread(deployment(1), &[pod("a"), pod("b").unready()]).room(), "b");
+    assert_eq!(unread(recreating(1), &[pod("a")]).room(), "a");
+}
+
+#[test]
 fn holdfast_picks_where_it_knows_better_than_the_controller() {
     let overrules = |cluster: &Cluster| cluster.ask(|it| it.wants.overrules_controller());
     let plain = scaled_to(1, &[asked_for(pod("a")), pod("b")]);
