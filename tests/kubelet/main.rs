@@ -6,6 +6,7 @@
 //! | `availability` | No fail-closed call fails through a rolling restart, an upgrade, a leaf rotation and a CA rotation. Four callers that never retry try to delete a protected pod, and fresh handshakes check each certificate against the `caBundle`. With no replica, only guarded pods are blocked, the overrides work, and Holdfast comes back. |
 //! | `commands` | `exec` hooks: reasons, retries, `cancel`, a change of leader, a kubelet restart, each cause of failure, endless output, forged annotations, and `idle`. |
 //! | `drains` | With the values for one node, `kubectl drain` stops the application, waits for a shipper's hook, and exits 0. |
+//! | `exits` | A server that exits once it has drained is not drained again. Under `onTimeout: hold`, a member that is killed in mid-handover stays, and is called again. |
 //! | `helm` | Install, two upgrades and a rollback on Helm 3 and 4; equal renders; bad values; `helm test`; `hostNetwork`. |
 //! | `ingress` | Through a real kube-proxy, a client in a network namespace of its own loses no request in a rollout of the ingress example, with or without Holdfast, nor while the last endpoint runs its hook. |
 //! | `packages` | From the files of `release/package` alone: the binary serves a review, and the chart and `install.yaml` each guard a cluster. |
@@ -24,6 +25,7 @@
 mod availability;
 mod commands;
 mod drains;
+mod exits;
 mod helm;
 mod ingress;
 mod packages;

@@ -170,12 +170,21 @@ pub(crate) fn uptime() -> f64 {
 
 /// Holdfast with the right to exec, once the API server calls it for Deployments. It tolerates every taint.
 pub(crate) fn site() -> Site {
+    site_with(json!({}))
+}
+
+/// The same, with more values.
+pub(crate) fn site_with(values: Value) -> Site {
     // The Lease of an earlier test would keep the new replicas from leading for a while, and add that to every hook.
     NODE.admin().within(NAME).kubectl(&format!("delete lease {NAME} --ignore-not-found")).succeeds();
-    let s = Site::installed(json!({
-        "exec": {"allNamespaces": true},
-        "tolerations": [{"operator": "Exists"}],
-    }));
+    let s = Site::installed(
+        Object(values)
+            .with(json!({
+                "exec": {"allNamespaces": true},
+                "tolerations": [{"operator": "Exists"}],
+            }))
+            .0,
+    );
     let probe = Worker::with(Guard::Hook(Call::Http)).deployment(&s, "probe");
     eventually("Deployments get their hook", || {
         let stored = s.dry_run().try_create(&probe).object();

@@ -16,7 +16,7 @@
 //! | The chart | Rendered by Helm and applied: account, RBAC, config and webhook configurations. Its Deployment's pods are never scheduled, and every webhook's timeout is 10 s. |
 //! | Replicas | Local processes with the Deployment's arguments, mounts and account. |
 //! | The Service | A TCP balancer over the ready replicas, called over HTTP/1.1. |
-//! | Kubelets | Simulated, as `system:node:NAME`. A pod runs at once with an address of its own in 127.0.0.0/8, and is Ready when its readiness gates are. The image `broken` never gets ready, and `pending` never starts. A pod fails its probe while it has the annotation `example.test/fails-probe`. No `preStop` is run. Deletions end at once, or after 2 s if they shorten the grace period. |
+//! | Kubelets | Simulated, as `system:node:NAME`. A pod runs at once with an address of its own in 127.0.0.0/8, and is Ready when its readiness gates are. The image `broken` never gets ready, `pending` cannot be pulled, and `creating` stays `ContainerCreating`. A pod fails its probe while it has the annotation `example.test/fails-probe`. No `preStop` is run. Deletions end at once, or after 2 s if they shorten the grace period. |
 //! | KubeEdge, OpenKruise, Argo | Only their CRDs. |
 //!
 //! # Writing a scenario
@@ -50,6 +50,7 @@
 //! |---|---|
 //! | Build objects | `s.pod`, `s.workload`, `s.job_for`, `Object::new(kind, name).with(json!(..))` |
 //! | Change nodes | `s.add_node`, `s.add_edge_node`, `s.set_ready`, `s.set_cordoned`, `s.drain`, `s.cluster().stop_kubelet` |
+//! | End a container | `s.stop_container`, `s.restart_container` |
 //! | Call the API | `s.create`, `s.patch`, `s.list`; `s.try_delete` and the like return the answer; `s.dry_run()` |
 //! | Be someone else | `s.user(name, rules)`, `s.acting_as(name, groups)` |
 //! | Run a program | `s.kubectl(..)`, `s.cli(..)`; `s.command(tool)` for input or the background |

@@ -188,3 +188,25 @@ fn a_timeout_past_the_progress_deadline_and_a_replace_first_that_no_reason_uses_
     apply(json!({"timeout": "30m"})).admitted().without_warnings();
     apply(json!({"replaceFirst": true, "reasons": ["rollout"]})).admitted().warning("[ReplacementSkipped]");
 }
+
+#[test]
+fn the_holds_of_a_deployment_end_when_it_is_deleted_and_its_replica_sets_are_orphaned() {
+    let evicted = Scenario::shared();
+    let rolling = evicted.sibling();
+    // Under Recreate no pod leaves its ReplicaSet.
+    let web = |s| recreated(manual(s, DEPLOYMENT, json!({"maxConcurrent": 1})));
+    let staying = start_replicas(&evicted, &web(&evicted), 1).remove(0);
+    evicted.try_evict(&staying).refused(429).saying("[PodHeld]");
+    evicted.wait_until(&staying, "is out of service", |pod| !pod.is_ready());
+    let outdated = start_replicas(&rolling, &web(&rolling), 2);
+    set_image(&rolling, &web(&rolling), NEXT_IMAGE);
+    wait_for_hooks(&rolling, &web(&rolling), 1);
+
+    for s in [&evicted, &rolling] {
+        s.kubectl("delete deployment web --cascade=orphan").succeeds();
+    }
+
+    wait_until_in_service(&evicted, &staying);
+    // Their ReplicaSet has been scaled to 0, and no hook is left to hold them for.
+    outdated.iter().for_each(|pod| rolling.wait_until_gone(pod));
+}

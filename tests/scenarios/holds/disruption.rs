@@ -84,6 +84,30 @@ fn a_cancelled_hook_gives_its_place_in_a_budget_to_another_workload() {
 }
 
 #[test]
+fn an_uncordon_gives_its_pods_place_in_a_budget_to_another_workload_on_another_node() {
+    let s = Scenario::shared();
+    let [first, second] = ["first", "second"].map(|name| {
+        let node = s.add_node(name, &[]);
+        // With no gate, neither hook changes the budget's own status.
+        let set = s
+            .hooked(name, json!({"delay": "4m", "markPodNotReady": false}))
+            .with(json!({"spec": {"template": {"spec": {"nodeSelector": {"kubernetes.io/hostname": node.name()}}}}}));
+        start(&s, &set, &[node]).remove(0)
+    });
+    budget(&s, json!({}), 1, 2);
+    let drained_node = s.set_cordoned(&Object::new(NODE, node_of(&first)), true);
+    s.try_evict(&first).refused(429).saying("[PodHeld]");
+    wait_for_state(&s, &first, PREPARING);
+    s.try_evict(&second).refused(429).saying("[PodHeld]");
+    stays_at_step(&s, &second, "disruptionBudget");
+
+    s.set_cordoned(&drained_node, false);
+
+    wait_until_in_service(&s, &first);
+    wait_for_state(&s, &second, PREPARING);
+}
+
+#[test]
 fn no_hook_starts_while_another_admission_check_would_refuse_the_removal() {
     let s = Scenario::shared();
     let pod = start_one(&s, &manual(&s, DAEMON_SET, json!({})));

@@ -169,9 +169,7 @@ fn the_pod_goes_back_in_service_if_the_drainer_leaves_the_marker_or_its_containe
 
     s.wait_for_event(&pods[0], "HoldAbandoned");
     let done = s.wait_until(&pods[1], "has no deadline", |pod| hold(pod)["restarts"] == 0);
-    let mut containers = done["status"]["containerStatuses"].clone();
-    containers[0]["restartCount"] = 1.into();
-    s.patch_status(&done, json!({"containerStatuses": containers}));
+    s.restart_container(&done);
 
     pods.iter().for_each(|pod| _ = wait_until_in_service(&s, pod));
 }

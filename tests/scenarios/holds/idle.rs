@@ -1,6 +1,8 @@
 //! `idle`: a scale-down takes the pods that say that they are idle.
 
+use super::scale_downs::make_first_choice;
 use super::*;
+use crate::protect::PROTECT;
 
 /// Ten workers. Those at `IDLE` answer 200, the first two are silent, and the rest answer 503.
 fn workers(s: &Scenario, has_silent_ones: bool) -> (Object, Vec<Object>, Vec<Endpoint>) {
@@ -65,4 +67,21 @@ fn a_rollout_asks_no_pod() {
 
     pods.iter().for_each(|pod| s.wait_until_gone(pod));
     assert!(endpoints.iter().all(|endpoint| endpoint.requests().is_empty()));
+}
+
+#[test]
+fn a_scale_down_takes_the_idle_worker_where_the_template_protects_every_pod() {
+    let s = Scenario::shared();
+    let set = on_free_port(&s, hooked(&s, DEPLOYMENT, json!({"idle": {"http": {"port": "http"}}})))
+        .with(json!({"spec": {"template": {"metadata": {"labels": {PROTECT: "true"}}}}}));
+    let pods = start_replicas(&s, &set, 3);
+    let _endpoints = Vec::from_iter(
+        pods.iter().zip([503, 503, 200]).map(|(pod, status)| Endpoint::answering(pod, status)),
+    );
+    make_first_choice(&s, &set, &pods[0]);
+
+    scale(&s, &set, 2);
+
+    s.wait_until_gone(&pods[2]);
+    pods[..2].iter().for_each(|busy| _ = wait_until_in_service(&s, busy));
 }

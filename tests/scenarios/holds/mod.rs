@@ -3,8 +3,10 @@
 mod absent_callers;
 mod bad_input;
 mod beside;
+mod churn;
 mod deployments;
 mod disruption;
+mod drained_pods;
 mod drainers;
 mod drains;
 mod examples;
@@ -21,9 +23,11 @@ mod kruise;
 mod last;
 mod late_writes;
 mod leaving;
+mod left_pods;
 mod limits;
 mod marks;
 mod neighbours;
+mod one_request;
 mod operations;
 mod ordering;
 mod outages;
@@ -35,6 +39,7 @@ mod removals;
 mod replacing;
 mod requests;
 mod rollouts;
+mod running_containers;
 mod scale_downs;
 mod scarce_replacements;
 mod stateful_set_members;
@@ -49,7 +54,8 @@ use std::time::Duration;
 
 use holdfast_tests::kind::{DAEMON_SET, DEPLOYMENT, EVENT, KRUISE_DAEMON_SET, NODE, POD, STATEFUL_SET};
 use holdfast_tests::{
-    Endpoint, Kind, Moment, Object, Scenario, Value, eventually, holds_for, in_seconds, json, require,
+    Endpoint, Kind, Moment, Object, OtherWebhook, Scenario, Value, eventually, holds_for, in_seconds, json,
+    require,
 };
 use jiff::Timestamp;
 
@@ -96,6 +102,21 @@ fn manual(s: &Scenario, kind: Kind, fields: Value) -> Object {
 #[track_caller]
 fn finish(s: &Scenario, pod: &Object) {
     s.label(pod, BUSY, None);
+}
+
+/// A workload whose hook is `GET /drain`, with no `cancel` unless `fields` has one.
+fn draining(s: &Scenario, kind: Kind, fields: Value) -> Object {
+    on_free_port(
+        s,
+        hooked(s, kind, Object(json!({"http": {"port": "http", "path": "/drain"}})).with(fields).0),
+    )
+}
+
+/// What the pod was told, without the repeats of a call that has yet to succeed.
+fn told(endpoint: &Endpoint) -> Vec<String> {
+    let mut calls = endpoint.calls();
+    calls.dedup();
+    calls
 }
 
 fn rolling(set: Object, budget: Value) -> Object {
@@ -302,6 +323,18 @@ fn freeze(s: &Scenario, (group, resource, operation): (&str, &str, &str), unless
         "ValidatingAdmissionPolicyBinding",
         json!({"policyName": policy.name(), "validationActions": ["Deny"]}),
     )
+}
+
+/// Has another project's webhook refuse Holdfast's deletions of this namespace's pods as "frozen", and nobody else's.
+fn refuse_holdfasts_deletions(s: &Scenario, pod: &Object) -> OtherWebhook {
+    let is_holdfast = |request: &Value| request["userInfo"]["username"].to_string().contains("holdfast");
+    let webhook = OtherWebhook::refusing_deletes(s, &s.name("freeze"), is_holdfast);
+    let holdfast = s.acting_as(&s.holdfast().username(), &[]).dry_run();
+    eventually("the other webhook is called", || {
+        let reply = holdfast.try_delete(pod);
+        require(reply.message().contains("frozen"), reply)
+    });
+    webhook
 }
 
 /// Moves a workload's first port to a number that nothing else on this machine uses.

@@ -385,3 +385,19 @@ fn a_deletion_that_was_under_way_when_its_rollout_was_paused_does_not_skip_the_h
     s.wait_for_event(&pod, "HoldCancelled");
     wait_until_in_service(&s, &pod);
 }
+
+/// The controller may act on a node that matched no longer, and does again by the time that its deletion arrives.
+#[test]
+fn the_controller_gets_no_pod_that_is_current_and_belongs_on_its_node() {
+    let s = Scenario::shared();
+    let pod = start_one(&s, &manual(&s, DAEMON_SET, json!({})));
+    let recorder = s.record_pods();
+
+    ask(&s.acting_as(CONTROLLER, &[]), &pod);
+
+    eventually("the request is recorded", || {
+        require(states(&recorder.moments(), &pod) == [REQUESTED], "it is not")
+    });
+    wait_until_in_service(&s, &pod);
+    assert_eq!(recorder.most_at_once(has_begun), 0);
+}

@@ -3,6 +3,7 @@
 use super::beside::{Way, both_ways, halt_rollout, wait_for_counts, wait_for_serving};
 use super::history::hooks_started;
 use super::*;
+use crate::protect::PROTECT;
 
 fn on_scale_down_only(s: &Scenario, way: Way) -> Object {
     way.deployment(s, json!({"reasons": ["scaleDown"]}))
@@ -91,4 +92,27 @@ fn a_rollout_skips_none_of_a_scale_downs_hooks_that_wait_for_their_turn() {
         s.wait_for_pods(&web, 2);
         assert!(way == Way::Terminating || hooks_started(&recorder.moments()).len() == 3);
     });
+}
+
+#[test]
+fn a_scale_down_takes_a_protected_pod_last() {
+    let s = Scenario::shared();
+    let web = hooked(&s, DEPLOYMENT, json!({}));
+    let pods = start_replicas(&s, &web, 3);
+    s.label(&pods[0], PROTECT, "true");
+    make_first_choice(&s, &web, &pods[0]);
+
+    scale(&s, &web, 2);
+
+    assert!(is_among(&pods[0], &s.wait_for_pods(&web, 2)), "the protected pod has gone");
+    wait_until_in_service(&s, &pods[0]);
+}
+
+/// Has the ReplicaSet controller ask for this pod before any other.
+#[track_caller]
+pub(super) fn make_first_choice(s: &Scenario, web: &Object, pod: &Object) {
+    s.annotate(pod, "controller.kubernetes.io/pod-deletion-cost", "-1");
+    // The controllers share one cache, so this round trip gives the cost time to get there.
+    s.annotate(web, "example.test/probe", "1");
+    wait_for_counts(s, web, &[]);
 }

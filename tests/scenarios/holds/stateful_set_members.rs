@@ -17,13 +17,6 @@ fn parallel(ring: Object) -> Object {
     ring.with(json!({"spec": {"podManagementPolicy": "Parallel"}}))
 }
 
-/// What the pod was told, without the repeats of a call that has yet to succeed.
-fn told(endpoint: &Endpoint) -> Vec<String> {
-    let mut calls = endpoint.calls();
-    calls.dedup();
-    calls
-}
-
 #[test]
 fn a_member_that_is_evicted_during_a_scale_down_gets_its_scale_down_hook() {
     let s = Scenario::shared();

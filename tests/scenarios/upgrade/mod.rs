@@ -1,4 +1,4 @@
-//! What release 0.1.0 stored is taken over whole. Each value here is written out as that release wrote it.
+//! What earlier releases stored is taken over whole. Each value here is written out as its release wrote it.
 
 mod running_holds;
 mod stored;

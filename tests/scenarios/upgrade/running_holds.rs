@@ -20,20 +20,30 @@ const A_WHILE: Duration = Duration::from_secs(2);
 type Case = fn(&Scenario) -> Check;
 type Check = Box<dyn FnOnce(&Scenario) + Send>;
 
-const CASES: [(&str, Case); 13] = [
+const CASES: [(&str, Case); 23] = [
     ("a DaemonSet's rollout", |s| daemon_set_rollout(s, Release::Second)),
     ("a DaemonSet's rollout with no reasons", |s| daemon_set_rollout(s, Release::First)),
     ("Kruise's rollout", |s| kruise_rollout(s, Release::Second)),
     ("Kruise's rollout with no reasons", |s| kruise_rollout(s, Release::First)),
     ("deletes", |s| callers_who_ask_again(s, "delete", |s, pod| s.try_delete(pod))),
     ("evictions", |s| callers_who_ask_again(s, "eviction", |s, pod| s.try_evict(pod))),
-    ("drains", drains),
+    ("drains", |s| drains(s, Release::Second)),
     ("cancelled holds", cancelled_holds),
     ("a StatefulSet's rollout", stateful_set_rollout),
     ("a StatefulSet's scale-down", stateful_set_scale_down),
     ("a Deployment's scale-down", deployment_scale_down),
     ("a Deployment's scale-up", deployment_scale_up),
     ("replaceFirst", replace_first),
+    ("deletes with no reasons, whose callers have left", |s| callers_who_have_left(s, Release::First)),
+    ("a rollback with no cancel", rollback_with_no_cancel),
+    ("0.1.0: a DaemonSet's rollout", |s| daemon_set_rollout(s, Release::Third)),
+    ("0.1.0: drains", |s| drains(s, Release::Third)),
+    ("0.1.0: pods that have left their ReplicaSet", |s| left_pods(s, Release::Third)),
+    ("0.2.0: Kruise's rollout", |s| kruise_rollout(s, Release::Fourth)),
+    ("0.2.0: deletes whose callers have left", |s| callers_who_have_left(s, Release::Fourth)),
+    ("0.2.0: drains", |s| drains(s, Release::Fourth)),
+    ("0.2.0: pods that have left their ReplicaSet", |s| left_pods(s, Release::Fourth)),
+    ("0.2.0: a pod that has had its call", called_pod),
 ];
 
 #[test]
@@ -173,7 +183,7 @@ fn callers_who_ask_again(s: &Scenario, via: &'static str, ask: fn(&Scenario, &Ob
     let set = workload(s, Release::Second, DAEMON_SET, "")
         .with(json!({"spec": {"updateStrategy": {"rollingUpdate": {"maxUnavailable": 2}}}}));
     let pods = daemon_set_pods(s, &set, 3);
-    store_each_state(s, Request::by_admin(via), &pods);
+    store_each_state(s, Request::by_admin(Release::Second, via), &pods);
     let endpoints = answering(&pods);
     Box::new(move |s| {
         pods.iter().for_each(|pod| ask_until_gone(s, pod, || ask(s, pod)));
@@ -184,12 +194,12 @@ fn callers_who_ask_again(s: &Scenario, via: &'static str, ask: fn(&Scenario, &Ob
 }
 
 /// One drain waits for another pod, one for the hook, one has yet to take its marker, and one is over.
-fn drains(s: &Scenario) -> Check {
-    let pods = daemon_set_pods(s, &workload(s, Release::Second, DAEMON_SET, r#","onDrain":"last""#), 4);
+fn drains(s: &Scenario, release: Release) -> Check {
+    let pods = daemon_set_pods(s, &workload(s, release, DAEMON_SET, r#","onDrain":"last""#), 4);
     let nodes: Vec<_> = pods.iter().map(|pod| Object::new(NODE, pod.text("/spec/nodeName"))).collect();
     let other = s.run(&s.pod("other", &nodes[0]));
     nodes.iter().for_each(|node| _ = s.set_cordoned(node, true));
-    let request = Request::by_admin("drain");
+    let request = Request::by_admin(release, "drain");
     let mut markers = Vec::new();
     for (pod, step) in pods.iter().zip(["otherPods", "http", "caller"]) {
         markers.push(stored::marker(s, pod.text("/spec/nodeName")));
@@ -217,7 +227,7 @@ fn drains(s: &Scenario) -> Check {
 fn cancelled_holds(s: &Scenario) -> Check {
     let pods = daemon_set_pods(s, &workload(s, Release::Second, DAEMON_SET, ""), 2);
     s.annotate(&pods[0], CANCEL, stored::cancel("eviction").as_str());
-    Request::by_admin("delete").store(s, &pods[1], "caller");
+    Request::by_admin(Release::Second, "delete").store(s, &pods[1], "caller");
     let endpoints = answering(&pods);
     Box::new(move |s| {
         wait_until_in_service(s, &pods[0]);
@@ -233,7 +243,7 @@ fn overdue_hook(s: &Scenario) -> Object {
     let set = workload(s, Release::Second, DAEMON_SET, "").labelled("holdfast.dev/pre-delete", "patient");
     let effective = set.annotation(EFFECTIVE).unwrap().replace("proceed", "hold");
     let pod = daemon_set_pods(s, &set.annotated(EFFECTIVE, &effective), 1).remove(0);
-    Request::by_admin("delete").store_with(
+    Request::by_admin(Release::Second, "delete").store_with(
         s,
         &pod,
         "http",
@@ -325,14 +335,8 @@ fn deployment_scale_up(s: &Scenario) -> Check {
 fn replace_first(s: &Scenario) -> Check {
     let web = workload(s, Release::Second, DEPLOYMENT, r#","replaceFirst":true"#);
     let pod = replicas(s, &web, 1).remove(0);
-    let set = Object(pod["metadata"]["ownerReferences"][0].clone()).with(json!({"controller": false}));
-    let deployment = json!({
-        "apiVersion": "apps/v1", "controller": true, "kind": "Deployment", "name": web.name(),
-        "uid": s.get(&web).uid(),
-    });
-    let annotations = json!({"holdfast.dev/replica-set": set["uid"]});
-    s.patch(&pod, json!({"metadata": {"annotations": annotations, "ownerReferences": [set.0, deployment]}}));
-    let request = Request::by_admin("eviction");
+    stored::leave_replica_set(s, &web, &pod);
+    let request = Request::by_admin(Release::Second, "eviction");
     request.store_with(s, &pod, "replacement", Some(295), r#","replacement":"requested""#);
     let replacement = hooked_pods(s, &web, 2).into_iter().find(|other| other.uid() != pod.uid()).unwrap();
     let endpoint = Endpoint::answering(&pod, 200);
@@ -340,5 +344,71 @@ fn replace_first(s: &Scenario) -> Check {
         ask_until_gone(s, &pod, || s.try_evict(&pod));
         assert_eq!(s.wait_for_pods(&web, 1)[0].uid(), replacement.uid());
         assert_calls(&[endpoint], &["/flush eviction"]);
+    })
+}
+
+fn callers_who_have_left(s: &Scenario, release: Release) -> Check {
+    let set = workload(s, release, DAEMON_SET, "")
+        .with(json!({"spec": {"updateStrategy": {"rollingUpdate": {"maxUnavailable": 3}}}}));
+    let pods = daemon_set_pods(s, &set, 3);
+    store_each_state(s, Request::by_admin(release, "delete"), &pods);
+    let endpoints = answering(&pods);
+    Box::new(move |s| {
+        pods.iter().for_each(|pod| s.wait_until_gone(pod));
+        assert_calls(&endpoints, &["", "/flush delete", "/flush delete"]);
+    })
+}
+
+/// The rollout was undone in the outage. No hold says whether its pod has had the call, but its step does.
+fn rollback_with_no_cancel(s: &Scenario) -> Check {
+    let pods = daemon_set_pods(s, &workload(s, Release::First, DAEMON_SET, ""), 3);
+    let request =
+        Request { release: Release::First, by: DAEMON_SET_CONTROLLER, via: "controller", reason: "rollout" };
+    store_each_state(s, request, &pods);
+    let endpoints = answering(&pods);
+    Box::new(move |s| {
+        pods[..2].iter().for_each(|drained| s.wait_until_gone(drained));
+        wait_until_in_service(s, &pods[2]);
+        assert_eq!(endpoints.iter().map(|endpoint| endpoint.calls().len()).collect::<Vec<_>>(), [0, 1, 0]);
+    })
+}
+
+/// A scale-down from 5 to 2, whose whole surplus has left though its hooks take turns, and an eviction.
+fn left_pods(s: &Scenario, release: Release) -> Check {
+    let web = workload(s, release, DEPLOYMENT, r#","maxConcurrent":3"#);
+    let pods = replicas(s, &web, 5);
+    scale(s, &web, 2);
+    let scale_down = Request { release, by: REPLICA_SET_CONTROLLER, via: "controller", reason: "scaleDown" };
+    for (pod, (step, left, place)) in
+        pods.iter().zip([("caller", Some(295), 5), ("http", Some(295), 4), ("turn", None, 3)])
+    {
+        stored::leave_replica_set(s, &web, pod);
+        scale_down.store_with(s, pod, step, left, &format!(r#","place":{place}"#));
+    }
+    stored::leave_replica_set(s, &web, &pods[3]);
+    Request::by_admin(release, "eviction").store(s, &pods[3], "http");
+    let endpoints = answering(&pods);
+    Box::new(move |s| {
+        pods[..4].iter().for_each(|pod| s.wait_until_gone(pod));
+        s.wait_for_pods(&web, 2);
+        wait_until_in_service(s, &pods[4]);
+        assert_calls(&endpoints, &["", "/flush scaleDown", "/flush scaleDown", "/flush eviction", ""]);
+    })
+}
+
+/// Its grace period has its hook's `timeout` in it, which a pod that has had its call does not get again.
+fn called_pod(s: &Scenario) -> Check {
+    let set = workload(s, Release::Fourth, STATEFUL_SET, "")
+        .with(json!({"spec": {"template": {"spec": {"terminationGracePeriodSeconds": 330}}}}));
+    let pod = replicas(s, &set, 1).remove(0);
+    let pre_stop = r#"{"action":"call","digest":"0","ownSeconds":30,"addedSeconds":300}"#;
+    s.annotate(&pod, "holdfast.dev/pre-stop", pre_stop);
+    Request::by_admin(Release::Fourth, "delete").store(s, &pod, "caller");
+    let recorder = s.record_pods();
+    Box::new(move |s| {
+        s.wait_until_gone(&pod);
+        let moments = recorder.moments();
+        let removed = moments.iter().find(|moment| moment.pod.is_terminating()).expect("a removal");
+        assert_eq!(removed.pod["metadata"]["deletionGracePeriodSeconds"], 30);
     })
 }

@@ -12,16 +12,23 @@ const GATE: &str = "holdfast.dev/in-service";
 /// Which release stored it.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Release {
-    /// Its holds have no `reason`, and its hooks no `http.cancel`.
+    /// Commit 5725a14. Its holds have no `reason`, and its hooks no `http.cancel`.
     First,
+    /// Commit 8e336ad. It gives a Deployment's held pod the lowest deletion cost.
     Second,
+    /// Commit 0c11431, which is 0.1.0. Its holds have `onTimeout`, and a Deployment's pod leaves its ReplicaSet.
+    Third,
+    /// 0.2.0. A finished hold has `wasCalled`.
+    Fourth,
 }
 
 /// A workload whose hook is `GET /flush`, taken back by `GET /resume`. `more` is `,"field":value` or empty.
 pub(super) fn workload(s: &Scenario, release: Release, kind: Kind, more: &str) -> Object {
     let cancel = match release {
         Release::First => "",
-        Release::Second => r#","cancel":{"path":"/resume","method":"GET"}"#,
+        Release::Second | Release::Third | Release::Fourth => {
+            r#","cancel":{"path":"/resume","method":"GET"}"#
+        }
     };
     let http = format!(r#"{{"port":"http","path":"/flush","method":"GET","scheme":"HTTP"{cancel}}}"#);
     let effective = format!(
@@ -73,8 +80,8 @@ pub(super) struct Request {
 }
 
 impl Request {
-    pub(super) fn by_admin(via: &'static str) -> Self {
-        Self { release: Release::Second, by: "admin", via, reason: via }
+    pub(super) fn by_admin(release: Release, via: &'static str) -> Self {
+        Self { release, by: "admin", via, reason: via }
     }
 
     /// Stores a hold that entered its state a moment ago.
@@ -93,12 +100,17 @@ impl Request {
         };
         let time = |seconds| Value::from(in_seconds(seconds).replace('Z', ".295Z"));
         let (since, deadline) = (time(left.unwrap_or(295) - 300), left.map_or(Value::Null, time));
-        let has_reason = release == Release::Second && (has_begun || via != "controller");
+        let has_reason = release != Release::First && (has_begun || via != "controller");
         let field = if has_reason { format!(r#","reason":"{reason}""#) } else { String::new() };
+        let later_fields = match (release, step) {
+            (Release::First | Release::Second, _) => "",
+            (Release::Fourth, "caller") => r#","onTimeout":"proceed","wasCalled":true"#,
+            (Release::Third | Release::Fourth, _) => r#","onTimeout":"proceed""#,
+        };
         let hold = format!(
-            r#"{{"version":1,"requestedBy":"{by}","via":"{via}","since":{since},"deadline":{deadline},"waitingFor":"{step}"{field}{more}}}"#
+            r#"{{"version":1,"requestedBy":"{by}","via":"{via}","since":{since},"deadline":{deadline},"waitingFor":"{step}"{field}{later_fields}{more}}}"#
         );
-        let cancel = (has_begun && release == Release::Second).then(|| cancel(reason));
+        let cancel = (has_begun && release != Release::First).then(|| cancel(reason));
         let hooked = if (via, step) == ("kruise", "caller") { "false" } else { "true" };
         let (labels, annotations) =
             (json!({HOOKED: hooked, STATE: state}), json!({HOLD: hold, CANCEL: cancel}));
@@ -107,6 +119,17 @@ impl Request {
             set_gate(s, pod, false);
         }
     }
+}
+
+/// Makes the Deployment the controller of one of its pods.
+pub(super) fn leave_replica_set(s: &Scenario, web: &Object, pod: &Object) {
+    let set = Object(pod["metadata"]["ownerReferences"][0].clone()).with(json!({"controller": false}));
+    let deployment = json!({
+        "apiVersion": "apps/v1", "controller": true, "kind": "Deployment", "name": web.name(),
+        "uid": s.get(web).uid(),
+    });
+    let annotations = json!({"holdfast.dev/replica-set": set["uid"]});
+    s.patch(pod, json!({"metadata": {"annotations": annotations, "ownerReferences": [set.0, deployment]}}));
 }
 
 pub(super) fn cancel(reason: &str) -> String {

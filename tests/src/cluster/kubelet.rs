@@ -14,7 +14,7 @@ use tokio::time::sleep;
 use crate::api::Api;
 use crate::kind::POD;
 use crate::wait::{Task, background, block_on};
-use crate::{Object, in_seconds};
+use crate::{Object, Scenario, in_seconds};
 
 const RETRY: Duration = Duration::from_millis(500);
 /// Holdfast shortens a pod's grace period by removing it just before it admits the caller's request. A kubelet that
@@ -22,6 +22,9 @@ const RETRY: Duration = Duration::from_millis(500);
 const TIME_TO_STOP: Duration = Duration::from_secs(2);
 /// While a pod has this annotation, its containers run but fail their readiness probes.
 pub const FAILS_PROBE: &str = "example.test/fails-probe";
+/// How often the pod's first container has exited, and how often it has been started again.
+const EXITS: &str = "example.test/exits";
+const RESTARTS: &str = "example.test/restarts";
 
 /// One watch serves all of a cluster's simulated nodes.
 pub(super) struct Kubelets {
@@ -103,16 +106,16 @@ fn next_status(pod: &Object) -> Option<Value> {
     if matches!(pod.text("/status/phase"), "Succeeded" | "Failed") {
         return None;
     }
-    let containers = pod.items("/spec/containers");
-    let runs = |image: &str| containers.iter().any(|container| container["image"] == image);
-    let phase = if runs("pending") { "Pending" } else { "Running" };
-    let passes_probe = pod.annotation(FAILS_PROBE).is_none();
-    let healthy = passes_probe && !runs("pending") && !runs("broken");
+    let now = in_seconds(0);
+    let containers =
+        Vec::from_iter((0..pod.items("/spec/containers").len()).map(|index| report(pod, index, &now)));
+    let has_started = |container: &Value| container["state"]["waiting"].is_null();
+    let phase = if containers.iter().all(has_started) { "Running" } else { "Pending" };
+    let healthy = containers.iter().all(|container| container["ready"] == true);
     let is_open =
         |gate: &Value| gate["conditionType"].as_str().and_then(|name| pod.condition(name)) == Some(true);
     let ready = healthy && pod.items("/spec/readinessGates").iter().all(is_open);
 
-    let now = in_seconds(0);
     let mut conditions = pod.items("/status/conditions").to_vec();
     for (name, holds) in
         [("PodScheduled", true), ("Initialized", true), ("ContainersReady", healthy), ("Ready", ready)]
@@ -123,34 +126,76 @@ fn next_status(pod: &Object) -> Option<Value> {
             conditions.push(json!({"type": name, "status": status, "lastTransitionTime": now}));
         }
     }
-    if conditions == pod.items("/status/conditions") && pod.text("/status/phase") == phase {
+    let is_reported = |(index, container): (usize, &Value)| {
+        let reported = &pod["status"]["containerStatuses"][index];
+        ["state", "ready", "restartCount"].iter().all(|field| reported[field] == container[field])
+    };
+    if conditions == pod.items("/status/conditions")
+        && pod.text("/status/phase") == phase
+        && containers.iter().enumerate().all(is_reported)
+    {
         return None;
     }
 
-    let since = pod["status"]["startTime"].as_str().unwrap_or(&now);
-    let report = |container: &Value| {
-        let started = container["image"] != "pending";
-        let state = if started {
-            json!({"running": {"startedAt": since}})
-        } else {
-            json!({"waiting": {"reason": "ContainerCreating"}})
-        };
-        json!({
-            "name": container["name"], "image": container["image"], "imageID": "", "restartCount": 0,
-            "state": state, "started": started,
-            "ready": started && passes_probe && container["image"] != "broken",
-        })
-    };
     let mut status = json!({
-        "phase": phase, "startTime": since, "conditions": conditions,
-        "containerStatuses": containers.iter().map(report).collect::<Value>(),
+        "phase": phase, "startTime": pod["status"]["startTime"].as_str().unwrap_or(&now),
+        "conditions": conditions, "containerStatuses": containers,
     });
-    if phase == "Running" && pod.text("/status/podIP").is_empty() {
+    if containers.iter().any(has_started) && pod.text("/status/podIP").is_empty() {
         let address = next_address();
         status["podIP"] = json!(address);
         status["podIPs"] = json!([{"ip": address}]);
     }
     Some(status)
+}
+
+/// One container's status. Only a pod's first container ever exits.
+fn report(pod: &Object, index: usize, now: &str) -> Value {
+    let container = &pod["spec"]["containers"][index];
+    let reported = &pod["status"]["containerStatuses"][index];
+    let count = |key| if index == 0 { count_in_annotation(pod, key) } else { 0 };
+    let restarts = count(RESTARTS);
+    let exit = match &reported["state"]["running"]["startedAt"] {
+        Value::Null => reported["state"].clone(),
+        start => {
+            json!({"terminated": {"exitCode": 0, "reason": "Completed", "startedAt": start, "finishedAt": now}})
+        }
+    };
+    let is_new_run = restarts > reported["restartCount"].as_u64().unwrap_or(0);
+    let last_state = if is_new_run { &exit } else { &reported["lastState"] };
+    let state = match container["image"].as_str() {
+        Some("pending") => json!({"waiting": {"reason": "ImagePullBackOff"}}),
+        Some("creating") => json!({"waiting": {"reason": "ContainerCreating"}}),
+        _ if count(EXITS) > restarts => exit.clone(),
+        _ if reported["state"]["running"].is_object() && !is_new_run => reported["state"].clone(),
+        _ => json!({"running": {"startedAt": now}}),
+    };
+    let runs = state["running"].is_object();
+    json!({
+        "name": container["name"], "image": container["image"], "imageID": "", "restartCount": restarts,
+        "state": state, "lastState": last_state, "started": runs,
+        "ready": runs && pod.annotation(FAILS_PROBE).is_none() && container["image"] != "broken",
+    })
+}
+
+fn count_in_annotation(pod: &Object, key: &str) -> u64 {
+    pod.annotation(key).map_or(0, |count| count.parse().expect("a count"))
+}
+
+impl Scenario {
+    /// The pod's first container exits, and stays down until [`restart_container`](Self::restart_container).
+    #[track_caller]
+    pub fn stop_container(&self, pod: &Object) {
+        let exits = count_in_annotation(&self.get(pod), RESTARTS) + 1;
+        self.annotate(pod, EXITS, exits.to_string().as_str());
+    }
+
+    /// The pod's first container starts anew. If it ran, no status shows it as down, as with a quick restart.
+    #[track_caller]
+    pub fn restart_container(&self, pod: &Object) {
+        let restarts = count_in_annotation(&self.get(pod), RESTARTS) + 1;
+        self.annotate(pod, RESTARTS, restarts.to_string().as_str());
+    }
 }
 
 /// Addresses in 127.0.0.0/8, from a random start so that two test processes do not share any.
