@@ -18,14 +18,14 @@ fn a_hook_adds_few_requests_for_each_removed_pod_however_long_it_is() {
     let [short, long, one, many] = added_requests(json!({}));
 
     // The figures of docs/performance.md, and room for the conflicts and repeats of a busy machine.
-    assert!(short <= 14.0 && long <= 14.0 && one <= 16.0 && many <= 18.0, "{short} {long} {one} {many}");
+    assert!(short <= 10.0 && long <= 10.0 && one <= 14.0 && many <= 16.0, "{short} {long} {one} {many}");
 }
 
 #[test]
-fn without_step_events_it_adds_four_fewer() {
+fn without_step_events_it_adds_two_fewer() {
     let [short, long, one, many] = added_requests(json!({"config": {"preDelete": {"stepEvents": false}}}));
 
-    assert!(short <= 10.0 && long <= 10.0 && one <= 12.0 && many <= 14.0, "{short} {long} {one} {many}");
+    assert!(short <= 8.0 && long <= 8.0 && one <= 12.0 && many <= 14.0, "{short} {long} {one} {many}");
 }
 
 fn added_requests(values: Value) -> [f64; 4] {

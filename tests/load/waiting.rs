@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use holdfast_tests::kind::{DAEMON_SET, DISRUPTION_BUDGET, POD};
-use holdfast_tests::{Calls, Kind, Object, Scenario, Value, eventually, holds_for, json, require};
+use holdfast_tests::{Calls, Object, OtherWebhook, Scenario, Value, eventually, holds_for, json, require};
 
 use super::{count, start};
 
@@ -13,18 +13,14 @@ fn endless() -> Value {
     json!({"delay": "30m", "timeout": "1h", "abandonAfter": "1h"})
 }
 
-/// Has a policy refuse the dry run of any eviction, unless the pod is this one.
-fn refuse_dry_runs(s: &Scenario, pod: &Object) {
-    let named = |kind| Object::new(Kind::new("admissionregistration.k8s.io/v1", kind), "frozen");
-    let rule =
-        json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["DELETE"]});
-    s.create(&named("ValidatingAdmissionPolicy").with(json!({"spec": {
-        "matchConstraints": {"resourceRules": [rule], "objectSelector": {"matchLabels": {FROZEN: "true"}}},
-        "validations": [{"expression": "!request.dryRun"}],
-    }})));
-    let binding = json!({"spec": {"policyName": "frozen", "validationActions": ["Deny"]}});
-    s.create(&named("ValidatingAdmissionPolicyBinding").with(binding));
-    eventually("the policy is in force", || s.dry_run().try_delete(pod).having(422)).refused(422);
+/// Has another webhook refuse the dry run of deleting any frozen pod, of which `pod` is one.
+fn refuse_dry_runs(s: &Scenario, pod: &Object) -> OtherWebhook {
+    let webhook = OtherWebhook::refusing_deletes(s, &s.name("frozen"), |request| {
+        request["dryRun"] == true && request["oldObject"]["metadata"]["labels"][FROZEN] == "true"
+    });
+    let holdfast = s.acting_as(&s.holdfast().username(), &[]).dry_run();
+    eventually("the other webhook is called", || holdfast.try_delete(pod).having(403)).saying("frozen");
+    webhook
 }
 
 /// Gives the pod a budget of its own that has no room.
@@ -63,9 +59,10 @@ fn the_last_of_70_blocked_pods_starts_as_soon_as_it_is_free() {
     for step in ["disruptionBudget", "dryRun"] {
         let s = s.sibling();
         let pods = s.run_hooked(70, endless(), json!({})).1;
+        let _webhook;
         if step == "dryRun" {
             pods.iter().for_each(|pod| _ = s.label(pod, FROZEN, "true"));
-            refuse_dry_runs(&s, &pods[0]);
+            _webhook = refuse_dry_runs(&s, &pods[0]);
             pods.iter().for_each(|pod| _ = s.try_delete(pod).refused(429));
         } else {
             for pod in &pods {
@@ -97,10 +94,10 @@ fn seventy_daemon_sets_with_a_blocked_pod_each_cost_under_two_requests_a_second(
     let sets: Vec<_> =
         (0..70).map(|number| s.create(&s.hooked(&format!("agent-{number}"), endless()))).collect();
     let pods: Vec<_> = sets.iter().map(|set| s.wait_for_pods(set, 1).remove(0)).collect();
-    let (by_budget, by_policy) = pods.split_at(35);
-    by_policy.iter().for_each(|pod| _ = s.label(pod, FROZEN, "true"));
-    refuse_dry_runs(&s, &by_policy[0]);
-    by_policy.iter().for_each(|pod| _ = s.try_delete(pod).refused(429));
+    let (by_budget, by_webhook) = pods.split_at(35);
+    by_webhook.iter().for_each(|pod| _ = s.label(pod, FROZEN, "true"));
+    let _webhook = refuse_dry_runs(&s, &by_webhook[0]);
+    by_webhook.iter().for_each(|pod| _ = s.try_delete(pod).refused(429));
     for pod in by_budget {
         budget(&s, pod);
         s.try_evict(pod).refused(429);

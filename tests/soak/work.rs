@@ -66,7 +66,11 @@ impl<'a> Workloads<'a> {
         if chore == Chore::Drain {
             s.kubectl(&format!("drain {node} --ignore-daemonsets")).succeeds();
             for pod in &doomed {
-                eventually(&format!("{pod} is evicted"), || s.try_evict(pod).having(201)).admitted();
+                // Holdfast may have repeated the eviction meanwhile.
+                eventually(&format!("{pod} is evicted"), || {
+                    let reply = s.try_evict(pod);
+                    require(matches!(reply.code, 201 | 404), reply)
+                });
             }
             s.kubectl(&format!("uncordon {node}")).succeeds();
         }

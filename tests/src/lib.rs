@@ -58,7 +58,7 @@
 //! | Operate Holdfast | `s.holdfast()`: `reconfigure`, `leader`, `secret`, `kill`, `start`, `metric`; a replica's `stop`, `pause`, `log`, `post` |
 //! | Call Holdfast with no cluster | `Standalone::on_snapshot`, or `Standalone::against` a `StandIn` for sizes that a real API server would take minutes to reach; `review` |
 //! | Reach the cluster another way | `ForwardProxy::to(s.cluster())`; with `oidc()`, `s.cluster().oidc().login(..)` |
-//! | Add another project's webhook | `OtherWebhook::mutating`, `OtherWebhook::refusing_deletes` |
+//! | Add another project's webhook | `OtherWebhook::mutating`, `OtherWebhook::refusing_deletes`, `OtherWebhook::refusing_evictions` |
 //! | Break the API server | `s.cluster().stop_api_server()`; with `fault_proxies()`, `replica.proxy().inject(calls, fault)` |
 
 mod api;

@@ -56,7 +56,7 @@ impl Scenario {
     /// Hooked pods that may all prepare at once, and a DaemonSet whose pods their hooks wait for.
     pub fn run_hooked_with_dependents(&self, nodes: usize) -> (Vec<Object>, Object) {
         let name = self.name("client");
-        let hook = json!({"delay": "0s", "dependents": {"matchLabels": {"app": name}}, "maxConcurrent": nodes, "timeout": "1h"});
+        let hook = json!({"delay": "0s", "dependents": {"matchLabels": {"app": name}}, "maxConcurrent": nodes, "timeout": "1h", "removeAfterHook": false});
         let pods = self.run_hooked(nodes, hook, json!({})).1;
         let clients = self.create(&self.workload(DAEMON_SET, &name));
         self.wait_until(&clients, "is available", |set| set["status"]["numberAvailable"] == nodes);

@@ -34,7 +34,7 @@ impl OtherWebhook {
         name: &str,
         patch: impl Fn(&Value) -> Value + Send + Sync + 'static,
     ) -> Self {
-        Self::start(user, MUTATING_WEBHOOKS, name, "CREATE", move |request| {
+        Self::start(user, MUTATING_WEBHOOKS, name, "CREATE", "pods", move |request| {
             let patch = BASE64_STANDARD.encode(patch(&request["object"]).to_string());
             json!({"allowed": true, "patchType": "JSONPatch", "patch": patch})
         })
@@ -46,13 +46,20 @@ impl OtherWebhook {
         name: &str,
         refuses: impl Fn(&Value) -> bool + Send + Sync + 'static,
     ) -> Self {
-        Self::start(
-            user,
-            VALIDATING_WEBHOOKS,
-            name,
-            "DELETE",
-            move |request| json!({"allowed": !refuses(request), "status": {"code": 403, "message": "frozen"}}),
-        )
+        Self::start(user, VALIDATING_WEBHOOKS, name, "DELETE", "pods", move |request| {
+            verdict(refuses(request))
+        })
+    }
+
+    /// The same for evictions.
+    pub fn refusing_evictions(
+        user: &User,
+        name: &str,
+        refuses: impl Fn(&Value) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        Self::start(user, VALIDATING_WEBHOOKS, name, "CREATE", "pods/eviction", move |request| {
+            verdict(refuses(request))
+        })
     }
 
     fn start(
@@ -60,6 +67,7 @@ impl OtherWebhook {
         kind: Kind,
         name: &str,
         operation: &str,
+        resource: &str,
         respond: impl Fn(&Value) -> Value + Send + Sync + 'static,
     ) -> Self {
         let own =
@@ -81,7 +89,7 @@ impl OtherWebhook {
             "name": "other.example.test", "admissionReviewVersions": ["v1"], "sideEffects": "None",
             "clientConfig": {"url": url, "caBundle": BASE64_STANDARD.encode(authority)},
             "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": user.namespace()}},
-            "rules": [{"operations": [operation], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"]}],
+            "rules": [{"operations": [operation], "apiGroups": [""], "apiVersions": ["v1"], "resources": [resource]}],
         });
         let configuration = user.create(&Object::new(kind, name).with(json!({"webhooks": [entry]})));
         Self { user: user.clone(), configuration, _server: server }
@@ -92,6 +100,10 @@ impl Drop for OtherWebhook {
     fn drop(&mut self) {
         let _ = self.user.try_delete(&self.configuration);
     }
+}
+
+fn verdict(is_refused: bool) -> Value {
+    json!({"allowed": !is_refused, "status": {"code": 403, "message": "frozen"}})
 }
 
 fn serve(listener: &TcpListener, server: &Weak<Server>) {

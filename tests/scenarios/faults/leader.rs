@@ -128,7 +128,7 @@ impl<'a> Sets<'a> {
             ("deletion", busy),
         ];
         let created = hooks.map(|(name, hook)| {
-            let hook = Object(json!({"delay": "0s"})).with(hook);
+            let hook = Object(json!({"delay": "0s", "removeAfterHook": false})).with(hook);
             let mut set = s
                 .workload(DAEMON_SET, name)
                 .labelled("holdfast.dev/pre-delete", "default")

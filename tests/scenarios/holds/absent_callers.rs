@@ -103,14 +103,14 @@ fn evicted_once(s: &Scenario, build: fn(&Scenario, Value) -> Object, fields: Val
     pod
 }
 
-fn only_remove_after_hook_has_the_pod_evicted(build: fn(&Scenario, Value) -> Object) {
+fn is_evicted_unless_remove_after_hook_is_false(build: fn(&Scenario, Value) -> Object) {
     let without = Scenario::shared();
-    let staying = evicted_once(&without, build, json!({}));
+    let staying = evicted_once(&without, build, json!({"removeAfterHook": false}));
     wait_for_state(&without, &staying, READY);
     let s = without.sibling();
     let recorder = s.record_pods();
 
-    let pod = evicted_once(&s, build, json!({"removeAfterHook": true}));
+    let pod = evicted_once(&s, build, json!({}));
 
     s.wait_until_gone(&pod);
     assert_removed_after_hooks(&recorder.moments(), std::slice::from_ref(&pod));
@@ -125,44 +125,46 @@ fn only_remove_after_hook_has_the_pod_evicted(build: fn(&Scenario, Value) -> Obj
 }
 
 #[test]
-fn remove_after_hook_evicts_a_daemon_sets_pod_which_otherwise_stays() {
-    only_remove_after_hook_has_the_pod_evicted(|s, fields| manual(s, DAEMON_SET, fields));
+fn a_daemon_sets_pod_that_is_evicted_once_goes_unless_remove_after_hook_is_false() {
+    is_evicted_unless_remove_after_hook_is_false(|s, fields| manual(s, DAEMON_SET, fields));
 }
 
 #[test]
-fn remove_after_hook_evicts_a_stateful_sets_pod_which_otherwise_stays() {
-    only_remove_after_hook_has_the_pod_evicted(|s, fields| manual(s, STATEFUL_SET, fields));
+fn a_stateful_sets_pod_that_is_evicted_once_goes_unless_remove_after_hook_is_false() {
+    is_evicted_unless_remove_after_hook_is_false(|s, fields| manual(s, STATEFUL_SET, fields));
 }
 
 #[test]
-fn remove_after_hook_evicts_a_recreate_deployments_pod_which_otherwise_stays() {
-    only_remove_after_hook_has_the_pod_evicted(|s, fields| recreated(manual(s, DEPLOYMENT, fields)));
+fn a_recreate_deployments_pod_that_is_evicted_once_goes_unless_remove_after_hook_is_false() {
+    is_evicted_unless_remove_after_hook_is_false(|s, fields| recreated(manual(s, DEPLOYMENT, fields)));
 }
 
 #[test]
-fn remove_after_hook_evicts_a_pod_with_a_claim_for_one_node_which_otherwise_stays() {
-    only_remove_after_hook_has_the_pod_evicted(|s, fields| {
+fn a_pod_with_a_claim_for_one_node_that_is_evicted_once_goes_unless_remove_after_hook_is_false() {
+    is_evicted_unless_remove_after_hook_is_false(|s, fields| {
         with_claim_for_one_node(s, manual(s, DEPLOYMENT, fields), &s.name("node"))
     });
 }
 
 #[test]
-fn remove_after_hook_waits_for_a_disruption_budget() {
+fn holdfast_repeats_a_delete_as_a_delete_and_an_eviction_as_one_that_a_disruption_budget_can_refuse() {
     let s = Scenario::shared();
-    let ring = manual(&s, STATEFUL_SET, json!({"removeAfterHook": true, "markPodNotReady": false}));
-    let pod = start_replicas(&s, &ring, 2).remove(1);
-    let budget = budget(&s, ring["spec"]["selector"].clone(), 2, 2);
+    let ring = manual(&s, STATEFUL_SET, json!({"markPodNotReady": false, "maxConcurrent": 2}));
+    let pods = start_replicas(&s, &ring, 2);
+    let [evicted, deleted] = &pods[..] else { unreachable!() };
+    Way::Hook.evict(&s, evicted);
+    ask(&s, deleted);
+    wait_for_hooks(&s, &ring, 2);
 
-    // No budget holds up the hook of a plain delete.
-    ask(&s, &pod);
-    wait_for_step(&s, &pod, "handlers");
-    finish(&s, &pod);
+    budget(&s, ring["spec"]["selector"].clone(), 2, 2);
+    pods.iter().for_each(|pod| finish(&s, pod));
 
+    s.wait_until_gone(deleted);
+    assert!(removals_by_holdfast(&s, deleted).iter().all(|write| write.verb == "delete"));
     eventually("the budget has refused Holdfast's eviction", || {
-        let removals = removals_by_holdfast(&s, &pod);
-        require(removals.iter().any(|write| write.code == 429), format_args!("{removals:?}"))
+        let mut writes = s.writes();
+        writes.retain(|write| write.user == s.holdfast().username() && write.resource == "pods/eviction");
+        require(writes.iter().any(|write| write.code == 429), format_args!("{writes:?}"))
     });
-    s.assert_alive(&pod);
-    s.delete(&budget);
-    s.wait_until_gone(&pod);
+    s.assert_alive(evicted);
 }

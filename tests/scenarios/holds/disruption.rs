@@ -1,5 +1,6 @@
 //! No hook starts for a removal that would then be refused.
 
+use holdfast_tests::OtherWebhook;
 use holdfast_tests::kind::DISRUPTION_BUDGET;
 
 use super::history::{assert_hooked_then_removed, fewest_served};
@@ -108,19 +109,20 @@ fn an_uncordon_gives_its_pods_place_in_a_budget_to_another_workload_on_another_n
 }
 
 #[test]
-fn no_hook_starts_while_another_admission_check_would_refuse_the_removal() {
+fn no_hook_starts_while_another_webhook_would_refuse_the_removal() {
     let s = Scenario::shared();
     let pod = start_one(&s, &manual(&s, DAEMON_SET, json!({})));
-    // A policy is asked before any webhook, so this one lets the request itself through to Holdfast.
-    let binding = freeze(&s, ("", "pods", "DELETE"), "!request.dryRun");
-    eventually("the policy is in force", || s.dry_run().try_delete(&pod).having(422)).saying("frozen");
+    // It lets the request itself through, or the API server could answer with its refusal and not Holdfast's.
+    let webhook = OtherWebhook::refusing_deletes(&s, &s.name("freeze"), |request| request["dryRun"] == true);
+    let holdfast = s.acting_as(&s.holdfast().username(), &[]).dry_run();
+    eventually("the other webhook is called", || holdfast.try_delete(&pod).having(403)).saying("frozen");
 
     ask(&s, &pod);
 
     stays_at_step(&s, &pod, "dryRun");
     assert!(s.wait_for_event(&pod, "RemovalBlocked").text("/message").contains("frozen"));
     assert!(s.get(&pod).is_ready());
-    s.delete(&binding);
+    drop(webhook);
     wait_for_state(&s, &pod, PREPARING);
 }
 
@@ -129,9 +131,10 @@ fn an_eviction_that_would_be_refused_does_not_stall_a_rollout() {
     let s = Scenario::shared();
     let set = hooked(&s, DAEMON_SET, json!({}));
     let pod = start_one(&s, &set);
-    freeze(&s, ("", "pods/eviction", "CREATE"), "!request.userInfo.username.contains('holdfast')");
+    let _webhook =
+        OtherWebhook::refusing_evictions(&s, &s.name("freeze"), |request| request["dryRun"] == true);
     let holdfast = s.acting_as("system:serviceaccount:holdfast:holdfast", &[]).dry_run();
-    eventually("the policy is in force", || {
+    eventually("the other webhook is called", || {
         require(holdfast.try_evict(&pod).message().contains("frozen"), "no")
     });
     s.try_evict(&pod).refused(429).saying("[PodHeld]");

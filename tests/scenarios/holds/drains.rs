@@ -316,7 +316,7 @@ fn a_hook_that_another_caller_began_is_not_taken_back_for_good_in_mid_drain() {
     let s = Scenario::shared();
     let node = s.add_node("node", &[]);
     let http = json!({"port": "http", "path": "/flush", "cancel": {"path": "/resume"}});
-    let hook = json!({"onDrain": "first", "http": http, "abandonAfter": "15s"});
+    let hook = json!({"onDrain": "first", "http": http, "abandonAfter": "15s", "removeAfterHook": false});
     let set = on_free_port(&s, hooked(&s, DAEMON_SET, hook));
     let shipper = start(&s, &set, std::slice::from_ref(&node)).remove(0);
     let (app, endpoint) = (slow_pod(&s, "app", &node, json!({})), Endpoint::answering(&shipper, 200));

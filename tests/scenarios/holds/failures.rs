@@ -59,10 +59,11 @@ fn status_shows_the_time_left_for_the_delay_rather_than_for_the_whole_hook() {
 }
 
 #[test]
-fn a_pod_whose_kubelet_has_just_restarted_keeps_its_hook_and_one_long_unready_is_reported() {
+fn a_pod_that_is_reported_unready_keeps_its_hook_and_one_whose_container_is_down_is_reported() {
     let s = Scenario::shared();
-    let (set, nodes) = (manual(&s, DAEMON_SET, json!({})), s.add_nodes(2));
+    let (set, nodes) = (manual(&s, DAEMON_SET, json!({})), s.add_nodes(3));
     let pods = start(&s, &set, &nodes);
+    // The first is as a kubelet reports it that has just restarted.
     for ((pod, node), seconds_ago) in pods.iter().zip(&nodes).zip([0, 600]) {
         s.cluster().stop_kubelet(node);
         let mut status = s.get(pod)["status"].clone();
@@ -76,12 +77,18 @@ fn a_pod_whose_kubelet_has_just_restarted_keeps_its_hook_and_one_long_unready_is
         s.patch_status(pod, status);
     }
 
-    ask(&s, &pods[0]);
-    s.delete(&pods[1]);
+    s.stop_container(&pods[2]);
+    s.wait_until(&pods[2], "is down", |pod| !pod.is_ready());
 
-    wait_for_step(&s, &pods[0], "handlers");
+    pods[..2].iter().for_each(|pod| ask(&s, pod));
+    s.delete(&pods[2]);
+
+    pods[..2].iter().for_each(|pod| _ = wait_for_step(&s, pod, "handlers"));
     let event = s.wait_for_event(&set, "HookSkipped");
-    assert!(event.text("/message").contains(pods[1].name()) && event.text("/message").contains("not ready"));
+    assert!(
+        event.text("/message").contains(pods[2].name()) && event.text("/message").contains("not run"),
+        "{event:?}"
+    );
 }
 
 #[test]

@@ -104,7 +104,7 @@ fn a_hook_that_never_answers_ends_at_its_deadline() {
 #[test]
 fn max_concurrent_pods_take_turns_and_a_silent_one_delays_no_other() {
     let s = Scenario::shared();
-    let hook = json!({"http": {"port": "http"}, "maxConcurrent": 2});
+    let hook = json!({"http": {"port": "http"}, "maxConcurrent": 2, "removeAfterHook": false});
     let pods = start(&s, &on_free_port(&s, hooked(&s, DAEMON_SET, hook)), &s.add_nodes(3));
     let _endpoints =
         [Endpoint::silent(&pods[0]), Endpoint::answering(&pods[1], 200), Endpoint::answering(&pods[2], 200)];
@@ -127,7 +127,11 @@ fn max_concurrent_pods_take_turns_and_a_silent_one_delays_no_other() {
 #[test]
 fn a_hold_whose_turn_or_caller_never_comes_is_abandoned() {
     let s = Scenario::shared();
-    let pods = start(&s, &manual(&s, DAEMON_SET, json!({"abandonAfter": "4s"})), &s.add_nodes(2));
+    let pods = start(
+        &s,
+        &manual(&s, DAEMON_SET, json!({"abandonAfter": "4s", "removeAfterHook": false})),
+        &s.add_nodes(2),
+    );
     // On a slow machine even the first request could be abandoned before its turn.
     eventually("the first pod's hook runs", || {
         ask(&s, &pods[0]);

@@ -6,7 +6,7 @@ use super::*;
 use crate::trust::forge;
 
 #[test]
-fn forged_deletes_take_no_pod_of_a_deployment_until_its_replacement_serves() {
+fn forged_deletes_take_a_deployments_pods_one_at_a_time_and_each_is_replaced_first() {
     let s = Scenario::shared();
     let web = hooked(&s, DEPLOYMENT, json!({}));
     let old = start_replicas(&s, &web, 2);
@@ -28,7 +28,7 @@ fn forged_deletes_take_no_pod_of_a_deployment_until_its_replacement_serves() {
 }
 
 #[test]
-fn a_forged_delete_takes_no_pod_where_no_replacement_can_start() {
+fn forged_deletes_take_only_one_pod_where_no_replacement_can_start() {
     let s = Scenario::shared();
     // Longer than Holdfast waits for a caller before it removes a pod itself.
     let web = hooked(&s, DEPLOYMENT, json!({"abandonAfter": "15s"}));
@@ -38,8 +38,11 @@ fn a_forged_delete_takes_no_pod_where_no_replacement_can_start() {
 
     pods.iter().for_each(|pod| forge(&s, pod, "mallory"));
 
-    pods.iter().for_each(|pod| _ = s.wait_for_event(pod, "HoldAbandoned"));
-    wait_until_settled(&s, &web, &pods, 3);
+    eventually("one pod has gone, and the other requests are abandoned", || {
+        let abandoned = pods.iter().filter(|pod| !s.events_for(pod, "HoldAbandoned").is_empty()).count();
+        require((recorder.deletions(), abandoned) == (1, 2), summary(&s.pods_of(&web)))
+    });
+    assert!(wait_for_serving(&s, &web, 2).iter().all(|pod| is_among(pod, &pods) && is_in_service(pod)));
     assert_eq!(recorder.most_at_once(has_begun), 1);
     assert!(fewest_serving(&recorder.moments(), &web) >= 2);
 }

@@ -110,7 +110,7 @@ fn an_abandoned_pod_whose_hook_made_it_fail_its_probe_does_not_pass_a_halted_rol
     s.wait_until(&pod, "fails its probe", |pod| pod.condition("ContainersReady") == Some(false));
 
     // This ends the hook. Any earlier, so short a wait could end the request before its turn.
-    s.annotate(&set, OVERRIDES, "{delay: 0s, abandonAfter: 4s}");
+    s.annotate(&set, OVERRIDES, "{delay: 0s, abandonAfter: 4s, removeAfterHook: false}");
 
     s.wait_for_event(&pod, "HoldAbandoned");
     stays(&s, &pod);

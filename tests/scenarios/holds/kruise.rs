@@ -187,7 +187,7 @@ fn a_delete_or_an_eviction_that_is_not_repeated_hands_no_pod_to_a_halted_rollout
     // With no conversion webhook, only the stored version keeps the revision in its status.
     for evicts in [false, true] {
         let s = Scenario::shared();
-        let set = manual(&s, KRUISE_DAEMON_SET, json!({}));
+        let set = manual(&s, KRUISE_DAEMON_SET, json!({"removeAfterHook": false}));
         let pods = start(&s, &set, &s.add_nodes(2));
         halt_rollout(&s, &set, &pods);
 

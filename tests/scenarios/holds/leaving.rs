@@ -55,7 +55,7 @@ fn the_fix_for_a_broken_version_rolls_out_while_old_workers_are_still_busy() {
 }
 
 #[test]
-fn a_scale_down_is_over_for_the_deployment_while_its_hooks_still_take_turns() {
+fn a_scale_downs_pods_take_turns_and_each_leaves_its_replica_set_when_its_hook_starts() {
     let s = Scenario::shared();
     let web = manual(&s, DEPLOYMENT, json!({"maxConcurrent": 1}));
     let pods = start_replicas(&s, &web, 5);
@@ -63,12 +63,13 @@ fn a_scale_down_is_over_for_the_deployment_while_its_hooks_still_take_turns() {
 
     scale(&s, &web, 2);
 
-    wait_for_rollout(&s, &web, 2);
-    let mut surplus = s.pods_of(&web);
-    surplus.retain(|pod| controller(pod) == "Deployment" && pod.annotation(HOME).is_some());
-    assert_eq!(surplus.len(), 3);
-    for _ in &surplus {
-        Way::Hook.see_off(&s, &wait_for_hooks(&s, &web, 1));
+    let mut surplus = Vec::new();
+    for members in [4, 3, 2] {
+        let leaving = wait_for_hooks(&s, &web, 1);
+        assert!(controller(&leaving[0]) == "Deployment" && leaving[0].annotation(HOME).is_some());
+        wait_for_counts(&s, &web, &[("replicas", members)]);
+        Way::Hook.see_off(&s, &leaving);
+        surplus.extend(leaving);
     }
     assert!(s.wait_for_pods(&web, 2).iter().all(|pod| is_among(pod, &pods)));
     let moments = recorder.moments();
@@ -213,8 +214,8 @@ fn a_busy_pod_outlives_its_replica_set_but_not_its_hold() {
     s.wait_until_gone(&set);
 
     Way::Hook.assert_still_leaving(&s, &old);
-    finish(&s, &old[0]);
-    s.cli(&format!("cancel {}", old[1])).succeeds();
+    s.cli(&format!("cancel {}", old[1])).exits(1).saying("cannot stay");
+    Way::Hook.see_off(&s, &old);
     s.wait_for_pods(&web, 2);
 }
 
@@ -224,15 +225,15 @@ fn cleanup_in_mid_hook_leaves_each_deployment_just_its_replicas() {
     let (rolling, evicted) = (shrinking.sibling(), shrinking.sibling());
     let all = [&shrinking, &rolling, &evicted];
     let [web, ..] = all.map(|s| {
-        let web = manual(s, DEPLOYMENT, json!({"maxConcurrent": 1}));
+        let web = manual(s, DEPLOYMENT, json!({}));
         start_replicas(s, &web.clone().with(json!({"spec": {"revisionHistoryLimit": 0}})), 3);
         web
     });
     scale(&shrinking, &web, 1);
     set_image(&rolling, &web, NEXT_IMAGE);
     Way::Hook.evict(&evicted, &evicted.pods_of(&web)[0]);
-    for (s, count) in all.into_iter().zip([1, 3, 3]) {
-        wait_for_hooks(s, &web, 1);
+    for (s, hooks, count) in [(&shrinking, 2, 1), (&rolling, 3, 3), (&evicted, 1, 3)] {
+        wait_for_hooks(s, &web, hooks);
         wait_for_rollout(s, &web, count);
     }
     shrinking.holdfast().kill();

@@ -54,8 +54,7 @@ use std::time::Duration;
 
 use holdfast_tests::kind::{DAEMON_SET, DEPLOYMENT, EVENT, KRUISE_DAEMON_SET, NODE, POD, STATEFUL_SET};
 use holdfast_tests::{
-    Endpoint, Kind, Moment, Object, OtherWebhook, Scenario, Value, eventually, holds_for, in_seconds, json,
-    require,
+    Endpoint, Kind, Moment, Object, Scenario, Value, eventually, holds_for, in_seconds, json, require,
 };
 use jiff::Timestamp;
 
@@ -323,18 +322,6 @@ fn freeze(s: &Scenario, (group, resource, operation): (&str, &str, &str), unless
         "ValidatingAdmissionPolicyBinding",
         json!({"policyName": policy.name(), "validationActions": ["Deny"]}),
     )
-}
-
-/// Has another project's webhook refuse Holdfast's deletions of this namespace's pods as "frozen", and nobody else's.
-fn refuse_holdfasts_deletions(s: &Scenario, pod: &Object) -> OtherWebhook {
-    let is_holdfast = |request: &Value| request["userInfo"]["username"].to_string().contains("holdfast");
-    let webhook = OtherWebhook::refusing_deletes(s, &s.name("freeze"), is_holdfast);
-    let holdfast = s.acting_as(&s.holdfast().username(), &[]).dry_run();
-    eventually("the other webhook is called", || {
-        let reply = holdfast.try_delete(pod);
-        require(reply.message().contains("frozen"), reply)
-    });
-    webhook
 }
 
 /// Moves a workload's first port to a number that nothing else on this machine uses.

@@ -29,7 +29,7 @@ fn members_after_their_hooks(
     count: usize,
     ask_once: fn(&User, &Object) -> Reply,
 ) -> Vec<Object> {
-    let ring = calling(s, STATEFUL_SET, json!({"maxConcurrent": count}));
+    let ring = calling(s, STATEFUL_SET, json!({"maxConcurrent": count, "removeAfterHook": false}));
     let pods = start_replicas(s, &ring.with(json!({"spec": {"podManagementPolicy": "Parallel"}})), count);
     pods.iter().for_each(|pod| _ = ask_once(s, pod).refused(429));
     pods.iter().for_each(|pod| see_through(s, pod));
@@ -183,8 +183,7 @@ fn each_controller_and_a_caller_that_gives_up_leave_the_authors_grace_period() {
     let s = Scenario::shared();
     let workloads = [DAEMON_SET, DEPLOYMENT, STATEFUL_SET].map(|kind| calling(&s, kind, json!({})));
     let abandoned = s.sibling();
-    let left =
-        start_replicas(&abandoned, &calling(&abandoned, STATEFUL_SET, json!({"removeAfterHook": true})), 1);
+    let left = start_replicas(&abandoned, &calling(&abandoned, STATEFUL_SET, json!({})), 1);
     let recorders = [s.record_pods(), abandoned.record_pods()];
     ask(&abandoned, &left[0]);
     see_through(&abandoned, &left[0]);

@@ -1,5 +1,7 @@
 //! Holds that meet a refusal: of Holdfast's own writes, or of the removal that they are for.
 
+use holdfast_tests::OtherWebhook;
+
 use super::*;
 
 const PROTECT: &str = "holdfast.dev/protect";
@@ -97,13 +99,13 @@ fn a_pod_that_is_protected_while_it_is_held_stays_in_service_at_any_stage() {
 }
 
 #[test]
-fn a_policy_that_comes_in_mid_hook_and_refuses_the_removal_stops_the_hook() {
+fn a_webhook_that_comes_in_mid_hook_and_refuses_the_removal_stops_the_hook() {
     let s = Scenario::shared();
     let pod = start_one(&s, &manual(&s, DAEMON_SET, json!({})));
     ask(&s, &pod);
     wait_for_step(&s, &pod, "handlers");
 
-    freeze(&s, ("", "pods", "DELETE"), "false");
+    let _webhook = OtherWebhook::refusing_deletes(&s, &s.name("freeze"), |_| true);
 
     wait_until_in_service(&s, &pod);
     assert!(s.wait_for_event(&pod, "HoldCancelled").text("/message").contains("frozen"));

@@ -25,7 +25,12 @@ fn a_delete_a_force_delete_and_an_eviction_each_wait_for_the_hook() {
         let recorder = s.record_pods();
         for (pod, (via, remove)) in pods.iter().zip(REMOVALS) {
             let endpoint = Endpoint::answering(pod, 503);
-            remove(&s, pod).refused(429).saying("[PodHeld]").saying("holdfast.dev/hooked=false");
+            let refusal = remove(&s, pod);
+            refusal.refused(429).saying("[PodHeld]");
+            match via {
+                "delete" => refusal.saying("holdfast cancel").saying("holdfast.dev/hooked=false"),
+                _ => refusal.not_saying("holdfast.dev/hooked=false"),
+            };
 
             endpoint.wait_for_more_requests(1);
             let held = wait_for_step(&s, pod, "http");
@@ -130,34 +135,55 @@ fn a_dry_run_gets_the_real_verdict_and_causes_no_write_event_or_hook_call() {
     assert!(endpoints.iter().all(|endpoint| endpoint.requests().is_empty()));
 }
 
+/// Asserts that a pod's Events are just these, each with its text.
+#[track_caller]
+fn assert_steps(s: &Scenario, pod: &Object, steps: &[(&str, &str)]) {
+    for (reason, text) in steps {
+        let event = s.wait_for_event(pod, reason);
+        assert!(event.text("/message").contains(text) && event["type"] == "Normal", "{event:?}");
+    }
+    let events = s.events(pod);
+    let own = events.iter().filter(|event| event["action"] == "RunPreDeleteHook");
+    assert_eq!(own.count(), steps.len(), "{events:#?}");
+}
+
 #[test]
-fn each_step_is_an_event_on_the_pod() {
+fn an_ordinary_hook_has_an_event_for_its_start_and_one_for_its_end() {
     let s = Scenario::shared();
-    let set = manual(&s, DAEMON_SET, json!({}));
+    let set = draining(&s, DAEMON_SET, json!({"delay": "1s"}));
     let pod = start_one(&s, &set);
+    let _endpoint = Endpoint::answering(&pod, 200);
 
     set_image(&s, &set, NEXT_IMAGE);
-    wait_for_step(&s, &pod, "handlers");
-    // Otherwise the controller's own retry may remove the pod before Holdfast does.
-    freeze(&s, ("", "pods", "DELETE"), &format!("request.userInfo.username != '{CONTROLLER}'"));
-    let controller = s.acting_as(CONTROLLER, &[]).dry_run();
-    eventually("the policy is in force", || controller.try_delete(&pod).having(422)).saying("frozen");
-    finish(&s, &pod);
 
+    s.wait_for_pods(&set, 1);
+    assert_steps(&s, &pod, &[("HookStarted", "daemon-set-controller"), ("HookFinished", "done")]);
+}
+
+#[test]
+fn each_wait_is_an_event_on_the_pod_and_so_is_a_removal_for_an_absent_caller() {
+    let s = Scenario::shared();
+    let pods = start(&s, &manual(&s, DAEMON_SET, json!({})), &s.add_nodes(2));
+    ask(&s, &pods[0]);
+    wait_for_step(&s, &pods[0], "handlers");
+
+    ask(&s, &pods[1]);
+    s.wait_for_event(&pods[1], "DeleteRequested");
+    finish(&s, &pods[0]);
+    wait_for_state(&s, &pods[0], READY);
+    s.delete(&pods[0]);
+    wait_for_step(&s, &pods[1], "handlers");
+    finish(&s, &pods[1]);
+
+    s.wait_until_gone(&pods[1]);
     let steps = [
-        ("DeleteRequested", "daemon-set-controller"),
+        ("DeleteRequested", "admin"),
         ("HookStarted", "5m"),
         ("HookWaiting", "handler labels"),
         ("HookFinished", "done"),
-        ("PodDeleted", "rolling update"),
+        ("PodDeleted", "admin"),
     ];
-    for (reason, text) in steps {
-        let event = s.wait_for_event(&pod, reason);
-        assert!(event.text("/message").contains(text) && event["type"] == "Normal", "{event:?}");
-    }
-    let events = s.events(&pod);
-    let own = events.iter().filter(|event| event["action"] == "RunPreDeleteHook");
-    assert_eq!(own.count(), steps.len(), "{events:#?}");
+    assert_steps(&s, &pods[1], &steps);
 }
 
 #[test]
@@ -171,10 +197,10 @@ fn without_step_events_the_steps_are_still_counted_and_what_goes_wrong_is_still_
     s.wait_until_gone(&pod);
 
     s.wait_for_event(&pod, "HookTimedOut");
-    for step in ["DeleteRequested", "HookStarted"] {
+    for step in ["HookStarted", "HookWaiting"] {
         assert_eq!(s.holdfast().metric("holdfast_findings_total", &[("code", step)]), 1.0, "{step}");
     }
-    for step in ["DeleteRequested", "HookStarted", "HookFinished", "PodDeleted"] {
+    for step in ["DeleteRequested", "HookStarted", "HookWaiting", "HookFinished", "PodDeleted"] {
         assert!(s.events_for(&pod, step).is_empty(), "{step}");
     }
 }

@@ -115,13 +115,15 @@ fn a_caller_that_does_not_come_back_leaves_no_extra_pod() {
 }
 
 #[test]
-fn a_pod_with_neither_a_caller_nor_a_replacement_is_handed_back() {
+fn a_pod_with_neither_a_caller_nor_a_replacement_goes_once_the_wait_for_that_is_given_up() {
     let s = Scenario::shared();
-    let (web, pod) = evict_on_cordoned_node(&s, json!({"timeout": "3s", "abandonAfter": "15s"}));
+    let (_, pod) = evict_on_cordoned_node(&s, json!({"timeout": "3s"}));
 
-    s.wait_for_event(&pod, "HoldAbandoned");
+    s.wait_until_gone(&pod);
 
-    assert_handed_back(&s, &web, &pod);
+    for reason in ["ReplacementGivenUp", "HookFinished", "PodDeleted"] {
+        s.wait_for_event(&pod, reason);
+    }
 }
 
 #[test]
@@ -136,7 +138,8 @@ fn the_pod_goes_with_its_deployment_and_does_not_outlive_its_replica_set() {
     let set = s.list(REPLICA_SET, "").remove(0);
     s.delete(&set);
     s.wait_until_gone(&set);
-    s.cli(&format!("cancel {pod}")).succeeds();
+    s.cli(&format!("cancel {pod}")).exits(1).saying("cannot stay");
+    s.add_node("spare", &[]);
     s.wait_until_gone(&pod);
 }
 

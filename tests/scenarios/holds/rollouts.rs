@@ -245,7 +245,7 @@ pub(super) fn left_by_a_halted_rollout(s: &Scenario, set: &Object) -> Object {
 
 /// A forged review has the same effect as this caller.
 #[test]
-fn a_caller_who_never_comes_back_gets_no_pod_past_a_halted_rollout() {
+fn with_no_remove_after_hook_a_caller_who_never_comes_back_gets_no_pod_past_a_halted_rollout() {
     let s = Scenario::shared();
     let set = manual(&s, DAEMON_SET, json!({}));
     let pod = left_by_a_halted_rollout(&s, &set);
@@ -253,7 +253,7 @@ fn a_caller_who_never_comes_back_gets_no_pod_past_a_halted_rollout() {
     ask(&s, &pod);
     wait_for_step(&s, &pod, "handlers");
     // This ends the hook. Any earlier, so short a wait could end the request before its turn.
-    s.annotate(&set, OVERRIDES, "{delay: 0s, abandonAfter: 4s}");
+    s.annotate(&set, OVERRIDES, "{delay: 0s, abandonAfter: 4s, removeAfterHook: false}");
 
     s.wait_for_event(&pod, "HookFinished");
     s.wait_for_event(&pod, "HoldAbandoned");
@@ -267,7 +267,7 @@ fn a_caller_who_never_comes_back_gets_no_pod_past_a_halted_rollout() {
 #[test]
 fn a_leader_that_is_late_for_a_deadline_lets_no_pod_past_a_halted_rollout() {
     let s = Scenario::private().replicas(1).fault_proxies().start();
-    let pod = left_by_a_halted_rollout(&s, &manual(&s, DAEMON_SET, json!({})));
+    let pod = left_by_a_halted_rollout(&s, &manual(&s, DAEMON_SET, json!({"removeAfterHook": false})));
     ask(&s, &pod);
 
     for step in ["handlers", "caller"] {
@@ -318,7 +318,7 @@ fn a_pod_that_is_going_back_in_service_stays_though_its_hook_is_not_for_rollouts
 #[test]
 fn a_rollout_with_room_takes_over_a_pod_whose_caller_has_left() {
     let s = Scenario::shared();
-    let set = hooked(&s, DAEMON_SET, json!({}));
+    let set = hooked(&s, DAEMON_SET, json!({"removeAfterHook": false}));
     let old = start(&s, &set, &s.add_nodes(2));
     ask(&s, &old[0]);
     s.wait_until(&old[0], "has run its hook", |pod| pod.label(STATE) == Some(READY) && !pod.is_ready());

@@ -75,7 +75,11 @@ fn failed_reads_never_start_a_scale_down_hook_in_a_rollout() {
 fn an_ordered_set_replaces_a_lost_pod_while_its_first_pod_is_held_for_an_eviction() {
     for step in ["handlers", "caller"] {
         let s = Scenario::shared();
-        let ring = manual(&s, STATEFUL_SET, json!({"timeout": "10m", "abandonAfter": "10m"}));
+        let ring = manual(
+            &s,
+            STATEFUL_SET,
+            json!({"timeout": "10m", "abandonAfter": "10m", "removeAfterHook": false}),
+        );
         let pods = start_replicas(&s, &ring, 3);
         s.try_evict(&pods[0]).refused(429).saying("[PodHeld]");
         if step == "caller" {

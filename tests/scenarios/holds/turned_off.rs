@@ -53,16 +53,16 @@ fn a_hook_that_the_config_cuts_is_reported_and_one_that_its_author_ends_is_not()
 }
 
 #[test]
-fn a_pod_that_had_left_its_replica_set_and_waited_for_its_turn_is_reported_too() {
+fn a_surplus_pod_that_waited_for_its_turn_is_reported_too() {
     let s = Scenario::private().replicas(1).start();
     let web = manual(&s, DEPLOYMENT, json!({"maxConcurrent": 1}));
     let pods = start_replicas(&s, &web, 2);
     scale(&s, &web, 0);
-    eventually("one hook runs, and the other pod has left", || {
+    eventually("one hook runs, and the other pod waits", || {
         let pods = Vec::from_iter(pods.iter().map(|pod| s.get(pod)));
-        let has_left = |pod: &Object| pod.annotation("holdfast.dev/replica-set").is_some();
+        let is_held = |pod: &Object| pod.label(STATE).is_some();
         let is_running = |pod: &Object| pod.label(STATE) == Some(PREPARING);
-        require(pods.iter().all(has_left) && pods.iter().any(is_running), format_args!("{pods:#?}"))
+        require(pods.iter().all(is_held) && pods.iter().any(is_running), format_args!("{pods:#?}"))
     });
 
     s.holdfast().reconfigure(json!({"config": {"mode": "warn"}}));

@@ -38,6 +38,11 @@ fn after_an_aborted_drain_a_deployment_is_whole_and_another_node_can_be_drained(
     });
 }
 
+/// Evictions from a cordoned node take turns only under `maxConcurrent`.
+fn one_at_a_time() -> Value {
+    json!({"maxConcurrent": 1})
+}
+
 /// Each pod's eviction is given up in turn: the first in mid-hook, and the second after its hook.
 fn an_uncordon_cancels_the_hold_and_frees_the_turn(s: &Scenario, pods: &[Object]) {
     let recorder = s.record_pods();
@@ -61,28 +66,29 @@ fn an_uncordon_cancels_the_hold_and_frees_the_turn(s: &Scenario, pods: &[Object]
 #[test]
 fn an_uncordon_puts_a_daemon_sets_evicted_pod_back_in_service() {
     let s = Scenario::shared();
-    let pods = start(&s, &manual(&s, DAEMON_SET, json!({})), &s.add_nodes(2));
+    let pods = start(&s, &manual(&s, DAEMON_SET, one_at_a_time()), &s.add_nodes(2));
     an_uncordon_cancels_the_hold_and_frees_the_turn(&s, &pods);
 }
 
 #[test]
 fn an_uncordon_puts_a_kruise_daemon_sets_evicted_pod_back_in_service() {
     let s = Scenario::shared();
-    let pods = start(&s, &manual(&s, KRUISE_DAEMON_SET, json!({})), &s.add_nodes(2));
+    let pods = start(&s, &manual(&s, KRUISE_DAEMON_SET, one_at_a_time()), &s.add_nodes(2));
     an_uncordon_cancels_the_hold_and_frees_the_turn(&s, &pods);
 }
 
 #[test]
 fn an_uncordon_puts_a_stateful_sets_evicted_pod_back_in_service() {
     let s = Scenario::shared();
-    let ring = manual(&s, STATEFUL_SET, json!({})).with(json!({"spec": {"podManagementPolicy": "Parallel"}}));
+    let ring =
+        manual(&s, STATEFUL_SET, one_at_a_time()).with(json!({"spec": {"podManagementPolicy": "Parallel"}}));
     an_uncordon_cancels_the_hold_and_frees_the_turn(&s, &start_replicas(&s, &ring, 2));
 }
 
 #[test]
 fn an_uncordon_puts_a_recreate_deployments_evicted_pod_back_in_service() {
     let s = Scenario::shared();
-    let web = recreated(manual(&s, DEPLOYMENT, json!({})));
+    let web = recreated(manual(&s, DEPLOYMENT, one_at_a_time()));
     an_uncordon_cancels_the_hold_and_frees_the_turn(&s, &start_replicas(&s, &web, 2));
 }
 

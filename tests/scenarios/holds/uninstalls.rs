@@ -53,7 +53,11 @@ fn it_names_the_surplus_pods_that_had_yet_to_get_their_turn() {
     let web = manual(&s, DEPLOYMENT, json!({"maxConcurrent": 1}));
     start_replicas(&s, &web, 4);
     scale(&s, &web, 1);
-    s.wait_until(&web, "has given its surplus up", |web| web["status"]["replicas"] == 1);
+    wait_for_hooks(&s, &web, 1);
+    eventually("all of the surplus has been asked for", || {
+        let held = s.list(POD, STATE);
+        require(held.len() >= 3, summary(&held))
+    });
 
     s.cli("cleanup --wait 0s").exits(1).saying("cut 3 preDelete hook(s) short").saying("waits for its turn");
     let cleaned = s.cli("cleanup --wait 0s --force");

@@ -19,7 +19,7 @@ fn wait_until_no_pod_is_held(s: &Scenario) {
 }
 
 #[test]
-fn forged_reviews_start_at_most_max_concurrent_hooks_and_delete_nothing() {
+fn forged_reviews_start_at_most_max_concurrent_hooks_and_with_no_remove_after_hook_delete_nothing() {
     let s = Scenario::shared();
     s.add_nodes(4);
     let set = s.create(&hooked(&s, "agent", json!({"maxConcurrent": 2, "labelsHandler": {"busy": "true"}})));
@@ -33,7 +33,7 @@ fn forged_reviews_start_at_most_max_concurrent_hooks_and_delete_nothing() {
         let pods = s.pods_of(&set);
         require(pods.iter().filter(|pod| has_begun(pod)).count() == 2, format_args!("{pods:#?}"))
     });
-    let hasty = json!({"delay": "0s", "maxConcurrent": 2, "abandonAfter": "2s"});
+    let hasty = json!({"delay": "0s", "maxConcurrent": 2, "abandonAfter": "2s", "removeAfterHook": false});
     s.annotate(&set, "holdfast.dev/pre-delete-overrides", &*hasty.to_string());
     wait_until_no_pod_is_held(&s);
 
@@ -66,7 +66,7 @@ fn what_a_review_says_about_a_pod_is_never_acted_on() {
     let s = Scenario::shared();
     let node = s.add_node("node", &[]);
     let port = s.cluster().sandbox().reserve_port().port();
-    let mut set = hooked(&s, "agent", json!({"http": {"port": port}}));
+    let mut set = hooked(&s, "agent", json!({"http": {"port": port}, "removeAfterHook": false}));
     set.0["spec"]["template"]["spec"]["containers"][0]["ports"] = json!([{"containerPort": port}]);
     let set = s.create(&set);
     let agent = s.wait_for_pods(&set, 1).remove(0);

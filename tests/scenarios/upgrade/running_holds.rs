@@ -225,7 +225,10 @@ fn drains(s: &Scenario, release: Release) -> Check {
 
 /// One was cancelled before the upgrade, with its pod not yet told, and one is cancelled after it.
 fn cancelled_holds(s: &Scenario) -> Check {
-    let pods = daemon_set_pods(s, &workload(s, Release::Second, DAEMON_SET, ""), 2);
+    let set = workload(s, Release::Second, DAEMON_SET, r#","removeAfterHook":false"#);
+    // That was its default, which it left out of the effective hook.
+    let effective = set.annotation(EFFECTIVE).unwrap().replace(r#","removeAfterHook":false"#, "");
+    let pods = daemon_set_pods(s, &set.annotated(EFFECTIVE, &effective), 2);
     s.annotate(&pods[0], CANCEL, stored::cancel("eviction").as_str());
     Request::by_admin(Release::Second, "delete").store(s, &pods[1], "caller");
     let endpoints = answering(&pods);
@@ -383,7 +386,9 @@ fn left_pods(s: &Scenario, release: Release) -> Check {
         pods.iter().zip([("caller", Some(295), 5), ("http", Some(295), 4), ("turn", None, 3)])
     {
         stored::leave_replica_set(s, &web, pod);
-        scale_down.store_with(s, pod, step, left, &format!(r#","place":{place}"#));
+        // The leader has acted on a pod that has left, so its hold has a reason before its hook begins.
+        let reason = if step == "turn" { r#","reason":"scaleDown""# } else { "" };
+        scale_down.store_with(s, pod, step, left, &format!(r#","place":{place}{reason}"#));
     }
     stored::leave_replica_set(s, &web, &pods[3]);
     Request::by_admin(release, "eviction").store(s, &pods[3], "http");
