@@ -78,7 +78,7 @@ fn unreadable_holds() -> Vec<(Option<&'static str>, Option<String>, &'static str
         (
             Some(PREPARING),
             finished(json!({"waitingFor": "delay", "since": in_seconds(86_400)})),
-            "do not fit",
+            "begins in the future",
         ),
     ]
 }

@@ -81,8 +81,7 @@ fn a_pod_whose_cancel_fails_stays_out_of_its_services_and_in_the_end_is_replaced
     endpoints[0].answer(200);
     wait_until_in_service(&s, resuming);
 
-    s.wait_for_event(failing, "CancelFailed");
-    s.wait_for_event(failing, CANNOT_STAY);
+    assert!(s.wait_for_event(failing, "CancelFailed").text("/message").contains("cannot stay"));
     endpoints[1].wait_for_more_requests(1);
     endpoints[1].answer(200);
     s.wait_until_gone(failing);

@@ -73,6 +73,12 @@ fn quick_rollouts_under_max_concurrent_pile_up_no_old_versions() {
     }
     s.annotate(&web, OVERRIDES, &*json!({"delay": "0s", "maxConcurrent": HOOKS}).to_string());
 
+    // Step by step, so that only a rollout that stalls runs out of time, and not one that is slow.
+    for count in 1..=REPLICAS {
+        eventually("the hooks take their turns", || {
+            require(recorder.deletions() >= count, recorder.deletions())
+        });
+    }
     s.wait_for_pods(&web, REPLICAS);
     let moments = recorder.moments();
     let most_pods = moments.iter().map(|moment| pods_at(moment, &web).count()).max().unwrap();
@@ -115,7 +121,7 @@ fn a_pod_that_has_left_goes_though_its_replica_set_is_gone_and_its_deployment_or
     s.wait_until_gone(&pod);
     eventually("its hook has ended, or is reported as cut", || {
         let events = s.list(EVENT, "");
-        let tells = |event: &Object| matches!(event.text("/reason"), "HookFinished" | "HookSkipped");
+        let tells = |event: &Object| matches!(event.text("/reason"), "HookFinished" | "HookCutShort");
         require(events.iter().any(tells), format_args!("{events:#?}"))
     });
 }

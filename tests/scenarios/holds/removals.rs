@@ -35,7 +35,8 @@ fn a_delete_a_force_delete_and_an_eviction_each_wait_for_the_hook() {
             endpoint.wait_for_more_requests(1);
             let held = wait_for_step(&s, pod, "http");
             assert_eq!((&hold(&held)["via"], held.is_ready()), (&json!(via), false));
-            remove(&s, pod).refused(429).saying("[PodHeld]").saying("the HTTP hook");
+            let progress = if via == "delete" { "the HTTP hook" } else { "goes after its preDelete hook" };
+            remove(&s, pod).refused(429).saying("[PodHeld]").saying(progress);
 
             endpoint.answer(200);
             wait_for_state(&s, pod, READY);
@@ -86,7 +87,7 @@ fn any_delete_but_a_controllers_is_told_when_to_retry() {
     }
     assert!(!retries(s.try_evict(&pod)));
     assert!(retries(s.try_delete(&pod)));
-    s.try_delete(&pod).saying(&format!("holdfast delete {pod}"));
+    s.try_delete(&pod).saying("Holdfast then deletes it").saying(&format!("holdfast cancel {pod}"));
     s.try_delete_pods("app=agent").refused(429).saying("[PodHeld]");
     assert_eq!(hold(&s.get(&pod))["requestedBy"], "system:serviceaccount:tools:robot");
 }
@@ -181,7 +182,7 @@ fn each_wait_is_an_event_on_the_pod_and_so_is_a_removal_for_an_absent_caller() {
         ("HookStarted", "5m"),
         ("HookWaiting", "handler labels"),
         ("HookFinished", "done"),
-        ("PodDeleted", "admin"),
+        ("PodDeleted", "has not come back"),
     ];
     assert_steps(&s, &pods[1], &steps);
 }
