@@ -76,6 +76,7 @@ enum Order {
     },
     Unasked,
     Protected {
+        is_busy: bool,
         is_unasked: bool,
     },
     /// Its hook is overridden, so Holdfast cannot pick it. The controller still can.
@@ -102,7 +103,7 @@ impl Ranking<'_> {
             }
             Some(_) if self.cx.facts.failed_write(pod, self.cx.now).is_some() => Order::HookMayHaveBegun,
             _ if is_unready && (self.is_in_rollout || !is_spared) => Order::Unready { is_unasked },
-            _ if is_spared => Order::Protected { is_unasked },
+            _ if is_spared => Order::Protected { is_busy: !self.is_idle(pod), is_unasked },
             None if pod.meta.label(HOOKED) == Some("false") => Order::Overridden,
             _ if self.has_restoring => Order::Newest {
                 created: Reverse(pod.meta.creation_timestamp),
@@ -159,7 +160,7 @@ impl<'a> Census<'a> {
         };
         for (rank, (order, pod)) in members.into_iter().enumerate() {
             census.ranks.insert(&pod.meta.uid, rank);
-            census.spares_a_pod |= order == Order::Protected { is_unasked: false };
+            census.spares_a_pod |= matches!(order, Order::Protected { is_unasked: false, .. });
             let serves = pod.is_ready && pod.in_service != Some(false) && !pod.hold().awaits_cancel();
             if pod.hold().restoring().is_some() && !serves {
                 census.coming_back.push(rank);

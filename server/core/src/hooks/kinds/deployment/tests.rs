@@ -106,6 +106,9 @@ fn the_order_in_which_a_surplus_takes_pods() {
     assert_eq!(scaled_to(1, &[pod("a").label(HOOKED, "false"), pod("b")]).room(), "b");
     assert_eq!(scaled_to(1, &[pod("a").terminating(), pod("b")]).room(), "");
 
+    let all_protected = scaled_to(1, &[asked_for(protected(pod("a"))), protected(pod("b"))]);
+    assert_eq!(all_protected.preferring(idle("b")).room(), "b");
+
     // A rollout counts on its unready pods going first.
     let rollout = scaled_to(1, &[pod("a"), protected(pod("b").unready()), pod_of("v2", "c")]);
     assert_eq!(rollout.room(), "b");
