@@ -5,7 +5,7 @@ use crate::config::OnTimeout;
 use crate::hold::{Phase, Progress, Request, Via, WaitingFor};
 use crate::hooks::call::{Call, CallId, CallOutcome};
 use crate::hooks::container::HookContainer;
-use crate::hooks::kinds::{Deleter, kind_of};
+use crate::hooks::kinds::{Deleter, Workload, kind_of};
 use crate::hooks::leader::output::Plan;
 use crate::hooks::leader::view::{HookSource, View};
 use crate::hooks::machine::{Drain, Home, Observation, Steps, has_restarted_since_call};
@@ -69,6 +69,10 @@ pub(crate) fn observation<'v>(pod: &Pod, view: &View<'v>, plan: &mut Plan) -> Ob
 /// This takes a live read for a pod that has left its ReplicaSet.
 pub(crate) fn home(pod: &Pod, view: &View<'_>, plan: &mut Plan) -> Home {
     let Some(kind) = kind_of(pod).filter(|_| pod.has_left_replica_set()) else { return Home::There };
+    // Once its kind is taken out of `preDelete.kinds`, Holdfast has no right to look, and would wait for ever.
+    if !Workload::is_readable(kind.traits().resource, view.cx) {
+        return Home::There;
+    }
     match plan.known(kind.has_lost_its_set(pod, view.cx)) {
         Some(true) => Home::Gone,
         Some(false) => Home::There,
