@@ -202,6 +202,8 @@ pub(crate) enum Steps {
     Done,
     /// All are done but the call, which cannot be made to this pod, and why.
     DoneWithoutCall(String),
+    /// Its workload is gone, so nothing says what they are.
+    Lost,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -28,6 +28,10 @@ pub(super) fn next(
         Steps::DoneWithoutCall(why) => {
             return finish(request, true).warn(Code::HookFailed, format!("the hook's call failed, as {why}"));
         }
+        Steps::Lost => {
+            return finish(request, true)
+                .warn(Code::HookCutShort, "the hook is over, as its workload is gone");
+        }
         Steps::WaitFor(step) => *step,
         Steps::Unknown => shown,
     };

@@ -100,7 +100,7 @@ fn observe_steps(running: RunningHook<'_>, seen: &mut Observation<'_>, view: &Vi
         seen.steps = match (shown.is_call(), has_succeeded) {
             (true, true) => Steps::Done,
             (true, false) => Steps::WaitFor(shown),
-            (false, _) => Steps::DoneWithoutCall("its workload is gone".into()),
+            (false, _) => Steps::Lost,
         };
         return;
     }

@@ -49,6 +49,7 @@ fn a_hook_ends_when_its_steps_are_done() {
     calling
         .steps(Steps::DoneWithoutCall("it has no port".into()))
         .becomes(ended(true, false), Code::HookFailed);
+    calling.steps(Steps::Lost).becomes(ended(true, false), Code::HookCutShort);
 
     // A new leader has made no call, and knows from the hold that an earlier one has.
     let past_call =
