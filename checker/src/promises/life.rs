@@ -33,6 +33,8 @@ pub(crate) struct Life {
     pub(super) has_restarted_before_call: bool,
     /// Its container has restarted in mid-hook, and has not been called since.
     has_restarted_since_call: bool,
+    /// Its new container has answered, and is called again since Holdfast cannot tell which container that was.
+    pub(super) owes_second_answer: bool,
     /// It has been told to drain, or its call was due and Holdfast cannot tell. Nothing can tell it to resume.
     pub(super) has_no_way_back: bool,
     /// It was protected before anyone asked for it.
@@ -140,6 +142,9 @@ impl Life {
                 {
                     self.hook = HookProgress::Called { deadline };
                 }
+                self.owes_second_answer = matches!(self.hook, HookProgress::Answered { .. })
+                    && pod.restarts > 0
+                    && scene.hook().on_timeout == OnTimeout::Hold;
                 self.has_restarted_since_call = false;
                 self.is_kept_by_hand &= pod.state().is_none();
                 self.is_reported_as_not_last = false;
@@ -153,7 +158,7 @@ impl Life {
                 if let HookProgress::Called { deadline } = self.hook {
                     self.hook = HookProgress::Answered { at: scene.now(), deadline };
                 }
-                self.is_told_to_drain = true;
+                (self.is_told_to_drain, self.owes_second_answer) = (true, false);
             }
             PodEvent::Resumes => {
                 self.end_hook();
@@ -207,7 +212,7 @@ impl Life {
 
     /// What a hook has done or said counts for no later one.
     fn end_hook(&mut self) {
-        (self.hook, self.told, self.has_restarted_since_call) = Default::default();
+        (self.hook, self.told, self.has_restarted_since_call, self.owes_second_answer) = Default::default();
         (self.is_reported, self.has_restarted_since_hook, self.has_restarted_before_call) =
             Default::default();
     }
@@ -262,8 +267,11 @@ impl Life {
 
     /// Time passes with no fault.
     pub(super) fn forget_races(&mut self, scene: Scene<'_>, pod: &Pod) {
-        self.has_met_fault &=
-            pod.state().is_some() || self.is_told_to_drain || !pod.is_gate_open() || self.awaits_label;
+        self.has_met_fault &= pod.state().is_some()
+            || self.is_told_to_drain
+            || self.has_no_way_back
+            || !pod.is_gate_open()
+            || self.awaits_label;
         if self.has_met_fault {
             return;
         }

@@ -33,16 +33,11 @@ pub(super) const HOOK_ENDS: Property = Property {
     name: "HookEnds",
     holds: |scene, pod, happening| {
         let life = scene.life(pod);
-        let is_running = pod.state() == Some("PreparingDelete") && !life.has_met_fault;
+        let is_running =
+            pod.state() == Some("PreparingDelete") && !life.has_met_fault && !life.owes_second_answer;
         match (happening.pause_until().filter(|_| is_running), life.hook) {
             (Some(until), HookProgress::Called { deadline }) => {
                 until <= deadline || scene.hook().on_timeout == OnTimeout::Hold
-            }
-            // Nothing tells Holdfast which container has answered, so it waits for the answer to its second call.
-            (Some(_), HookProgress::Answered { .. })
-                if pod.restarts > 0 && scene.hook().on_timeout == OnTimeout::Hold =>
-            {
-                scene.world.leader.calls.iter().any(|running| running.call.pod == pod.id)
             }
             (Some(_), HookProgress::Answered { .. } | HookProgress::CutShort { .. }) => false,
             (Some(_), HookProgress::NotCalled) | (None, _) => true,
@@ -57,7 +52,8 @@ pub(super) const REQUEST_IS_CARRIED_OUT: Property = Property {
     name: "RequestIsCarriedOut",
     holds: |scene, pod, happening| {
         let life = scene.life(pod);
-        let is_over = scene.is_hook_over(pod) && !life.has_met_fault && !pod.is_protected();
+        let is_over =
+            scene.is_hook_over(pod) && !life.has_met_fault && !life.owes_second_answer && !pod.is_protected();
         let Some(until) = happening.pause_until().filter(|_| is_over) else { return true };
         let may_be_evicted = scene.store().budget_admits(scene.case, pod);
         let caller_would_get_it =

@@ -9,6 +9,7 @@ use super::observation::{Demand, Observation, Start, Wait};
 use super::way_back;
 use crate::engine::Code;
 use crate::hold::{Finish, Membership, Phase, Replacement, Request, Restoring, Via, WaitingFor};
+use crate::hooks::container::HookContainer;
 
 pub(super) fn next(
     request: Request,
@@ -74,7 +75,9 @@ pub(super) fn next(
         Start::Wait(Wait::Container) if waiting_for == WaitingFor::Turn => {
             wait(Request { deadline: request.deadline, ..request.lasting(None, now) }, WaitingFor::Container)
         }
-        Start::Wait(Wait::Turn | Wait::Room) if waiting_for == WaitingFor::Container => {
+        Start::Wait(Wait::Turn | Wait::Room)
+            if waiting_for == WaitingFor::Container && seen.container != HookContainer::BeingCreated =>
+        {
             wait(request, WaitingFor::Turn)
         }
         Start::Wait(_) => wait(request, waiting_for),

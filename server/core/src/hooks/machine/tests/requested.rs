@@ -110,6 +110,9 @@ fn a_wait_shows_on_the_hold() {
     wait(WaitingFor::Turn, Wait::Container)
         .becomes(waiting(from(NOW, ABANDON_AFTER, delete()), WaitingFor::Container), None);
     wait(WaitingFor::Container, Wait::Container).stays();
+    wait(WaitingFor::Container, Wait::Room)
+        .seeing(|seen| seen.container = HookContainer::BeingCreated)
+        .stays();
     wait(WaitingFor::Container, Wait::Room).becomes(shows(WaitingFor::Turn), None);
 }
 
