@@ -204,6 +204,17 @@ fn callers() -> Vec<Case> {
             )
         },
         Case {
+            has_budget: true,
+            bounds: SMALL,
+            faults: &[Fault::RefusedWrites],
+            ..case(
+                "statefulset-unrecorded-withdrawal",
+                ORDERED,
+                &[AskOnce(Evict, 0), Lose(2)],
+                Excused(Exception::UnrecordedWithdrawal).after(&[Lose(2)]),
+            )
+        },
+        Case {
             pods: 1,
             bounds: SMALL,
             ..case("statefulset-drain", ORDERED, &[Drain(0), Uncordon(0)], RESUMES.after(&[Uncordon(0)]))

@@ -33,6 +33,8 @@ pub enum Exception {
     HoldfastMayNotRemove,
     #[strum(to_string = "No leader")]
     NoLeader,
+    #[strum(to_string = "A withdrawal that cannot be recorded")]
+    UnrecordedWithdrawal,
     #[strum(to_string = "An eviction in an outage")]
     EvictionInOutage,
     #[strum(to_string = "A rollout in an outage")]
@@ -95,6 +97,9 @@ impl Exception {
                 scene.has(Fault::FailedReads) && pod.has_left_replica_set(case) && !life.is_replaced
             }
             Self::NoLeader => !scene.world.has_leader(),
+            Self::UnrecordedWithdrawal => {
+                life.has_met_fault && life.is_told_to_drain && !store.budget_admits(case, pod)
+            }
             Self::EvictionInOutage => {
                 let is_evicted =
                     life.request.is_some_and(|request| request.has_eviction) || scene.has_drainer(pod);

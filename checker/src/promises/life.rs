@@ -155,9 +155,14 @@ impl Life {
             }
             PodEvent::AnswersWithError if pod.version() == BROKEN => self.cut_short(scene),
             PodEvent::Answers => {
-                if let HookProgress::Called { deadline } = self.hook {
-                    self.hook = HookProgress::Answered { at: scene.now(), deadline };
-                }
+                let at = scene.now();
+                self.hook = match self.hook {
+                    HookProgress::Called { deadline } => HookProgress::Answered { at, deadline },
+                    HookProgress::Answered { deadline, .. } if self.owes_second_answer => {
+                        HookProgress::Answered { at, deadline }
+                    }
+                    progress => progress,
+                };
                 (self.is_told_to_drain, self.owes_second_answer) = (true, false);
             }
             PodEvent::Resumes => {

@@ -94,7 +94,7 @@ pub(super) const LOST_POD_IS_REPLACED: Property = Property {
         }
         (pod.id.place..store.workload.replicas).all(|place| store.at(place).next().is_some())
     },
-    exceptions: &[Exception::NoLeader],
+    exceptions: &[Exception::NoLeader, Exception::UnrecordedWithdrawal],
 };
 
 /// Once the world is quiet, every pod is in service with no mark of a hold, and no controller wants anything more.

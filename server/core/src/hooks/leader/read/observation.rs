@@ -49,7 +49,9 @@ pub(crate) fn observation<'v>(pod: &Pod, view: &View<'v>, plan: &mut Plan) -> Ob
         is_due && hook.on_timeout == OnTimeout::Proceed && cx.facts.failed_write(pod, cx.now).is_some();
     seen.must_rejoin = view.controller.needs_back(pod);
     let closes_gate = phase.hook_has_begun() && hook.mark_pod_not_ready && pod.has_gate && !request.gate_open;
-    seen.must_stay_ready = closes_gate && (seen.is_stuck || view.controller.needs_ready(pod, request));
+    let is_stuck_and_can_serve = seen.is_stuck && !request.call_has_begun();
+    seen.must_stay_ready =
+        closes_gate && (is_stuck_and_can_serve || view.controller.needs_ready(pod, request));
     match phase {
         Phase::Preparing { waiting_for, progress, .. } if !seen.demand.is_withdrawn() => {
             let closes_gate = closes_gate && !seen.must_stay_ready;
