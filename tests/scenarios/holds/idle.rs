@@ -58,6 +58,18 @@ fn scaling_to_5_takes_two_more_and_pods_that_do_not_answer_count_as_busy() {
 }
 
 #[test]
+fn a_hook_starts_though_pods_are_silent_and_replicas_keeps_changing() {
+    let s = Scenario::shared();
+    let (set, ..) = &workers(&s, true);
+    let mut sizes = [5, 6].into_iter().cycle();
+
+    eventually("a hook starts between two changes", || {
+        scale(&s, set, sizes.next().unwrap());
+        require(s.pods_of(set).iter().any(has_begun), "none has")
+    });
+}
+
+#[test]
 fn a_rollout_asks_no_pod() {
     let s = Scenario::shared();
     let (set, pods, endpoints) = workers(&s, false);

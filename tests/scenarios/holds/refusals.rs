@@ -15,6 +15,23 @@ fn refuse_pod_updates(s: &Scenario, pod: &Object) {
 }
 
 #[test]
+fn a_controller_and_a_drainer_are_refused_in_one_short_sentence() {
+    let s = Scenario::shared();
+    let set = manual(&s, DAEMON_SET, json!({}));
+    let pod = start_one(&s, &set);
+
+    set_image(&s, &set, NEXT_IMAGE);
+    let to_controller = s.wait_for_event(&set, "FailedDelete").text("/message").to_owned();
+    let to_drainer = s.try_evict(&pod).having(429).unwrap().message().to_owned();
+
+    for message in [to_controller, to_drainer] {
+        let (_, own) = message.split_once("[PodHeld] ").unwrap();
+        assert!(own.starts_with("this is expected: ") && !own.contains(". "), "{message}");
+        assert!(own.len() < 200 && !own.contains("kubectl"), "{message}");
+    }
+}
+
+#[test]
 fn a_hold_that_cannot_be_recorded_does_not_hold() {
     let s = Scenario::shared();
     let set = manual(&s, DAEMON_SET, json!({}));
