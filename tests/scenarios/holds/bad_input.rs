@@ -142,3 +142,20 @@ fn a_large_pod_keeps_its_hook_unless_the_fields_that_holdfast_keeps_are_too_larg
     s.dry_run().try_evict(&pod).admitted().warning("[MalformedObject]");
     s.try_delete(&pod).admitted().warning("[MalformedObject]");
 }
+
+#[test]
+fn a_workload_that_is_too_large_keeps_no_pod_whatever_the_pods_labels_say() {
+    let s = Scenario::shared();
+    let web = manual(&s, DEPLOYMENT, json!({}));
+    let pod = start_replicas(&s, &web, 1).remove(0);
+    let mut labels: Value = (0..5000).map(|number| (format!("label-{number}"), "v")).collect();
+    // Without this label it is in no cache, so each verdict has to read it.
+    labels[OPT_IN] = Value::Null;
+    s.patch(&web, json!({"metadata": {"labels": labels}}));
+
+    s.label(&pod, "holdfast.dev/failure-policy", "Fail");
+
+    eventually("its eviction passes", || s.dry_run().try_evict(&pod).having(201))
+        .warning("[MalformedObject]");
+    s.try_delete(&pod).admitted();
+}

@@ -128,6 +128,7 @@ impl<'a> Facts<'a> {
         };
         let found = found.first();
         match found.and_then(|object| object.view::<Malformed>()) {
+            Some(malformed) if malformed.is_too_large => Err(Unknown::TooLarge(malformed.cause.clone())),
             Some(malformed) => Err(Unknown::Malformed(malformed.cause.clone())),
             None => Ok(found.and_then(|object| object.view())),
         }

@@ -83,6 +83,8 @@ pub enum Unknown {
     /// The reader lacks the right.
     Forbidden(String),
     Malformed(String),
+    /// Past a limit on size, which any tenant can bring about.
+    TooLarge(String),
 }
 
 impl Unknown {
@@ -95,7 +97,7 @@ impl Unknown {
     }
 
     pub(crate) fn is_malformed(&self) -> bool {
-        matches!(self, Self::Malformed(_))
+        matches!(self, Self::Malformed(_) | Self::TooLarge(_))
     }
 }
 
@@ -104,7 +106,7 @@ impl fmt::Display for Unknown {
         match self {
             Self::Unanswered => f.write_str("the API server did not answer in time"),
             Self::Failed(cause) | Self::Forbidden(cause) => f.write_str(cause),
-            Self::Malformed(cause) => write!(f, "it is malformed ({cause})"),
+            Self::Malformed(cause) | Self::TooLarge(cause) => write!(f, "it is malformed ({cause})"),
         }
     }
 }

@@ -38,7 +38,11 @@ pub(crate) fn judge_as(asker: Asker, removal: Removal<'_>, cx: Context<'_>, out:
 /// A replica that cannot read is no better than none, so this follows the pod's failure policy. By default a
 /// workload that is malformed keeps no pod, since asking again would not help.
 fn stays_if_unknown(pod: &Pod, unknown: &Unknown) -> bool {
-    marks::fails_closed(pod) && (pod.meta.label(FAILURE_POLICY).is_some() || !unknown.is_malformed())
+    // A tenant could otherwise block a drain for ever, with a large workload and that label on its pod.
+    let is_too_large = matches!(unknown, Unknown::TooLarge(_));
+    !is_too_large
+        && marks::fails_closed(pod)
+        && (pod.meta.label(FAILURE_POLICY).is_some() || !unknown.is_malformed())
 }
 
 #[derive(Clone, Copy)]

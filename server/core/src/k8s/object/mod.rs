@@ -111,6 +111,7 @@ impl View for Object {
 pub struct Malformed {
     pub(crate) meta: Meta,
     pub cause: String,
+    pub(crate) is_too_large: bool,
 }
 
 impl<'de> DeserializeSeed<'de> for Resource {
@@ -165,7 +166,7 @@ impl Object {
         let Err(cause) = size::check_view(resource, &self, json_length) else { return self };
         let Meta { name, namespace, uid, resource_version, .. } = self.meta().clone();
         let meta = Meta { name, namespace, uid, resource_version, ..Meta::default() };
-        Self::Malformed(Box::new(Malformed { meta, cause }))
+        Self::Malformed(Box::new(Malformed { meta, cause, is_too_large: true }))
     }
 
     /// Whatever `json` is, the result is an object, so one bad one stops no list.
@@ -218,7 +219,11 @@ impl Object {
             resource_version: resource_version.as_str().into(),
             ..Meta::default()
         };
-        Self::Malformed(Box::new(Malformed { meta, cause: one_line(cause, 256).into_owned() }))
+        Self::Malformed(Box::new(Malformed {
+            meta,
+            cause: one_line(cause, 256).into_owned(),
+            is_too_large: true,
+        }))
     }
 
     fn malformed(value: &Value, error: &ShapeError) -> Self {
@@ -230,7 +235,7 @@ impl Object {
             resource_version: field("resourceVersion").into(),
             ..Meta::default()
         };
-        Self::Malformed(Box::new(Malformed { meta, cause: error.to_string() }))
+        Self::Malformed(Box::new(Malformed { meta, cause: error.to_string(), is_too_large: false }))
     }
 
     pub fn view<V: View>(&self) -> Option<&V> {
