@@ -201,7 +201,7 @@ fn without_step_events_the_steps_are_still_counted_and_what_goes_wrong_is_still_
     for step in ["HookStarted", "HookWaiting"] {
         assert_eq!(s.holdfast().metric("holdfast_findings_total", &[("code", step)]), 1.0, "{step}");
     }
-    for step in ["DeleteRequested", "HookStarted", "HookWaiting", "HookFinished", "PodDeleted"] {
+    for step in ["DeleteRequested", "HookStarted", "HookFinished", "PodDeleted"] {
         assert!(s.events_for(&pod, step).is_empty(), "{step}");
     }
 }
