@@ -199,7 +199,7 @@ pub struct PreDelete {
     pub(crate) drain_skips: Vec<Selector>,
     /// The cluster autoscaler's `--max-pod-eviction-time`. Under its taint, `onDrain: last` waits for half of it at most.
     pub(crate) autoscaler_timeout: Duration,
-    /// With false, `DeleteRequested`, `HookStarted`, `HookFinished` and `PodDeleted` are only logged and counted, which saves four Events for each pod. Then only the log says why a pod stayed in service, and the report of an outage cannot tell whose hook had ended before it.
+    /// With false, `DeleteRequested`, `HookStarted`, `HookFinished` and `PodDeleted` are only logged and counted, which saves two Events for each pod. Then only the log says why a pod stayed in service, and the report of an outage cannot tell whose hook had ended before it.
     pub(crate) step_events: bool,
     /// Hooks, by the name that the label `holdfast.dev/pre-delete` gives.
     pub profiles: BTreeMap<String, Hook>,

@@ -195,6 +195,11 @@ impl Phase {
         matches!(self, Self::Requested { waiting_for: WaitingFor::Turn, restoring: None, .. })
     }
 
+    /// The hook has yet to start, and the pod would go without it if Holdfast let go now.
+    pub(crate) fn is_queued(&self) -> bool {
+        matches!(self, Self::Requested { request, .. } if request.is_queued || request.is_surplus())
+    }
+
     /// Whether the hook is still running past its deadline.
     pub fn is_overdue(&self, now: Timestamp) -> bool {
         matches!(self, Self::Preparing { request, .. } if request.is_due(now))

@@ -25,6 +25,9 @@ pub struct Request {
     /// It is an eviction that came while the pod's node was out of service.
     pub(crate) ends_at_uncordon: bool,
     pub(crate) replacement: Option<Replacement>,
+    /// Its controller has room for it and will take it, so its hook only waits for a turn.
+    #[serde(rename = "queued")]
+    pub(crate) is_queued: bool,
     /// Closing the gate would do harm.
     pub(crate) gate_open: bool,
     /// Holdfast may not be allowed to remove the pod, so that is left to whoever asked.

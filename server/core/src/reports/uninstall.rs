@@ -11,7 +11,7 @@ use crate::k8s::object::Pod;
 pub enum UnfinishedHook {
     /// With the step that it waits for, in words.
     Running { awaited: String, deadline: Option<Timestamp> },
-    /// The pod's ReplicaSet has given it up, so an uninstall deletes the pod.
+    /// Its controller takes the pod as soon as Holdfast has gone.
     NotStarted,
 }
 
@@ -23,7 +23,7 @@ impl UnfinishedHook {
             Phase::Preparing { request, waiting_for, progress } => {
                 Some(Self::Running { awaited: progress.awaited(*waiting_for), deadline: request.deadline })
             }
-            phase @ Phase::Requested { .. } if phase.is_surplus() => Some(Self::NotStarted),
+            phase if phase.is_queued() => Some(Self::NotStarted),
             _ => None,
         }
     }

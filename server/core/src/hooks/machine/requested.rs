@@ -19,6 +19,12 @@ pub(super) fn next(
     now: Timestamp,
 ) -> Next {
     let hook = seen.hook;
+    let is_queued = match seen.start {
+        Start::Wait(Wait::Turn) => request.via == Via::Controller,
+        Start::Wait(Wait::Reads) => request.is_queued,
+        _ => false,
+    };
+    let request = Request { is_queued, ..request };
     let requested =
         |request, waiting_for| Phase::Requested { request, waiting_for, restoring: restoring.clone() };
     if request.is_due(now) && !has_its_own_deadline(&seen.start) {

@@ -14,8 +14,7 @@ pub(crate) fn report(pod: &Pod, cx: Context<'_>) -> Option<(Target, Finding)> {
     let outcome = match pod.hold() {
         _ if pod.meta.label(HOOKED) != Some("true") => return None,
         Phase::Preparing { .. } => "cut short",
-        // Its ReplicaSet has given it up, and it was waiting for its turn.
-        phase @ Phase::Requested { .. } if phase.is_surplus() => "not run",
+        phase if phase.is_queued() => "not run",
         _ => return None,
     };
     let message = format!("the preDelete hook of pod {} was {outcome}, as {}", pod.key(), cause(pod, cx)?);

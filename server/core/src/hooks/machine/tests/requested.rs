@@ -117,6 +117,14 @@ fn a_wait_shows_on_the_hold() {
 }
 
 #[test]
+fn a_controllers_request_is_queued_while_it_lacks_only_a_turn() {
+    let rollout = |is_queued| requested(Request { is_queued, ..request(Via::Controller) });
+    told(rollout(false), Start::Wait(Wait::Turn)).becomes(rollout(true), None);
+    told(rollout(true), Start::Wait(Wait::Reads)).stays();
+    told(rollout(true), Start::Wait(Wait::Room)).becomes(rollout(false), None);
+}
+
+#[test]
 fn only_a_callers_request_is_abandoned() {
     given(requested(delete())).is_looked_at(&[ABANDON_AFTER]);
     given(requested(delete())).at(ABANDON_AFTER - 1).stays();
