@@ -75,7 +75,7 @@ fn a_running_hook_is_stored_with_every_field_of_its_request() {
     let hold = concat!(
         r#"{"controllerDeletes":true,"deadline":"2030-01-01T12:04:00.25Z","delaySince":"2030-01-01T12:00:00Z","#,
         r#""endsAtUncordon":true,"gateOpen":true,"lastError":"exit code 1","later":[1],"mustGo":true,"onTimeout":"hold","#,
-        r#""orderLost":true,"place":3,"reason":"scaleDown","replacement":"givenUp","requestedBy":"operator","#,
+        r#""orderLost":true,"place":3,"queued":true,"reason":"scaleDown","replacement":"givenUp","requestedBy":"operator","#,
         r#""restartsAtCall":0,"since":"2030-01-01T11:59:00.25Z","timedOut":"the delay","unready":"lately","version":1,"via":"controller","#,
         r#""waitingFor":"exec"}"#,
     );
@@ -88,6 +88,7 @@ fn a_running_hook_is_stored_with_every_field_of_its_request() {
         on_timeout: Some(OnTimeout::Hold),
         ends_at_uncordon: true,
         replacement: Some(Replacement::GivenUp),
+        is_queued: true,
         gate_open: true,
         is_left_to_caller: true,
         restarts_at_call: Some(0),

@@ -9,6 +9,8 @@ mod upkeep;
 mod verdict;
 mod way_back;
 
+use std::rc::Rc;
+
 use serde_json::{Value, json};
 
 use super::*;
@@ -21,13 +23,15 @@ use crate::hooks::fixtures::*;
 /// When a case is looked at, unless it says otherwise.
 const NOW: i64 = 5;
 
+type Change = Rc<dyn Fn(&mut Observation<'_>)>;
+
 /// A pod in some phase. Its container runs, its removal is wanted, and nothing else is known.
 #[derive(Clone)]
 struct Given {
     phase: Phase,
     hook_changes: Value,
     now: i64,
-    changes: Vec<std::rc::Rc<dyn Fn(&mut Observation<'_>)>>,
+    changes: Vec<Change>,
 }
 
 fn given(phase: Phase) -> Given {
@@ -45,7 +49,7 @@ impl Given {
 
     fn seeing(&self, change: impl Fn(&mut Observation<'_>) + 'static) -> Self {
         let mut given = self.clone();
-        given.changes.push(std::rc::Rc::new(change));
+        given.changes.push(Rc::new(change));
         given
     }
 
