@@ -53,17 +53,24 @@ fn holds_hooks_the_ca_and_the_values_of_the_first_release_are_kept() {
     holdfast_tests::eventually("the running hook goes on", || {
         holdfast_tests::require(endpoints[0].requests() == ["POST /flush"], "no call")
     });
-    for before in &holds {
-        let now = s.get(before);
-        assert_eq!((now.label(STATE), now.annotation(HOLD)), (before.label(STATE), before.annotation(HOLD)));
-    }
+    let running = s.get(&holds[1]);
+    let [before, now] = [&holds[1], &running]
+        .map(|pod| serde_json::from_str::<Value>(pod.annotation(HOLD).unwrap()).unwrap());
+    assert_eq!(running.label(STATE), Some("PreparingDelete"));
+    assert!(
+        before.as_object().unwrap().iter().all(|(field, value)| now[field] == *value),
+        "{before} became {now}"
+    );
     assert_eq!(s.get(&set).annotation(EFFECTIVE), Some(effective.as_str()));
     assert_eq!(authorities_in(&s.get(&secret)), std::slice::from_ref(&authority));
     assert_eq!(String::from_utf8(s.holdfast().ca_bundle()).unwrap(), authority["certificate"]);
 
     s.try_delete(&pods[1]).refused(429).saying("[PodHeld]");
-    s.try_evict(&pods[0]).admitted();
-    s.wait_until(&pods[2], "has had its turn", |pod| pod.label(STATE) == Some("ReadyToDelete"));
+    // Their callers have left, so Holdfast removes the finished pod, and then the one that gets its turn.
+    for pod in [&pods[0], &pods[2]] {
+        s.wait_until_gone(pod);
+        s.wait_for_event(pod, "PodDeleted");
+    }
     assert_eq!(endpoints[1].requests(), ["POST /flush"]);
 }
 
