@@ -61,8 +61,10 @@ fn has_unrecorded_call(phase: &Phase, seen: &Observation<'_>) -> bool {
             hook.has_call() && steps::has_reached_call(*waiting_for, hook)
         }
         Phase::Finished { request, finish } | Phase::Drained { request, finish, .. } => {
-            let hook_has_run =
-                !finish.cut_short && request.reason().is_some_and(|reason| hook.runs_for(reason));
+            // The first release stored neither a controller's reason nor `onTimeout`, and its hooks ran for any reason.
+            let was_due =
+                request.reason().map_or(request.on_timeout.is_none(), |reason| hook.runs_for(reason));
+            let hook_has_run = !finish.cut_short && was_due;
             let was_stored_with_call = finish.was_called || request.cancel.is_some();
             was_stored_with_call || (hook.has_call() && hook_has_run)
         }
