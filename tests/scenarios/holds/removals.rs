@@ -17,11 +17,9 @@ fn a_delete_a_force_delete_and_an_eviction_each_wait_for_the_hook() {
     let s = Scenario::shared();
     let nodes = s.add_nodes(REMOVALS.len());
     for kind in BOTH_KINDS {
-        let pods = start(
-            &s,
-            &on_free_port(&s, hooked(&s, kind, json!({"http": {"port": "http"}, "preStop": false}))),
-            &nodes,
-        );
+        // No Kruise runs here to replace a pod, and until then each removed pod keeps its turn.
+        let hook = json!({"http": {"port": "http"}, "preStop": false, "maxConcurrent": REMOVALS.len()});
+        let pods = start(&s, &on_free_port(&s, hooked(&s, kind, hook)), &nodes);
         let recorder = s.record_pods();
         for (pod, (via, remove)) in pods.iter().zip(REMOVALS) {
             let endpoint = Endpoint::answering(pod, 503);
