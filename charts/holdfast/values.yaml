@@ -46,7 +46,7 @@ config:
     notReady: warn
   preDelete:
     mode: enforce
-    kinds: [DaemonSet, Deployment, StatefulSet]
+    kinds: [DaemonSet, Deployment, StatefulSet, Pod]
     scope: labelled
     namespaceSelector: {}
     drainNamespaceSelector: {}

@@ -27,11 +27,21 @@ pub struct Bound {
 /// Each rollout may take one pod out of service, or with `surges` add one.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Kind {
-    DaemonSet { surges: bool },
+    DaemonSet {
+        surges: bool,
+    },
     Kruise,
-    StatefulSet { is_ordered: bool },
-    Deployment { surges: bool },
+    StatefulSet {
+        is_ordered: bool,
+    },
+    Deployment {
+        surges: bool,
+    },
     RecreatedDeployment,
+    /// Each pod has its own hook. An owner's controller is one of `protect.controllers`, and makes and deletes pods.
+    Pods {
+        have_owner: bool,
+    },
 }
 
 impl Kind {
@@ -41,6 +51,10 @@ impl Kind {
 
     pub(crate) fn is_deployment(self) -> bool {
         matches!(self, Self::Deployment { .. } | Self::RecreatedDeployment)
+    }
+
+    pub(crate) fn is_pods(self) -> bool {
+        matches!(self, Self::Pods { .. })
     }
 
     pub(crate) fn surges(self) -> bool {
@@ -188,6 +202,15 @@ pub(crate) enum Program {
     FailsCancel,
 }
 
+/// Whether Holdfast's calls get to the pods.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Network {
+    Open,
+    NoRoute,
+    /// The nodes have KubeEdge's label, and a call would get to some other machine.
+    Edge,
+}
+
 #[derive(Clone, Debug)]
 pub struct Case {
     pub name: &'static str,
@@ -195,6 +218,7 @@ pub struct Case {
     pub(crate) pods: u8,
     pub(crate) hook: Hook,
     pub(crate) program: Program,
+    pub(crate) network: Network,
     /// The run begins in a rollout to [`BROKEN`] that has halted.
     pub(crate) is_halted: bool,
     pub(crate) min_ready: Time,

@@ -3,6 +3,7 @@
 //!
 //! | Module | What it shows |
 //! |---|---|
+//! | `any_pod` | A bare pod, a Job's, a custom resource's and a Rollout's each finish their job in a drain, and an uncordon calls `cancel`. An operator's one delete is enough, a scale-down takes only its surplus, and a patch chooses no command. |
 //! | `availability` | No fail-closed call fails through a rolling restart, an upgrade, a leaf rotation and a CA rotation. Four callers that never retry try to delete a protected pod, and fresh handshakes check each certificate against the `caBundle`. With no replica, only guarded pods are blocked, the overrides work, and Holdfast comes back. |
 //! | `commands` | `exec` hooks: reasons, retries, `cancel`, a change of leader, a kubelet restart, each cause of failure, endless output, forged annotations, and `idle`. |
 //! | `drains` | With the values for one node, `kubectl drain` stops the application, waits for a shipper's hook, and exits 0. |
@@ -13,6 +14,7 @@
 //! | `pre_stop` | Beside a plain `preStop`, a hook loses no job to an uninstall, a new name or selector, an early scale-down, a liveness probe, preemption or a taint. After its hook a pod has its author's grace period. A load-balanced pod sleeps. The kubelet's call is the same as Holdfast's. |
 //! | `rehearsals` | `holdfast try`, by a tenant and under `warn`: a call that waits, one that does not, a wrong path or `cancel`, an interruption and `--replace`. |
 //! | `uninstalls` | On Helm 3 and 4, an uninstall during a call fails, says why and leaves Holdfast working, until it is forced. |
+//! | `unreachable` | A rollout loses no job on an edge node, with Holdfast's packets dropped, or with no right to exec. It prints the times beside a plain `preStop`'s. |
 //! | `upgrades` | On Helm 3 and 4, an upgrade from the previous release and a rollback to it, in mid-hook. That release's own chart and binary run. No hook is lost, no deletion of a guarded pod is admitted meanwhile, and no eviction afterwards. |
 //! | `workloads` | A container leaves its Service and answers its hook before SIGTERM. A protected pod, and a pod's hook, survive a kubelet restart. The config reloads. An uninstall with pods on hold leaves nothing behind. |
 //!
@@ -22,6 +24,7 @@
 
 #![cfg(test)]
 
+mod any_pod;
 mod availability;
 mod commands;
 mod drains;
@@ -32,6 +35,7 @@ mod packages;
 mod pre_stop;
 mod rehearsals;
 mod uninstalls;
+mod unreachable;
 mod upgrades;
 mod workloads;
 

@@ -161,7 +161,7 @@ fn each_mistake_warns_in_apply_check_and_audit() {
             (
                 s.workload(Kind::new("apps/v1", "ReplicaSet"), "rs").labelled(PRE_DELETE, "default"),
                 NO_EFFECT,
-                "preStop",
+                "Move it to spec.template.metadata.labels",
             ),
             (set("s").annotated(OVERRIDES, "delay: 1m"), NO_EFFECT, "Set the label holdfast.dev/pre-delete"),
             (pod("t").annotated(UNTIL, "2999-01-01"), NO_EFFECT, "Add the label holdfast.dev/protect"),

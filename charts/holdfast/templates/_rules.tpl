@@ -47,13 +47,13 @@ in rules/ is rendered: the template `holdfast.rule.NAME`, which takes a dict (ro
 
 {{/* `preDelete.kinds`, as JSON. */}}
 {{- define "holdfast.kinds" -}}
-{{- dig "kinds" (list "DaemonSet" "Deployment" "StatefulSet") .Values.config.preDelete | toJson -}}
+{{- dig "kinds" (list "DaemonSet" "Deployment" "StatefulSet" "Pod") .Values.config.preDelete | toJson -}}
 {{- end }}
 
-{{/* The resources of those kinds, DaemonSets aside, as JSON. */}}
+{{/* The resources of those kinds, DaemonSets and pods aside, as JSON. */}}
 {{- define "holdfast.otherWorkloads" -}}
 {{- $resources := list -}}
-{{- range without (include "holdfast.kinds" . | fromJsonArray) "DaemonSet" }}{{ $resources = append $resources (printf "%ss" (lower .)) }}{{ end -}}
+{{- range without (include "holdfast.kinds" . | fromJsonArray) "DaemonSet" "Pod" }}{{ $resources = append $resources (printf "%ss" (lower .)) }}{{ end -}}
 {{- $resources | uniq | sortAlpha | toJson -}}
 {{- end }}
 

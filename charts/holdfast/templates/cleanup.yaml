@@ -39,6 +39,10 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list, patch]
+  # Telling which profiles a pod may use.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
   # Whatever preDelete.kinds says now, since it may have said more.
   - apiGroups: [apps]
     resources: [deployments, replicasets, statefulsets]
@@ -48,6 +52,10 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 {{ include "holdfast.metadata" $meta }}
 rules:
+  # The profiles, which say what a pod's own exec.cancel may be.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list]
   # Stopping the replicas, which would put the marks back.
   - apiGroups: [apps]
     resources: [deployments]

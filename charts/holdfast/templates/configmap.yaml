@@ -1,11 +1,10 @@
 {{- /*
 An earlier release refuses a key that it does not know, and its replicas and command line read this file during an
-upgrade. So a newer key is left out while it has its default. preDelete.kinds is always written: 0.1.0 has another
-default for it, and would end the holds of Deployments and StatefulSets.
+upgrade. So a newer key is left out while it has its default. So is preDelete.kinds, whose default has a newer kind.
 */}}
 {{- $config := deepCopy .Values.config }}
 {{- $defaults := .Files.Get "files/default-config.json" | fromJson }}
-{{- range $section, $keys := dict "preDelete" (list "namespaceSelector" "drainNamespaceSelector" "drainSkips" "autoscalerTimeout" "stepEvents") "protect" (list "maxBlock" "tellAutoscalers") }}
+{{- range $section, $keys := dict "preDelete" (list "kinds" "namespaceSelector" "drainNamespaceSelector" "drainSkips" "autoscalerTimeout" "stepEvents") "protect" (list "maxBlock" "tellAutoscalers") }}
   {{- range $keys }}
     {{- if deepEqual (dig $section . nil $config) (dig $section . nil $defaults) }}{{ $_ := unset (get $config $section) . }}{{ end }}
   {{- end }}

@@ -2,12 +2,13 @@
 
 mod daemon_sets;
 mod deployments;
+mod pods;
 mod stateful_sets;
 
 use holdfast_core::config::Reason;
 use holdfast_core::engine::Code;
 
-use crate::case::{Bound, Case, Event, Fault, Hook, Kind, Program, Verb};
+use crate::case::{Bound, Case, Event, Fault, Hook, Kind, Network, Program, Verb};
 use crate::goal::{Goal, Sign};
 use crate::promises::{PodEvent, Remover};
 
@@ -48,6 +49,7 @@ fn case(name: &'static str, kind: Kind, events: &'static [Event], goal: Goal) ->
         pods: 3,
         hook: Hook::USUAL,
         program: Program::Sound,
+        network: Network::Open,
         is_halted: false,
         min_ready: 0,
         max_unavailable: 1,
@@ -67,5 +69,5 @@ fn case(name: &'static str, kind: Kind, events: &'static [Event], goal: Goal) ->
 }
 
 pub fn cases() -> Vec<Case> {
-    [daemon_sets::cases(), stateful_sets::cases(), deployments::cases()].concat()
+    [daemon_sets::cases(), stateful_sets::cases(), deployments::cases(), pods::cases()].concat()
 }

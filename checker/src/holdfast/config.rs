@@ -28,7 +28,7 @@ pub(super) fn in_context<T>(
 fn config(case: &Case) -> Arc<Config> {
     memo("config", || {
         let config = json!({"preDelete": {
-            "kinds": ["DaemonSet", "Deployment", "StatefulSet"],
+            "kinds": ["DaemonSet", "Deployment", "StatefulSet", "Pod"],
             "maxTimeout": seconds(MAX_TIMEOUT),
             "profiles": {"default": profile(&case.hook)},
         }});

@@ -119,7 +119,7 @@ fn replica_sets(case: &Case, store: &Store) -> Vec<Arc<Entry>> {
 /// With its ControllerRevision.
 fn workload(case: &Case, store: &Store) -> Vec<Arc<Entry>> {
     let workload = &store.workload;
-    let Some(uid) = workload.uid else { return Vec::new() };
+    let Some(uid) = workload.uid.filter(|_| !case.kind.is_pods()) else { return Vec::new() };
     let counted = if case.kind.is_daemon_set() {
         store.own_pods().map(|pod| pod.id.place).collect::<BTreeSet<_>>().len()
     } else {

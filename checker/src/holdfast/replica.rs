@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use super::calls::PodCall;
 use super::config::in_context;
 use super::objects::{Entry, Objects, list, parse_review, with_view};
-use crate::case::{BROKEN, Case, Time, Verb};
+use crate::case::{BROKEN, Case, Network, Time, Verb};
 use crate::kubernetes::manifests::{self, timestamp};
 use crate::kubernetes::store::{Node, Pod, PodId, Store};
 use crate::memo::{Shared, memo};
@@ -219,6 +219,9 @@ impl Replica<'_> {
                 let outcome = match is_success {
                     None => CallOutcome::Waiting,
                     Some(true) => CallOutcome::Succeeded,
+                    Some(false) if self.case.network != Network::Open => {
+                        CallOutcome::NoWay("timed out".into())
+                    }
                     Some(false) if is_broken => CallOutcome::NotDelivered("connection refused".into()),
                     Some(false) => CallOutcome::NotYet("HTTP 503".into()),
                 };

@@ -23,6 +23,7 @@ pub(crate) fn user(kind: Kind) -> &'static str {
         Kind::DaemonSet { .. } => "system:serviceaccount:kube-system:daemon-set-controller",
         Kind::Kruise => "system:serviceaccount:kruise-system:kruise-manager",
         Kind::StatefulSet { .. } => "system:serviceaccount:kube-system:statefulset-controller",
+        Kind::Pods { .. } => "system:serviceaccount:kube-system:job-controller",
         _ => "system:serviceaccount:kube-system:replicaset-controller",
     }
 }
@@ -36,7 +37,7 @@ pub(crate) fn requests(case: &Case, store: &Store, now: Time) -> Vec<Request> {
 
 /// The owner that would adopt `pod`, if it is an orphan.
 pub(crate) fn adopter(case: &Case, store: &Store, pod: &Pod) -> Option<Owner> {
-    if pod.owner != Owner::Nobody {
+    if pod.owner != Owner::Nobody || case.kind.is_pods() {
         None
     } else if case.kind.is_deployment() {
         store.replica_sets[usize::from(pod.version())].map(|_| Owner::ReplicaSet)
@@ -57,6 +58,8 @@ fn for_workload(case: &Case, store: &Store, now: Time) -> Vec<Request> {
     let is_available = |pod: &Pod| pod.is_available(case, now);
     let mut requests = match case.kind {
         Kind::DaemonSet { surges } => daemon_set(store, surges, &is_available),
+        Kind::Pods { have_owner: false } => return Vec::new(),
+        Kind::Pods { have_owner: true } => return operator(store),
         Kind::Kruise => kruise(store, &is_available),
         Kind::StatefulSet { is_ordered } => stateful_set(case, store, is_ordered, &is_available),
         Kind::Deployment { .. } | Kind::RecreatedDeployment => {
@@ -124,6 +127,14 @@ fn kruise(store: &Store, is_available: Availability<'_>) -> Vec<Request> {
         _ => Some(request),
     };
     wanted.into_iter().chain(marked).filter_map(unless_kept).collect()
+}
+
+/// It keeps one pod at each place, under the same name.
+fn operator(store: &Store) -> Vec<Request> {
+    let replicas = store.workload.replicas;
+    let missing = (0..replicas).filter(|place| store.at(*place).next().is_none());
+    let surplus = store.own_pods().filter(|pod| pod.id.place >= replicas);
+    missing.map(|place| create(store, place)).chain(surplus.map(delete)).collect()
 }
 
 /// It stops at its first refusal. In order, it also stops at the first pod that is not available.

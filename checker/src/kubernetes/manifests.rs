@@ -47,6 +47,7 @@ fn kind(case: &Case) -> (&'static str, &'static str) {
         Kind::Kruise => ("apps.kruise.io/v1beta1", "DaemonSet"),
         Kind::StatefulSet { .. } => ("apps/v1", "StatefulSet"),
         Kind::Deployment { .. } | Kind::RecreatedDeployment => ("apps/v1", "Deployment"),
+        Kind::Pods { .. } => ("example.test/v1", "Broker"),
     }
 }
 
@@ -74,6 +75,7 @@ pub(crate) fn workload(case: &Case, workload: &Workload, counted: usize, nodes: 
         }
         Kind::Deployment { surges } if !workload.recreates => json!({"strategy": budget(surges)}),
         Kind::Deployment { .. } | Kind::RecreatedDeployment => json!({"strategy": {"type": "Recreate"}}),
+        Kind::Pods { .. } => unreachable!("Holdfast reads no such owner"),
     };
     spec["replicas"] = workload.replicas.into();
     spec["minReadySeconds"] = case.min_ready.into();
@@ -145,8 +147,12 @@ pub(crate) fn namespace() -> Value {
 }
 
 pub(crate) fn node(place: u8, node: Node) -> Value {
+    let mut labels = json!({"pool": if node.matches { "a" } else { "b" }});
+    if node.is_edge {
+        labels["node-role.kubernetes.io/edge"] = "".into();
+    }
     let rest = json!({
-        "metadata": {"namespace": null, "labels": {"pool": if node.matches { "a" } else { "b" }}},
+        "metadata": {"namespace": null, "labels": labels},
         "spec": {"unschedulable": node.is_cordoned},
         "status": {"conditions": [{"type": "Ready", "status": "True"}]},
     });
@@ -178,7 +184,7 @@ pub(crate) fn name(case: &Case, pod: &Pod) -> String {
     let suffix = format!("xxx{}{}", letter(pod.id.serial), letter(pod.id.place));
     match case.kind {
         _ if pod.is_peer() => "peer-0".into(),
-        Kind::StatefulSet { .. } => format!("app-{}", pod.id.place),
+        Kind::StatefulSet { .. } | Kind::Pods { .. } => format!("app-{}", pod.id.place),
         Kind::DaemonSet { .. } | Kind::Kruise => format!("app-{suffix}"),
         Kind::Deployment { .. } | Kind::RecreatedDeployment => {
             format!("{}-{suffix}", revision_name(pod.version()))
@@ -203,7 +209,9 @@ pub(crate) fn pod(case: &Case, pod: &Pod) -> Value {
     };
     labels["app"] = if pod.is_peer() { "peer" } else { "app" }.into();
     labels["team"] = "a".into();
-    labels[hash_label] = hash(pod.version()).into();
+    if !case.kind.is_pods() {
+        labels[hash_label] = hash(pod.version()).into();
+    }
     labels[kubernetes::POD_TEMPLATE_GENERATION] = pod.template.generation.to_string().into();
     let running = json!([{
         "name": "app", "state": {"running": {"startedAt": timestamp(pod.started)}},

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use holdfast_core::k8s::names::{HOOKED, PROTECT, STATE, kruise};
+use holdfast_core::k8s::names::{HOOKED, PRE_DELETE, PROTECT, STATE, kruise};
 
-use crate::case::{BROKEN, Case, Kind, Neighbour, PEER, Time};
+use crate::case::{BROKEN, Case, Kind, Neighbour, Network, PEER, Time};
 use crate::memo::Shared;
 
 /// The label by which the chart's webhook entries tell whether a deletion fails closed.
@@ -62,6 +62,7 @@ pub(crate) struct ReplicaSet {
 pub(crate) struct Node {
     pub(crate) matches: bool,
     pub(crate) is_cordoned: bool,
+    pub(crate) is_edge: bool,
     /// When its marker pod was made.
     pub(crate) marker: Option<Time>,
     pub(crate) neighbour: Option<Neighbour>,
@@ -140,13 +141,14 @@ pub(crate) struct Pod {
 impl Pod {
     pub(crate) fn new(case: &Case, id: PodId, template: Template, owner: Owner, now: Time) -> Self {
         let protection = case.is_protected.then(|| (PROTECT.into(), "true".into()));
+        let opt_in = case.kind.is_pods().then(|| (PRE_DELETE.into(), "default".into()));
         let not_yet = Condition { is_true: false, since: now };
         Self {
             id,
             template,
             owner,
             created: now,
-            labels: Shared::new(protection.into_iter().collect()),
+            labels: Shared::new(protection.into_iter().chain(opt_in).collect()),
             annotations: Shared::new(BTreeMap::new()),
             grace_period: AUTHORS_GRACE_PERIOD,
             has_gate: false,
@@ -261,6 +263,7 @@ impl Store {
                 .map(|place| Node {
                     matches: place < replicas,
                     is_cordoned: false,
+                    is_edge: case.network == Network::Edge,
                     marker: None,
                     neighbour: case.neighbour.filter(|_| place == 0),
                 })
@@ -278,7 +281,11 @@ impl Store {
                 store.replica_sets[usize::from(template.version)].get_or_insert(empty).replicas += 1;
             }
         };
-        let owner = if case.kind.is_deployment() { Owner::ReplicaSet } else { Owner::Workload(0) };
+        let owner = match case.kind {
+            Kind::Pods { have_owner: false } => Owner::Nobody,
+            kind if kind.is_deployment() => Owner::ReplicaSet,
+            _ => Owner::Workload(0),
+        };
         for place in 0..replicas - u8::from(case.is_halted && !case.kind.surges()) {
             add(PodId { place, serial: 0 }, first, owner);
         }

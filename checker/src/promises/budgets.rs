@@ -83,7 +83,10 @@ pub(super) const CALLERS_WAIT_FOR_REPLACEMENTS: Property = Property {
 /// Whether `pod` has served, and a caller has asked for it on a node that is in service.
 pub(super) fn takes_callers_turn(scene: Scene<'_>, pod: &Pod) -> bool {
     let life = scene.life(pod);
-    !pod.is_peer() && life.has_been_available && life.request.is_some_and(|request| !request.is_drains)
+    !pod.is_peer()
+        && !scene.case.kind.is_pods()
+        && life.has_been_available
+        && life.request.is_some_and(|request| !request.is_drains)
 }
 
 /// Whether a rollout now takes a pod that has served, and that it had not taken before.
@@ -134,7 +137,7 @@ pub(super) fn rollout_room(scene: Scene<'_>, history: &History, pod: &Pod) -> u8
             let others = scene.siblings(pod).filter(|other| serves(other)).count();
             (others + usize::from(!surges) >= replicas.into()).into()
         }
-        Kind::RecreatedDeployment => 1,
+        Kind::RecreatedDeployment | Kind::Pods { .. } => 1,
     }
 }
 

@@ -27,7 +27,10 @@ pub(super) const TIMEOUT_IS_GIVEN_ONCE: Property = Property {
     holds: |scene, pod, happening| {
         let Happening::To(_, PodEvent::Terminates { grace_period }) = happening else { return true };
         let life = scene.life(pod);
+        // A controller that is never held may come before the leader has recorded the end.
+        let is_recorded = !scene.case.kind.is_pods() || pod.state() == Some("ReadyToDelete");
         let is_over = scene.has_hook(pod)
+            && is_recorded
             && scene.is_hook_over(pod)
             && pod.restarts == 0
             && !scene.is_hook_cut_short(pod);

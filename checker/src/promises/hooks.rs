@@ -59,6 +59,21 @@ pub(super) const REPORT_IS_TRUE: Property = Property {
     exceptions: &[],
 };
 
+/// A call is left to the kubelet only if Holdfast cannot make it and the kubelet has it. Then Holdfast calls no edge pod.
+pub(super) const KUBELET_IS_THE_LAST_RESORT: Property = Property {
+    name: "KubeletIsTheLastResort",
+    holds: |scene, pod, happening| match happening {
+        Happening::To(_, PodEvent::Reported(Code::HookLeftToKubelet)) => {
+            scene.has_kubelet_to_fall_back_on(pod)
+        }
+        Happening::To(_, PodEvent::Called(_)) => {
+            !(scene.node_of(pod).is_edge && scene.has_kubelet_to_fall_back_on(pod))
+        }
+        _ => true,
+    },
+    exceptions: &[],
+};
+
 /// Under `markPodNotReady`, a pod is out of its Services for the hook's `delay` before it is first called.
 pub(super) const GATE_CLOSES_FIRST: Property = Property {
     name: "GateClosesFirst",

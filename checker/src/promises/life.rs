@@ -4,7 +4,7 @@ use holdfast_core::config::{OnTimeout, Reason};
 use holdfast_core::engine::Code;
 
 use super::{PodEvent, Scene};
-use crate::case::{BROKEN, Fault, Program, TIMEOUT, Time, Verb};
+use crate::case::{BROKEN, Fault, Network, Program, TIMEOUT, Time, Verb};
 use crate::kubernetes::store::{Owner, Pod};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Hash)]
@@ -86,7 +86,8 @@ pub(super) enum HookProgress {
         at: Time,
         deadline: Time,
     },
-    /// Its container has restarted, or is of the broken version and has refused the call.
+    /// Its container has restarted, or is of the broken version and has refused the call. Or the call is left to
+    /// the kubelet.
     CutShort {
         at: Time,
     },
@@ -148,10 +149,17 @@ impl Life {
                 self.has_restarted_since_call = false;
                 self.is_kept_by_hand &= pod.state().is_none();
                 self.is_reported_as_not_last = false;
-                self.is_told_to_drain = pod.version() != BROKEN;
-                self.has_no_way_back |= !scene.hook().has_cancel
-                    || scene.case.program == Program::FailsCancel
-                    || pod.version() == BROKEN;
+                let is_lost = pod.version() == BROKEN || scene.case.network != Network::Open;
+                self.is_told_to_drain = !is_lost;
+                self.has_no_way_back |=
+                    !scene.hook().has_cancel || scene.case.program == Program::FailsCancel || is_lost;
+            }
+            PodEvent::AnswersWithError if scene.case.network != Network::Open => {
+                // No `cancel` gets through either.
+                self.has_no_way_back = true;
+                if scene.has_kubelet_to_fall_back_on(pod) {
+                    self.cut_short(scene);
+                }
             }
             PodEvent::AnswersWithError if pod.version() == BROKEN => self.cut_short(scene),
             PodEvent::Answers => {
@@ -239,6 +247,11 @@ impl Life {
             self.was_protected_in_service = pod.is_protected();
             self.end_hook();
             (self.request, self.is_reported_as_not_last, self.has_met_forgotten_start) = (None, false, false);
+        }
+        let is_left_to_kubelet = scene.node_of(pod).is_edge && scene.has_kubelet_to_fall_back_on(pod);
+        if is_left_to_kubelet && pod.state() == Some("ReadyToDelete") && self.hook == HookProgress::NotCalled
+        {
+            self.hook = HookProgress::CutShort { at: scene.now() };
         }
         self.has_needed_open_gate |= scene.hook().mark_pod_not_ready && scene.needs_open_gate(pod);
         if pod.has_left_replica_set(scene.case) {

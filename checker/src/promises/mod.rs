@@ -37,6 +37,7 @@ const PROPERTIES: &[Property] = &[
     hooks::REASON_IS_TRUE,
     hooks::REPORT_IS_TRUE,
     hooks::GATE_CLOSES_FIRST,
+    hooks::KUBELET_IS_THE_LAST_RESORT,
     grace::KUBELET_HAS_TIME_TO_CALL,
     grace::TIMEOUT_IS_GIVEN_ONCE,
     drains::DRAIN_WAITS_FOR_HOOKS,

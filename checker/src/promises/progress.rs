@@ -1,7 +1,7 @@
 //! Nothing waits without a cause, and everything ends.
 
 use holdfast_core::config::{OnDrain, OnTimeout, Reason};
-use holdfast_core::k8s::names::{HOOKED, PRE_STOP, PROTECT, REPLICAS};
+use holdfast_core::k8s::names::{EFFECTIVE, HOOKED, PRE_DELETE, PRE_STOP, PROTECT, REPLICAS};
 
 use super::life::HookProgress;
 use super::{Exception, Happening, Property, Scene, budgets};
@@ -69,8 +69,9 @@ pub(super) const REQUEST_IS_CARRIED_OUT: Property = Property {
         // An eviction from a drained node joins the drain, which removes no DaemonSet's pod.
         let request =
             life.request.filter(|request| !(request.is_drains && scene.hook().is_for(Reason::Drain)));
-        let stands_in =
-            (scene.hook().remove_after_hook || life.is_replaced) && !scene.case.policy_refuses_holdfast;
+        let stands_in = (scene.hook().remove_after_hook || life.is_replaced)
+            && !scene.case.policy_refuses_holdfast
+            && scene.case.kind != Kind::Pods { have_owner: false };
         let would_pass = request.is_some_and(|request| request.verb == Verb::Delete || may_be_evicted);
         let holdfast_would_remove_it = stands_in && would_pass && end + TIME_TO_COME_BACK < until;
         // The drain waits while Holdfast has its time to carry another caller's request out.
@@ -138,7 +139,9 @@ pub(super) fn is_in_service(scene: Scene<'_>, pod: &Pod) -> bool {
 
 fn has_no_marks(pod: &Pod) -> bool {
     let mut keys = pod.labels.keys().chain(pod.annotations.keys());
-    keys.all(|key| [HOOKED, FAILURE_POLICY, PRE_STOP, PROTECT, REPLICAS].contains(&key.as_str()))
+    keys.all(|key| {
+        [PRE_DELETE, EFFECTIVE, HOOKED, FAILURE_POLICY, PRE_STOP, PROTECT, REPLICAS].contains(&key.as_str())
+    })
 }
 
 /// Whether they would ask for nothing, even if no hook kept a pod unready.

@@ -11,6 +11,10 @@ pub(super) const REMOVAL_IS_JUSTIFIED: Property = Property {
     name: "RemovalIsJustified",
     holds: |scene, pod, happening| {
         let Happening::To(_, PodEvent::HoldfastAsks(verb)) = happening else { return true };
+        if scene.case.kind == (Kind::Pods { have_owner: false }) {
+            // Nothing would replace it.
+            return false;
+        }
         controller_wants_it_gone(scene, pod)
             || stands_in_for_caller(scene, pod, verb)
             || cannot_stay(scene, pod)
@@ -56,7 +60,7 @@ fn controller_wants_it_gone(scene: Scene<'_>, pod: &Pod) -> bool {
     let store = scene.store();
     match scene.case.kind {
         // Kruise deletes its pods itself, and nothing makes the peer's controller want its pod gone.
-        Kind::Kruise => false,
+        Kind::Kruise | Kind::Pods { .. } => false,
         _ if pod.is_peer() => false,
         // A pod that has left its ReplicaSet is deleted on the word of the cache, which may lag.
         _ if pod.has_left_replica_set(scene.case) => {

@@ -4,7 +4,7 @@ use holdfast_core::config::{OnTimeout, Reason};
 
 use super::Remover;
 use super::life::{HookProgress, Life};
-use crate::case::{Case, Fault, Hook, Kind, Time, Verb};
+use crate::case::{Case, Fault, Hook, Kind, Network, Time, Verb};
 use crate::kubernetes::store::{Node, Pod, Store};
 use crate::world::{Caller, World};
 
@@ -52,8 +52,8 @@ impl<'a> Scene<'a> {
 
     /// The other pods of the same workload.
     pub(super) fn siblings(self, pod: &Pod) -> impl Iterator<Item = &'a Pod> + use<'a> {
-        let is_peer = pod.is_peer();
-        self.others(pod).filter(move |other| other.is_peer() == is_peer)
+        let (is_peer, has_workload) = (pod.is_peer(), !self.case.kind.is_pods());
+        self.others(pod).filter(move |other| has_workload && other.is_peer() == is_peer)
     }
 
     /// Whether the pod's workload asks for a hook, and nobody has overridden that.
@@ -83,6 +83,13 @@ impl<'a> Scene<'a> {
                 && self.hook().on_timeout == OnTimeout::Proceed)
     }
 
+    /// Whether the kubelet may be left to make a call that Holdfast cannot.
+    pub(super) fn has_kubelet_to_fall_back_on(self, pod: &Pod) -> bool {
+        self.case.network != Network::Open
+            && pod.has_pre_stop()
+            && self.hook().on_timeout == OnTimeout::Proceed
+    }
+
     /// Why the pod would not come back, if it would not.
     pub(super) fn fate(self, pod: &Pod) -> Option<Reason> {
         match self.case.kind {
@@ -93,7 +100,7 @@ impl<'a> Scene<'a> {
             Kind::DaemonSet { .. } | Kind::Kruise => {
                 (!self.node_of(pod).matches).then_some(Reason::NodeChange)
             }
-            Kind::Deployment { .. } | Kind::RecreatedDeployment => None,
+            Kind::Deployment { .. } | Kind::RecreatedDeployment | Kind::Pods { .. } => None,
         }
     }
 
@@ -106,12 +113,13 @@ impl<'a> Scene<'a> {
             && staying.count() > self.store().workload.replicas.into()
     }
 
-    /// What the pod goes for. `None` if it is lost.
+    /// What the pod goes for. `None` if it is lost, or is taken by a controller whose deletions are never held.
     pub(super) fn reason_for_removal(self, pod: &Pod, remover: Remover) -> Option<Reason> {
         let life = self.life(pod);
         let is_for_caller = life.is_replaced || self.hook().remove_after_hook;
         Some(match (remover, self.fate(pod), life.request) {
             (Remover::Nobody, ..) => return None,
+            (Remover::Controller, ..) if self.case.kind.is_pods() => return None,
             (_, Some(fate), _) => fate,
             (Remover::Caller(verb), ..) => verb.reason(),
             (Remover::Holdfast(_), _, Some(request)) if is_for_caller => request.verb.reason(),

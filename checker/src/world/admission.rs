@@ -103,7 +103,8 @@ impl World {
         match verb {
             Verb::Delete => {
                 let fails_open = pod.labels.get(FAILURE_POLICY).is_some_and(|policy| policy == "Ignore");
-                (pod.is_hooked() && !fails_open) || (pod.is_protected() && user == OPERATOR)
+                (pod.is_hooked() && !fails_open && (user == OPERATOR || !case.kind.is_pods()))
+                    || (pod.is_protected() && user == OPERATOR)
             }
             Verb::Evict if self.has(Fault::Outage) => self.is_namespace_guarded,
             Verb::Evict => self.replica(case, Lag::Current).guards_namespace(),

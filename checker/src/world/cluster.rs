@@ -1,7 +1,7 @@
 //! What the kubelets and the controllers do to the store.
 
 use holdfast_core::hooks;
-use holdfast_core::k8s::names::kruise;
+use holdfast_core::k8s::names::{PRE_DELETE, kruise};
 
 use super::{Author, Lag, World};
 use crate::case::{BROKEN, Case, Fault, PEER, Program};
@@ -68,6 +68,9 @@ impl World {
             (Owner::Workload(self.store.workload.uid?), self.store.workload.template)
         };
         let mut pod = Pod::new(case, id, template, owner, self.now);
+        if case.kind.is_pods() && !self.store.workload.is_opted_in {
+            pod.labels = edited(&pod.labels, &[(PRE_DELETE, None)]);
+        }
         if !self.has(Fault::Outage) {
             pod = self.replica(case, Lag::Current).admit(&pod);
         }

@@ -1,6 +1,6 @@
 //! What each of a case's events does.
 
-use holdfast_core::k8s::names::{HOOKED, PROTECT};
+use holdfast_core::k8s::names::{HOOKED, PRE_DELETE, PROTECT};
 
 use super::admission::OPERATOR;
 use super::writes::Outcome;
@@ -101,7 +101,12 @@ impl World {
                 self.label(first_at(place).filter(|pod| pod.is_hooked())?.id, HOOKED, "false")
             }
             Event::NeighbourLeaves => self.change(|store| store.node_mut(0).neighbour = None),
-            Event::OptOut => self.change(|store| store.workload.is_opted_in = false),
+            Event::OptOut => self.change(|store| {
+                store.workload.is_opted_in = false;
+                for pod in store.pods.iter_mut().filter(|_| case.kind.is_pods()) {
+                    pod.labels = edited(&pod.labels, &[(PRE_DELETE, None)]);
+                }
+            }),
             Event::Orphan => self.change(|store| {
                 store.workload.uid = None;
                 let owned = store.pods.iter_mut().filter(|pod| matches!(pod.owner, Owner::Workload(_)));

@@ -5,7 +5,7 @@ use std::fmt;
 use holdfast_core::k8s::object::Key;
 
 use super::{Author, Behind, Caller, Lag, World, event_bit};
-use crate::case::{BROKEN, Bound, Case, Event, Fault, Program, Time};
+use crate::case::{BROKEN, Bound, Case, Event, Fault, Network, Program, Time};
 use crate::holdfast::Purpose;
 use crate::kubernetes::controllers::{self, Request};
 use crate::kubernetes::store::PodId;
@@ -157,7 +157,7 @@ impl World {
         let unreported = self.store.pods.iter().filter(|pod| self.reported(case, pod) != **pod);
         steps.extend(unreported.map(|pod| Step::Kubelet(pod.id)));
         for (call, running) in self.leader.calls.iter().enumerate() {
-            let is_broken = self.is_broken(running.call.pod);
+            let is_broken = self.takes_no_call(case, running.call.pod);
             if running.is_success.is_none() && (is_broken || running.call.purpose == Purpose::Cancel) {
                 steps.push(Step::Answer {
                     call,
@@ -189,8 +189,8 @@ impl World {
         requests
     }
 
-    fn is_broken(&self, pod: PodId) -> bool {
-        self.store.pod(pod).is_some_and(|pod| pod.version() == BROKEN)
+    fn takes_no_call(&self, case: &Case, pod: PodId) -> bool {
+        case.network != Network::Open || self.store.pod(pod).is_some_and(|pod| pod.version() == BROKEN)
     }
 
     /// Those that may come before a deadline or after it.
@@ -199,7 +199,7 @@ impl World {
         steps.extend(self.has(Fault::LateWrite).then_some(Step::LateWriteLands));
         for (call, running) in self.leader.calls.iter().enumerate() {
             let (may_succeed, may_fail) = match running.call.purpose {
-                _ if self.is_broken(running.call.pod) => (false, false),
+                _ if self.takes_no_call(case, running.call.pod) => (false, false),
                 Purpose::Hook(_) => (true, case.program == Program::FailsCall),
                 Purpose::Idle => (running.call.pod.place == case.pods - 1, false),
                 Purpose::Cancel => (false, false),

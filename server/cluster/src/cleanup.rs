@@ -61,6 +61,7 @@ pub async fn run(
     cluster: &Cluster,
     namespace: &str,
     name: &str,
+    config: &Config,
     cancel: impl AsyncFn(Call),
 ) -> Result<Cleaned, Error> {
     // The entries that fail closed go first, so that none is left to refuse a removal that nothing records.
@@ -75,7 +76,7 @@ pub async fn run(
     let hooked = cluster.api.list(&WatchKind::HookedPods.query()).await;
     let hooked = hooked.map_err(|error| Error::Api("list pods".into(), error))?;
     let pods = hooked.iter().filter_map(|pod| pod.view::<Pod>()).filter(|pod| pod.is_active());
-    let (config, identity) = (&Config::unknown(), &Identity::default());
+    let identity = &Identity::default();
     let end_hook = async |pod: &Pod| {
         if let Some(deletion) = delete_if_it_cannot_stay(pod)
             && let Ok(Outcome::Done | Outcome::Gone) = cluster.apply(&deletion).await

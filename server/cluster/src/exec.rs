@@ -50,6 +50,9 @@ impl ExecError {
         match self {
             Self::Exit(_) => CallOutcome::Failed(error),
             Self::NotStarted | Self::Closed => CallOutcome::Unanswered(error),
+            Self::NoRight | Self::RefusedByApiServer(403) | Self::NodeUnreachable => {
+                CallOutcome::NoWay(error)
+            }
             _ => CallOutcome::NotDelivered(error),
         }
     }

@@ -20,7 +20,7 @@ pub fn decide(subject: Subject<'_>, cx: Context<'_>) -> Decision {
 
 /// The rule `keys` runs by itself: it has a route of its own, and warns in excluded namespaces too.
 pub(crate) fn check_keys(subject: Subject<'_>, cx: Context<'_>) -> Decision {
-    decide_everywhere(&[keys::RULE], subject, cx)
+    decide_everywhere(&[keys::RULE, hooks::POD_KEYS_RULE], subject, cx)
 }
 
 #[cfg(test)]

@@ -5,10 +5,12 @@ use holdfast_cluster::Cluster;
 use holdfast_cluster::cleanup::{self, Cleaned};
 use holdfast_cluster::metrics::Metrics;
 use holdfast_cluster::wind_down::{FORCE_CLEANUP, WindDown};
+use holdfast_core::config::Config;
 use holdfast_core::hooks::{Action, Call};
 use holdfast_core::k8s::object::{Name, Pod};
 use holdfast_core::reports::uninstall::UnfinishedHook;
 
+use super::installation::Installation;
 use super::{Exit, output};
 use crate::flags::{ClusterArgs, InstallationArgs};
 
@@ -103,8 +105,12 @@ async fn remove_holdfast(cluster: &Cluster, args: &Args) -> anyhow::Result<()> {
             ));
         }
     };
+    let installed =
+        Installation::find(cluster.api(), Some(&args.installation.namespace)).await.ok().flatten();
+    let installed = installed.and_then(|installation| installation.config().ok());
+    let config = installed.map_or_else(Config::unknown, Config::unknown_but_for_profiles_of);
     let Cleaned { pods, daemon_sets, other_workloads, may_have_missed_some } =
-        cleanup::run(cluster, &args.installation.namespace, &args.installation.name, cancel).await?;
+        cleanup::run(cluster, &args.installation.namespace, &args.installation.name, &config, cancel).await?;
     println!("Holdfast is unregistered and stopped. Cleaned {pods} pod(s) and {daemon_sets} DaemonSet(s).");
     if other_workloads > 0 {
         println!("Cleaned {other_workloads} Deployment(s) and StatefulSet(s) too.");

@@ -1,6 +1,7 @@
 //! preDelete hooks: every way that a workload's pod is removed waits for one.
 
 mod absent_callers;
+mod any_pod;
 mod bad_input;
 mod beside;
 mod churn;
@@ -24,6 +25,7 @@ mod last;
 mod late_writes;
 mod leaving;
 mod left_pods;
+mod left_to_kubelet;
 mod limits;
 mod marks;
 mod neighbours;

@@ -25,7 +25,8 @@ validating:
       {{- range $group, $resources := dict
             "" (list "namespaces" "nodes" "pods" "replicationcontrollers")
             "apps" (list "daemonsets" "deployments" "replicasets" "statefulsets")
-            "apps.kruise.io" (list "advancedcronjobs" "daemonsets" "imagelistpulljobs" "imagepulljobs")
+            "apps.kruise.io" (list "advancedcronjobs" "clonesets" "daemonsets" "imagelistpulljobs" "imagepulljobs")
+            "argoproj.io" (list "rollouts")
             "batch" (list "cronjobs" "jobs")
             "operations.kubeedge.io" (list "configupdatejobs" "imageprepulljobs" "nodeupgradejobs") }}
       - {operations: [CREATE, UPDATE], apiGroups: [{{ quote $group }}], apiVersions: ["*"], resources: {{ toJson $resources }}, scope: "*"}

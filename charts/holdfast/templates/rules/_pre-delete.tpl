@@ -1,6 +1,8 @@
 {{- define "holdfast.rule.preDelete" -}}
 {{- $webhook := .root.Values.webhook -}}
-{{- $kinds := include "holdfast.kinds" .root | fromJsonArray -}}
+{{- $kinds := without (include "holdfast.kinds" .root | fromJsonArray) "Pod" -}}
+{{- $hooksPods := has "Pod" (include "holdfast.kinds" .root | fromJsonArray) -}}
+{{- $allWorkloads := list "DaemonSet" "Deployment" "StatefulSet" -}}
 {{- $others := include "holdfast.otherWorkloads" .root | fromJsonArray -}}
 {{- $makesMarkers := and .enforced (has "DaemonSet" $kinds) -}}
 {{- $drains := include "holdfast.drainSettings" .root | fromJson -}}
@@ -32,9 +34,11 @@ validating:
           oldObject.metadata.labels['holdfast.dev/hooked'] == 'true' ||
           oldObject.metadata.?annotations[?'holdfast.dev/pre-stop'].hasValue()
       {{- else }}
-      # No pod is labelled, so the preview has to go by the owner.
+      # No pod is labelled, so the preview has to go by the owner, or by the pod's own opt-in.
       - name: of-a-workload
-        expression: {{ include "holdfast.isOwnedBy" (list "oldObject" $kinds) | quote }}
+        expression: >-
+          {{ include "holdfast.isOwnedBy" (list "oldObject" $kinds) }}
+          {{- if $hooksPods }} || oldObject.metadata.?labels[?'holdfast.dev/pre-delete'].hasValue(){{ end }}
       {{- end }}
 
   {{- $failsByDefault := eq $webhook.hookedPods.failurePolicy "Fail" }}
@@ -66,6 +70,14 @@ validating:
           request.userInfo.username != 'system:kube-controller-manager' ||
           has(request.name) && request.name != '' && !has(request.options.propagationPolicy) &&
           !oldObject.?status.?conditions.orValue([]).exists(c, c.type == 'DisruptionTarget' && c.status == 'True')
+      {{- if $hooksPods }}
+      # Holdfast would let these pass, and a refusal would make the controller pick another pod.
+      - name: not-an-unknown-workloads-own
+        expression: >-
+          !(request.userInfo.username in {{ toJson .root.Values.config.protect.controllers }}) ||
+          oldObject.metadata.?annotations[?'holdfast.dev/replica-set'].hasValue() ||
+          {{ include "holdfast.isOwnedBy" (list "oldObject" $allWorkloads) }}
+      {{- end }}
   {{- end }}
 
 mutating:
@@ -150,6 +162,23 @@ mutating:
       - name: not-node-critical
         expression: {{ include "holdfast.isNotNodeCritical" "object" | quote }}
       {{- end }}
+  {{- end }}
+
+  {{- if and $hooksPods .enforced }}
+  # It comes last, so that the entry above does not take the gate that this one adds for a copy's.
+  - {{- include "holdfast.entry" (list . "/mutate" "labelled-pods" (merge (dict "failurePolicy" "Ignore") $webhook.daemonSetPods)) | nindent 4 }}
+    objectSelector:
+      matchExpressions:
+        - {key: holdfast.dev/pre-delete, operator: Exists}
+        - {key: holdfast.dev/pre-delete, operator: NotIn, values: [disabled]}
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    rules:
+      - {operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods], scope: Namespaced}
+    matchConditions:
+      - name: of-no-known-workload
+        expression: {{ printf "!(%s)" (include "holdfast.isOwnedBy" (list "object" $allWorkloads)) | quote }}
+      {{- include "holdfast.notSelfOrCleanUp" .root | nindent 6 }}
   {{- end }}
 
 rbac:

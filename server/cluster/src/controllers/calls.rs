@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use holdfast_core::hooks::{Call, CallId, CallOutcome};
+use holdfast_core::hooks::{Call, CallId, CallOutcome, Delivery};
 use holdfast_core::k8s::object::{Key, Pod};
 use holdfast_core::text;
 use jiff::Timestamp;
@@ -166,10 +166,11 @@ impl Task {
     async fn ask_until_answered(&self) {
         let replica = &self.shared.replica;
         let _pod = self.shared.pods.take(&self.call.id.uid).await;
-        let mut last = CallOutcome::Waiting;
+        let (mut last, mut delivery) = (CallOutcome::Waiting, Delivery::beginning_at(Timestamp::now()));
         while last != CallOutcome::Succeeded && !self.ended.is_cancelled() {
             if replica.is_leading() && self.is_awaited() {
                 let Some(outcome) = self.attempt().await else { return };
+                let outcome = delivery.judge(outcome, Timestamp::now());
                 if outcome != last {
                     if let Some(error) = outcome.error() {
                         info!(pod = %self.call.id.pod, error, "a hook is not done yet");

@@ -54,6 +54,13 @@ impl HookError {
             Self::Status(StatusCode::SERVICE_UNAVAILABLE) => CallOutcome::NotYet(error),
             Self::Status(_) => CallOutcome::Failed(error),
             Self::NoAnswer | Self::NotHttp | Self::HeadTooLarge => CallOutcome::Unanswered(error),
+            // A refused connection has got there, and the kubelet's would be refused too.
+            Self::Connect(
+                io::ErrorKind::TimedOut
+                | io::ErrorKind::HostUnreachable
+                | io::ErrorKind::NetworkUnreachable
+                | io::ErrorKind::PermissionDenied,
+            ) => CallOutcome::NoWay(error),
             Self::BadRequest | Self::Connect(_) | Self::Handshake => CallOutcome::NotDelivered(error),
         }
     }

@@ -64,7 +64,13 @@ impl Config {
         }
     }
 
-    /// The same, with the modes, the kinds and the profiles' names from the part that the chart lets tenants read.
+    /// The same, with the profiles of `installed`. Only they say which commands a pod's own hook may have.
+    pub fn unknown_but_for_profiles_of(installed: Self) -> Self {
+        let profiles = installed.pre_delete.profiles;
+        Self { pre_delete: PreDelete { profiles, ..PreDelete::default() }, ..Self::default() }
+    }
+
+    /// [`Self::unknown`], with the modes, the kinds and the profiles' names from the part that the chart lets tenants read.
     pub fn parse_public(file: &[u8]) -> Result<Self, input::Error> {
         let mut config = input::typed::<Self>(file)?;
         config.cap_modes();
@@ -185,7 +191,7 @@ pub(crate) enum NotReady {
 pub struct PreDelete {
     /// `disabled`, `audit`, `warn` or `enforce`.
     pub(crate) mode: Mode,
-    /// The kinds that can have hooks, of `DaemonSet`, `Deployment` and `StatefulSet`.
+    /// The kinds that can have hooks, of `DaemonSet`, `Deployment`, `StatefulSet` and `Pod`, which is a pod of any other owner or of none.
     pub(crate) kinds: Vec<WorkloadKind>,
     /// `labelled`: DaemonSets that opt in. `all`: every other one too, with the `default` profile.
     pub(crate) scope: HookScope,
@@ -212,7 +218,12 @@ impl Default for PreDelete {
     fn default() -> Self {
         Self {
             mode: Mode::Enforce,
-            kinds: vec![WorkloadKind::DaemonSet, WorkloadKind::Deployment, WorkloadKind::StatefulSet],
+            kinds: vec![
+                WorkloadKind::DaemonSet,
+                WorkloadKind::Deployment,
+                WorkloadKind::StatefulSet,
+                WorkloadKind::Pod,
+            ],
             scope: HookScope::Labelled,
             namespace_selector: Selector::default(),
             drain_namespace_selector: Selector::default(),
@@ -246,6 +257,7 @@ pub(crate) enum WorkloadKind {
     DaemonSet,
     Deployment,
     StatefulSet,
+    Pod,
 }
 
 impl WorkloadKind {
@@ -254,6 +266,7 @@ impl WorkloadKind {
             Resource::DaemonSet | Resource::KruiseDaemonSet => Some(Self::DaemonSet),
             Resource::Deployment => Some(Self::Deployment),
             Resource::StatefulSet => Some(Self::StatefulSet),
+            Resource::Pod => Some(Self::Pod),
             _ => None,
         }
     }

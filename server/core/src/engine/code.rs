@@ -183,6 +183,12 @@ pub enum Code {
     /// removal goes ahead.
     #[strum(message = "None needed for a broken version, or for a pod that is older than its hook.")]
     HookFailed,
+    /// Event: the hook's other steps are done, and the kubelet makes its call as the pod's `preStop`. The pod is on an edge
+    /// node, or Holdfast has had no route to it or no right to exec for 10 s.
+    #[strum(
+        message = "None needed at the edge. Elsewhere let Holdfast reach the pod, or give it the right to exec."
+    )]
+    HookLeftToKubelet,
     /// Event: the hook's container has exited, restarted or never started, or its node is down. The removal goes ahead.
     #[strum(
         message = "None needed if the program exits once it has drained. Otherwise find out why it stopped."

@@ -98,6 +98,11 @@ impl<'a> Context<'a> {
         pod.claims.iter().filter_map(|volume| self.facts.get(&key(&volume.claim)).transpose()).collect()
     }
 
+    /// Whether the pod's address may belong to another machine in the cloud's network.
+    pub(crate) fn is_at_the_edge(self, pod: &Pod) -> bool {
+        self.node_of(pod).is_ok_and(|node| node.is_some_and(Node::is_at_the_edge))
+    }
+
     /// `None` proves nothing.
     pub(crate) fn cached_node_of(self, pod: &Pod) -> Option<&'a Node> {
         self.facts.cached(&Key::node(pod.node.as_ref()?))

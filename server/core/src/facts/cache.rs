@@ -24,14 +24,16 @@ pub enum WatchKind {
     HookedPods,
     ProtectedPods,
     Markers,
-    /// Of this kind and the next, only those that have opted in, and only while `preDelete.kinds` has the kind.
+    /// Of this kind and the next two, only those that have opted in, and only while `preDelete.kinds` has the kind.
     Deployments,
     StatefulSets,
+    /// Those that have yet to be labelled as hooked.
+    UnmarkedPods,
 }
 
 impl WatchKind {
-    /// The watches that the chart grants rights for only if `preDelete.kinds` has their kind.
-    pub const BY_CONFIG: [Self; 2] = [Self::Deployments, Self::StatefulSets];
+    /// The watches that run only if `preDelete.kinds` has their kind. The chart may grant no right to them otherwise.
+    pub const BY_CONFIG: [Self; 3] = [Self::Deployments, Self::StatefulSets, Self::UnmarkedPods];
 
     pub const WORKLOADS: [Self; 4] =
         [Self::DaemonSets, Self::KruiseDaemonSets, Self::Deployments, Self::StatefulSets];
@@ -42,7 +44,7 @@ impl WatchKind {
             Self::Namespaces => Resource::Namespace,
             Self::DaemonSets => Resource::DaemonSet,
             Self::KruiseDaemonSets => Resource::KruiseDaemonSet,
-            Self::HookedPods | Self::ProtectedPods | Self::Markers => Resource::Pod,
+            Self::HookedPods | Self::ProtectedPods | Self::Markers | Self::UnmarkedPods => Resource::Pod,
             Self::Deployments => Resource::Deployment,
             Self::StatefulSets => Resource::StatefulSet,
         }
@@ -55,6 +57,7 @@ impl WatchKind {
             Self::ProtectedPods => all.matching(&Selector::has(names::PROTECT)),
             Self::Markers => all.matching(&Selector::has(names::MARKER)),
             Self::Deployments | Self::StatefulSets => all.matching(&Selector::has(names::PRE_DELETE)),
+            Self::UnmarkedPods => all.matching(&Selector::has(names::PRE_DELETE).without(names::HOOKED)),
             _ => all,
         }
     }

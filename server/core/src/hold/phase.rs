@@ -49,6 +49,9 @@ pub struct Progress {
     pub(crate) delay_since: Option<Timestamp>,
     /// The hook's container was not ready when the hook began, and has not answered since.
     pub(crate) unready: Option<Unready>,
+    /// An attempt at the call has got as far as the pod, which a new leader has to know.
+    #[serde(default)]
+    pub(crate) was_reached: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]

@@ -39,6 +39,8 @@ pub struct Request {
     pub timed_out: Option<String>,
     /// Set just before the hook's call is made: how often the hook's container had restarted by then.
     pub(crate) restarts_at_call: Option<u32>,
+    /// Why Holdfast does not make the hook's call, which the pod has as its `preStop`.
+    pub(crate) left_to_kubelet: Option<String>,
     /// The pod has no way back into service, so the request can no longer be withdrawn.
     pub must_go: bool,
     /// What would take the hook's call back. It has an annotation of its own.

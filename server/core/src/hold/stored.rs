@@ -156,7 +156,8 @@ impl HoldJson {
         let Self { request, progress, unknown, .. } = &mut hold;
         request.unknown =
             std::mem::take(unknown).into_iter().chain(later_values.into_iter().flatten()).collect();
-        let texts = progress.last_error.iter_mut().chain(&mut request.timed_out);
+        let texts =
+            progress.last_error.iter_mut().chain(&mut request.timed_out).chain(&mut request.left_to_kubelet);
         for text in texts.chain([&mut request.requested_by]) {
             *text = one_line(text, 256).into_owned();
         }

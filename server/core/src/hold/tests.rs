@@ -74,10 +74,10 @@ fn a_hold_of_the_first_release_is_read_whole() {
 fn a_running_hook_is_stored_with_every_field_of_its_request() {
     let hold = concat!(
         r#"{"controllerDeletes":true,"deadline":"2030-01-01T12:04:00.25Z","delaySince":"2030-01-01T12:00:00Z","#,
-        r#""endsAtUncordon":true,"gateOpen":true,"lastError":"exit code 1","later":[1],"mustGo":true,"onTimeout":"hold","#,
+        r#""endsAtUncordon":true,"gateOpen":true,"lastError":"exit code 1","later":[1],"leftToKubelet":"no route","mustGo":true,"onTimeout":"hold","#,
         r#""orderLost":true,"place":3,"queued":true,"reason":"scaleDown","replacement":"givenUp","requestedBy":"operator","#,
         r#""restartsAtCall":0,"since":"2030-01-01T11:59:00.25Z","timedOut":"the delay","unready":"lately","version":1,"via":"controller","#,
-        r#""waitingFor":"exec"}"#,
+        r#""waitingFor":"exec","wasReached":true}"#,
     );
     let request = Request {
         requested_by: "operator".into(),
@@ -92,6 +92,7 @@ fn a_running_hook_is_stored_with_every_field_of_its_request() {
         gate_open: true,
         is_left_to_caller: true,
         restarts_at_call: Some(0),
+        left_to_kubelet: Some("no route".into()),
         must_go: true,
         cancel: Some(Cancel { json: r#"{"exec":true}"#.into() }),
         order_lost: true,
@@ -103,6 +104,7 @@ fn a_running_hook_is_stored_with_every_field_of_its_request() {
         last_error: Some("exit code 1".into()),
         delay_since: Some(time(NOW)),
         unready: Some(Unready::Lately),
+        was_reached: true,
     };
     let phase = Phase::Preparing { request, waiting_for: WaitingFor::Exec, progress };
     let mut metadata = owned_by_deployment("PreparingDelete", hold);

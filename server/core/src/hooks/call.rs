@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::container::container_for_command;
-use super::kinds::{Workload, last_effective};
+use super::kinds::Workload;
 use crate::config::{ExecHook, Hook, HttpHook, Idle, Method, Reason, Scheme, expand};
 use crate::engine::Context;
 use crate::hold::{Cancel, Phase, Request};
@@ -65,6 +65,8 @@ pub enum CallOutcome {
     Unanswered(String),
     /// The call did not get as far as the pod.
     NotDelivered(String),
+    /// The same, for lack of a route or of a right. See [`super::Delivery`].
+    NoWay(String),
 }
 
 impl CallOutcome {
@@ -74,8 +76,13 @@ impl CallOutcome {
             Self::NotYet(error)
             | Self::Failed(error)
             | Self::Unanswered(error)
-            | Self::NotDelivered(error) => Some(error),
+            | Self::NotDelivered(error)
+            | Self::NoWay(error) => Some(error),
         }
+    }
+
+    pub(super) fn has_reached_pod(&self) -> bool {
+        !matches!(self, Self::Waiting | Self::NotDelivered(_) | Self::NoWay(_))
     }
 }
 
@@ -215,7 +222,7 @@ impl Call {
         let StoredCancel { reason, http, exec } = StoredCancel::of(pod)?;
         let template = if exec {
             let Ok(Some(workload)) = Workload::of(pod, cx) else { return None };
-            Template::Exec(last_effective(workload.meta)?.exec?).cancel()?
+            Template::Exec(workload.last_hook(cx)?.exec?).cancel()?
         } else {
             Template::Http(http.filter(|http| http.check().is_ok())?)
         };

@@ -1,10 +1,10 @@
 //! The edit that takes a pod's marks from what they are to what a phase calls for.
 
-use super::kinds::{Workload, kind_of};
+use super::kinds::{Workload, is_lone, kind_of};
 use crate::config::{FailurePolicy, Hook, OnTimeout};
-use crate::engine::{Code, Context, Effect, Finding, PodEdit};
+use crate::engine::{Code, Context, Effect, Finding, PodEdit, Removal};
 use crate::hold::{Membership, Phase};
-use crate::k8s::names::{CANCEL, FAILURE_POLICY, HOLD, HOOKED, REPLICAS, RESTORING, STATE};
+use crate::k8s::names::{CANCEL, FAILURE_POLICY, HOLD, HOOKED, PRE_DELETE, REPLICAS, RESTORING, STATE};
 use crate::k8s::object::{Meta, Pod};
 
 /// What a pod's marks should say.
@@ -77,6 +77,11 @@ pub(crate) fn fails_closed(pod: &Pod) -> bool {
     policy.map_or(!pod.is_node_critical, |policy| policy == FailurePolicy::Fail)
 }
 
+/// Whether the entry that fails closed lets this caller through. `_pre-delete.tpl` has the same test.
+pub(crate) fn passes_in_an_outage(removal: Removal<'_>, cx: Context<'_>) -> bool {
+    is_lone(removal.pod) && removal.caller.is_any_of(&cx.config.protect.controllers)
+}
+
 pub(super) fn open_gate(pod: &Pod) -> Option<Effect> {
     PodEdit { in_service: Some(true), ..PodEdit::default() }.on(pod)
 }
@@ -113,6 +118,10 @@ pub(super) fn not_recorded(pod: &Pod, hook: &Hook, cx: Context<'_>) -> Option<Fi
 pub(super) fn needed_label<'a>(pod: &'a Pod, workload: Option<&Workload<'_>>) -> Option<&'a str> {
     let labels = &pod.meta.labels;
     let is_needed = match workload {
+        // Only the author's own `"false"` can be in the selector of a controller that has made such a pod.
+        _ if is_lone(pod) && pod.meta.label(PRE_DELETE).is_some() => {
+            pod.meta.controller.is_some() && pod.meta.label(HOOKED) == Some("false")
+        }
         Some(workload) => {
             workload.selector.matches(labels) && !workload.selector.matches(&labels.with(HOOKED, None))
         }

@@ -6,7 +6,7 @@
 //! |---|---|
 //! | `fact`, `findings` | Small shared types and messages |
 //! | `kinds` | All that differs between kinds of workload |
-//! | `container`, `call`, `steps` | What a hook does to one pod |
+//! | `container`, `call`, `delivery`, `steps` | What a hook does to one pod |
 //! | `gate`, `pre_stop` | When a pod has to stay Ready; the hook as its `preStop` |
 //! | `spec` | Which hook a workload has |
 //! | `machine` | The phases' transitions, and the verdict on a removal |
@@ -20,6 +20,7 @@
 mod call;
 mod commands;
 mod container;
+mod delivery;
 mod drain;
 mod fact;
 mod findings;
@@ -44,15 +45,17 @@ pub use self::commands::cancel::{Cancellation, CannotCancel, cancel};
 pub use self::commands::rehearsal;
 pub use self::commands::uninstall::{delete_if_it_cannot_stay, erase, is_still_to_go};
 pub use self::commands::waiter::{NextTry, next_try};
+pub use self::delivery::Delivery;
 pub use self::drain::{DrainHook, Stage};
 pub(crate) use self::drain::{drain_hook, drainers};
 pub(crate) use self::kinds::Workload;
 pub use self::leader::{Changed, Inputs, Memory, Plan, plan, unit_of, wake};
-pub(crate) use self::marks::fails_closed;
+pub(crate) use self::marks::{fails_closed, passes_in_an_outage};
 pub use self::marks::{open_new_gate, skip};
 pub(crate) use self::pre_stop::{before_callers_removal, is_lengthened};
 pub use self::pre_stop::{short_deletion, what_the_kubelet_had};
 pub use self::report::missed_hook::{MissCause, MissedHook};
+pub(crate) use self::report::pod_keys::RULE as POD_KEYS_RULE;
 pub use self::report::skipped::{Skipped, skipped, skipped_with_node};
 pub use self::report::{outage, reach};
 pub use self::rule::RULE;

@@ -14,6 +14,8 @@ pub const RULE: Rule =
 fn judge(subject: Subject<'_>, cx: Context<'_>, out: &mut Decision) {
     let staying = |object| Workload::of_object(object).filter(|workload| !workload.meta.is_terminating());
     match subject {
+        // `report::pod_keys` judges a pod's own hook.
+        Subject::Write { new: Object::Pod(_), .. } => {}
         Subject::Write { new, old } if let Some(new) = staying(new) => {
             inject::workload(&new, old.and_then(Workload::of_object).as_ref(), cx, out)
         }
@@ -22,6 +24,7 @@ fn judge(subject: Subject<'_>, cx: Context<'_>, out: &mut Decision) {
         Subject::Drain { node, caller } => drain::marker_eviction(node, caller, cx, out),
         Subject::Removal(asked) => removal::judge(asked, cx, out),
         Subject::Existing(Object::Pod(pod)) if pod.is_active() => audit::pod(pod, cx, out),
+        Subject::Existing(Object::Pod(_)) => {}
         Subject::Existing(object) if let Some(workload) = staying(object) => {
             audit::workload(&workload, cx, out)
         }

@@ -121,6 +121,11 @@ pub mod kubeedge {
     pub(crate) const EDGE: &str = "node-role.kubernetes.io/edge";
 }
 
+/// OpenYurt's keys.
+pub(crate) mod openyurt {
+    pub(crate) const EDGE_WORKER: &str = "openyurt.io/is-edge-worker";
+}
+
 /// OpenKruise's keys.
 pub mod kruise {
     pub const STATE: &str = "lifecycle.apps.kruise.io/state";

@@ -64,7 +64,8 @@ pub fn by_default(removal: Removal<'_>, cx: Context<'_>) -> Result<Passage, Unkn
         evictions_fail_in(&pod.meta.namespace, cx)?
     } else {
         let is_reviewed = pod.is_active() && !pod.is_mirror() && !pod.is_marked_for_clean_up;
-        is_reviewed && (hook_fails_closed(pod, cx) || protection_fails_closed(pod, cx)?)
+        let is_held = hook_fails_closed(pod, cx) && !hooks::passes_in_an_outage(removal, cx);
+        is_reviewed && (is_held || protection_fails_closed(pod, cx)?)
     };
     Ok(if fails { Passage::Fails } else { Passage::Passes })
 }

@@ -277,6 +277,10 @@ fn hook_of(workload: &Workload<'_>, cx: Context<'_>) -> Result<Hook, CannotTry> 
     let has_opted_in = workload.meta.label(PRE_DELETE).is_some_and(|profile| profile != DISABLED);
     match resolution.hook {
         Some(hook) if has_call(&hook) => Ok(hook),
+        // A command on a pod is believed only if a profile has it too.
+        Some(_) if workload.traits.is_the_pod_itself && !cx.config.pre_delete.is_known() => {
+            Err(CannotTry::ProfileUnknown)
+        }
         Some(_) => Err(CannotTry::NoCall),
         // Under `warn` a workload does not show its effective hook. A call in its overrides replaces the profile's.
         None if has_opted_in && !cx.config.pre_delete.is_known() => {

@@ -53,7 +53,7 @@ pub fn erase(object: &Object, workload: Option<&Object>) -> Option<Effect> {
 
 fn erase_pod(pod: &Pod, workload: Option<&Workload<'_>>) -> Option<Effect> {
     let mut edit = marks::edit(pod, Wanted::only(&Phase::InService, marks::needed_label(pod, workload)));
-    let annotations = [HOLD, RESTORING, HELD_SINCE, PRE_STOP, REPLICAS];
+    let annotations = [HOLD, RESTORING, EFFECTIVE, HELD_SINCE, PRE_STOP, REPLICAS];
     edit.annotations.extend(
         annotations.into_iter().filter(|key| pod.meta.annotation(key).is_some()).map(|key| (key, None)),
     );

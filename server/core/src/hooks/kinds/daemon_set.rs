@@ -28,6 +28,7 @@ pub(super) const TRAITS: Traits = Traits {
     is_skipped_by_drains: true,
     has_interchangeable_pods: false,
     controller_takes_turns: true,
+    is_the_pod_itself: false,
 };
 
 pub(super) struct DaemonSets;

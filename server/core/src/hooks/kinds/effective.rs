@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::seam::Workload;
 use crate::config::Hook;
+use crate::engine::Context;
 use crate::k8s::names::EFFECTIVE;
 use crate::k8s::object::Meta;
 use crate::k8s::patch::{add, remove};
@@ -15,6 +16,11 @@ pub(crate) fn last_effective(meta: &Meta) -> Option<Hook> {
 }
 
 impl Workload<'_> {
+    /// Its [`last_effective`] hook, as far as that may be believed. No command may be run from any other reading of it.
+    pub(crate) fn last_hook(&self, cx: Context<'_>) -> Option<Hook> {
+        Some(self.controller.trusted_part_of(last_effective(self.meta)?, cx))
+    }
+
     /// What it lacks of `hook`. This only adds, and what the author wrote stays.
     pub(crate) fn additions(&self, hook: &Hook) -> Vec<PatchOperation> {
         let effective = serde_json::to_string(hook).unwrap_or_default();

@@ -9,13 +9,14 @@ mod effective;
 mod fixtures;
 mod generated_names;
 mod kruise;
+mod pod;
 mod registry;
 mod seam;
 mod stateful_set;
 mod workload;
 
 pub(crate) use self::effective::last_effective;
-pub(crate) use self::registry::{is_marked_by_controller, kind_of, traits_of};
+pub(crate) use self::registry::{is_lone, is_marked_by_controller, kind_of, traits_of};
 pub(crate) use self::seam::{
     Assessment, Choice, Deleter, Preference, Sender, Template, WantsNothing, Workload,
 };

@@ -1,7 +1,7 @@
 //! The kinds that can have hooks.
 
 use super::seam::{Kind, Traits};
-use super::{daemon_set, deployment, kruise, stateful_set};
+use super::{daemon_set, deployment, kruise, pod, stateful_set};
 use crate::k8s::object::{Pod, Resource};
 
 /// A pod is of the first kind that has it.
@@ -10,6 +10,7 @@ pub(super) const KINDS: &[&dyn Kind] = &[
     &deployment::Deployments,
     &stateful_set::StatefulSets,
     &kruise::KruiseDaemonSets,
+    &pod::Pods,
 ];
 
 pub(crate) fn kind_of(pod: &Pod) -> Option<&'static dyn Kind> {
@@ -18,6 +19,11 @@ pub(crate) fn kind_of(pod: &Pod) -> Option<&'static dyn Kind> {
 
 pub(crate) fn traits_of(resource: Resource) -> Option<&'static Traits> {
     KINDS.iter().map(|kind| kind.traits()).find(|traits| traits.resource == resource)
+}
+
+/// Whether `pod` is its own workload.
+pub(crate) fn is_lone(pod: &Pod) -> bool {
+    kind_of(pod).is_some_and(|kind| kind.traits().is_the_pod_itself)
 }
 
 pub(crate) fn is_marked_by_controller(pod: &Pod) -> bool {

@@ -80,6 +80,8 @@ pub(crate) struct Traits {
     pub(crate) has_interchangeable_pods: bool,
     /// Its controller asks for more pods than it has room for, so its requests take turns even with no `maxConcurrent`.
     pub(crate) controller_takes_turns: bool,
+    /// The workload is its one pod. It takes no read, and whoever may patch that pod can write its hook.
+    pub(crate) is_the_pod_itself: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -192,6 +194,11 @@ pub(crate) trait Controller {
     /// What Holdfast once added to its spec, and `hook` no longer calls for.
     fn spec_removals(&self, _hook: Option<&Hook>) -> Vec<PatchOperation> {
         Vec::new()
+    }
+
+    /// What may be believed of a hook that is stored on the workload.
+    fn trusted_part_of(&self, stored: Hook, _cx: Context<'_>) -> Hook {
+        stored
     }
 
     /// The reasons that a pod of this name may have gone for. Empty if it was not one of the workload's.

@@ -23,6 +23,7 @@ const TRAITS: Traits = Traits {
     is_skipped_by_drains: false,
     has_interchangeable_pods: false,
     controller_takes_turns: false,
+    is_the_pod_itself: false,
 };
 
 pub(super) struct StatefulSets;

@@ -6,6 +6,7 @@ use super::registry::{KINDS, kind_of, traits_of};
 use super::seam::{Sender, Workload};
 use crate::engine::{Context, Removal};
 use crate::facts::{Query, Unknown};
+use crate::k8s::names::HOOKED;
 use crate::k8s::object::{Key, Object, Pod, Resource, Target};
 
 impl fmt::Display for Workload<'_> {
@@ -39,12 +40,20 @@ impl<'a> Workload<'a> {
     }
 
     pub(crate) fn get(key: &Key, cx: Context<'a>) -> Result<Option<Self>, Unknown> {
-        let found = if Self::is_readable(key.resource, cx) { cx.facts.get(key)? } else { None };
+        let found = match key.resource {
+            _ if !Self::is_readable(key.resource, cx) => None,
+            // A pod that is in no cache has no hold, and no label to be given.
+            Resource::Pod if !cx.facts.is_live() => cx.facts.cached(key),
+            _ => cx.facts.get(key)?,
+        };
         Ok(found.and_then(Self::of_object))
     }
 
     /// The workload of `pod`, unless that is gone or going.
-    pub(crate) fn of(pod: &Pod, cx: Context<'a>) -> Result<Option<Self>, Unknown> {
+    pub(crate) fn of(pod: &'a Pod, cx: Context<'a>) -> Result<Option<Self>, Unknown> {
+        if let Some(itself) = Self::of_lone_pod(pod) {
+            return Ok(Some(itself));
+        }
         let Some(key) = Self::key_of(pod) else { return Ok(None) };
         let found = match Self::get(&key, cx)? {
             // The cache may still show an earlier one of the same name.
@@ -55,7 +64,7 @@ impl<'a> Workload<'a> {
     }
 
     /// Whether `pod` is only garbage: the object that controls it is known to be gone or going.
-    pub(crate) fn has_let_go(pod: &Pod, cx: Context<'a>) -> bool {
+    pub(crate) fn has_let_go(pod: &'a Pod, cx: Context<'a>) -> bool {
         let has_lost_its_set =
             || kind_of(pod).is_some_and(|kind| matches!(kind.has_lost_its_set(pod, cx), Ok(true)));
         match Self::of(pod, cx) {
@@ -67,7 +76,9 @@ impl<'a> Workload<'a> {
 
     pub(crate) fn sender(removal: Removal<'_>, cx: Context<'_>) -> Sender {
         match kind_of(removal.pod) {
-            Some(kind) if !removal.is_eviction => kind.sender(removal.caller, cx.config),
+            Some(kind) if !removal.is_eviction || kind.traits().is_the_pod_itself => {
+                kind.sender(removal.caller, cx.config)
+            }
             _ => Sender::Other,
         }
     }
@@ -98,10 +109,17 @@ impl<'a> Workload<'a> {
     }
 
     pub(crate) fn cached_pods<'p>(&self, cx: Context<'p>) -> Vec<&'p Pod> {
+        if self.traits.is_the_pod_itself {
+            return self
+                .own(cx.facts.cached(&self.key()).filter(|pod: &&Pod| pod.meta.label(HOOKED).is_some()));
+        }
         self.own(cx.facts.hooked_pods_controlled_by(&self.meta.namespace, &self.meta.name))
     }
 
     pub(crate) fn live_pods<'p>(&self, cx: Context<'p>) -> Result<Vec<&'p Pod>, Unknown> {
+        if self.traits.is_the_pod_itself {
+            return Ok(self.own(cx.facts.live().get(&self.key())?));
+        }
         Ok(self.own(cx.facts.list(Query::selected(Resource::Pod, &self.meta.namespace, self.selector))?))
     }
 }

@@ -11,7 +11,7 @@ use crate::hooks::marks;
 use crate::k8s::names::HOOKED;
 use crate::k8s::object::{Pod, Resource};
 
-/// Such pods are in no cache. The controller's count says when there are any to look for.
+/// Such pods are in no cache, unless they are their own workload. The controller's count says when there are any to look for.
 pub(super) fn label_missed_pods(
     workload: &Workload<'_>,
     pods: &[&Pod],
@@ -19,6 +19,11 @@ pub(super) fn label_missed_pods(
     cx: Context<'_>,
     plan: &mut Plan,
 ) {
+    if workload.traits.is_the_pod_itself {
+        let unlabelled =
+            cx.facts.cached(&workload.key()).filter(|pod: &&Pod| pods.is_empty() && pod.is_active());
+        return plan.effects.extend(unlabelled.and_then(marks::label_as_hooked));
+    }
     let may_have_uncounted =
         workload.controller.makes_uncounted_pods() && pods.iter().any(|pod| pod.is_held());
     let is_short = workload.pods_missing_from(pods) > 0 || may_have_uncounted;

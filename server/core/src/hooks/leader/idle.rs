@@ -41,7 +41,8 @@ pub(super) fn idle_pods(
         (Choice::NothingToRemove, _) => None,
         (_, Some(round)) if round.idle.is_some() => Some(round),
         (Choice::Settled, _) => None,
-        (Choice::Among(candidates), round) => {
+        (Choice::Among(mut candidates), round) => {
+            candidates.retain(|pod| question.http.is_none() || !cx.is_at_the_edge(pod));
             let since = round.map_or(cx.now, |round| round.since);
             Some(IdleRound { generation, since, idle: ask(&candidates, question, since, inputs, plan) })
         }

@@ -9,7 +9,7 @@ use crate::config::{Hook, Mode};
 use crate::engine::{Context, Effect, Write};
 use crate::facts::Unknown;
 use crate::hooks::findings::RULE_NAME;
-use crate::hooks::kinds::{Preference, Workload, kind_of, last_effective};
+use crate::hooks::kinds::{Preference, Workload, kind_of};
 use crate::hooks::pre_stop;
 use crate::hooks::spec::validation;
 use crate::k8s::object::{Key, Pod, Resource};
@@ -56,9 +56,10 @@ fn plan_pods(
     plan: &mut Plan,
 ) -> Result<(), Unknown> {
     let Some(workload) = Workload::get(unit, cx)?.filter(|workload| !workload.meta.is_terminating()) else {
-        let is_readable = Workload::is_readable(unit.resource, cx);
-        let staying =
-            Vec::from_iter(pods.iter().copied().filter(|pod| !is_readable || !is_garbage(pod, cx, plan)));
+        let has_lost_workload = unit.resource != Resource::Pod && Workload::is_readable(unit.resource, cx);
+        let staying = Vec::from_iter(
+            pods.iter().copied().filter(|pod| !has_lost_workload || !is_garbage(pod, cx, plan)),
+        );
         plan_without_hook(None, &staying, inputs, cx, plan);
         return Ok(());
     };
@@ -85,6 +86,10 @@ fn is_garbage(pod: &Pod, cx: Context<'_>, plan: &mut Plan) -> bool {
 }
 
 fn marks_of(workload: &Workload<'_>, hook: Option<&Hook>, pods: &[&Pod]) -> Option<Effect> {
+    // An object gets one write in a plan, so a pod's own goes with its other marks.
+    if workload.traits.is_the_pod_itself {
+        return None;
+    }
     // After an opt-out only the workload's annotation still has the hook, which holds need until they have ended.
     if hook.is_none() && pods.iter().any(|pod| pod.has_unfinished_hold()) {
         return None;
@@ -123,7 +128,7 @@ fn plan_without_hook(
     cx: Context<'_>,
     plan: &mut Plan,
 ) {
-    let (hook, source) = match workload.and_then(|workload| last_effective(workload.meta)) {
+    let (hook, source) = match workload.and_then(|workload| workload.last_hook(cx)) {
         Some(hook) => (hook, HookSource::LastEffective),
         None => (Hook::default(), HookSource::Lost),
     };

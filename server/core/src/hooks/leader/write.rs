@@ -5,12 +5,12 @@ use super::read::Removal;
 use super::view::{HookSource, View};
 use crate::engine::{Code, Effect, Finding, PodEdit};
 use crate::hold::{Phase, Via};
-use crate::hooks::kinds::Workload;
+use crate::hooks::kinds::{Workload, is_lone};
 use crate::hooks::machine::Next;
 use crate::hooks::marks::{self, Wanted};
 use crate::hooks::pre_stop;
 use crate::hooks::removal::Cause;
-use crate::k8s::names::{HOOKED, kubernetes};
+use crate::k8s::names::{EFFECTIVE, HOOKED, kubernetes};
 use crate::k8s::object::Pod;
 use crate::text::Duration;
 
@@ -83,6 +83,12 @@ impl<'w, 'v> Writer<'w, 'v> {
         };
         let mut edit = marks::edit(pod, wanted);
         edit.labels.extend(marks::failure_policy(pod, self.is_hooked().then_some(hook)));
+        if is_lone(pod) && (self.is_hooked() || !pod.has_unfinished_hold() || wanted.hooked.is_none()) {
+            let effective = serde_json::to_string(hook).ok().filter(|_| self.is_hooked());
+            if pod.meta.annotation(EFFECTIVE) != effective.as_deref() {
+                edit.annotations.push((EFFECTIVE, effective));
+            }
+        }
         edit
     }
 

@@ -8,6 +8,7 @@ use crate::config::Hook;
 use crate::hold::{Finish, Phase, Progress, Request, Via};
 use crate::hooks::call::StoredCancel;
 use crate::hooks::container::HookContainer;
+use crate::hooks::pre_stop::LeaveToKubelet;
 use crate::hooks::steps;
 use crate::text::Duration;
 
@@ -35,6 +36,12 @@ pub(super) fn begin_hook(request: Request, seen: &Observation<'_>, now: Timestam
 
 /// The call is made only once this is on the pod.
 pub(super) fn begin_call(request: &mut Request, seen: &Observation<'_>) {
+    if seen.leave_to_kubelet == LeaveToKubelet::AtOnce && !request.call_has_begun() {
+        request.left_to_kubelet = Some("the pod is on an edge node".into());
+    }
+    if request.left_to_kubelet.is_some() {
+        return;
+    }
     let restarts =
         if let HookContainer::Running { restarts, .. } = seen.container { Some(restarts) } else { None };
     request.restarts_at_call = Some(restarts.or(request.restarts_at_call).unwrap_or(0));

@@ -8,6 +8,7 @@ use crate::config::{Hook, Reason};
 use crate::hold::{Membership, WaitingFor};
 use crate::hooks::call::CallOutcome;
 use crate::hooks::container::{Absence, HookContainer};
+use crate::hooks::pre_stop::LeaveToKubelet;
 use crate::k8s::names::HOOKED;
 use crate::text::Duration;
 
@@ -20,6 +21,7 @@ pub(crate) struct Observation<'a> {
     pub(crate) min_ready: Duration,
     pub(crate) demand: Demand,
     pub(crate) container: HookContainer,
+    pub(crate) leave_to_kubelet: LeaveToKubelet,
     /// Of all the pod's containers together.
     pub(crate) restarts: u32,
     pub(crate) has_gate: bool,
@@ -59,6 +61,7 @@ impl<'a> Observation<'a> {
             min_ready: Duration::ZERO,
             demand: Demand::Unknown,
             container: HookContainer::BeingCreated,
+            leave_to_kubelet: LeaveToKubelet::Never,
             restarts: 0,
             has_gate: false,
             is_gate_closed: false,

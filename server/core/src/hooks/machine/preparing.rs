@@ -6,10 +6,11 @@ use super::entering::{begin_call, end_hook, has_restarted_since_call};
 use super::next::Next;
 use super::observation::{Observation, Steps};
 use crate::config::OnTimeout;
-use crate::engine::Code;
-use crate::hold::{Finish, Phase, Progress, Request, Unready, WaitingFor};
+use crate::engine::{Code, Finding};
+use crate::hold::{Finish, Phase, Progress, Request, Unready, Via, WaitingFor};
 use crate::hooks::call::CallOutcome;
 use crate::hooks::container::{Absence, HookContainer};
+use crate::hooks::pre_stop::LeaveToKubelet;
 use crate::hooks::steps;
 
 pub(super) fn next(
@@ -19,11 +20,20 @@ pub(super) fn next(
     seen: &Observation<'_>,
     now: Timestamp,
 ) -> Next {
+    if let Some(CallOutcome::NoWay(error)) = &seen.call
+        && seen.leave_to_kubelet != LeaveToKubelet::Never
+        && !progress.was_reached
+    {
+        request.left_to_kubelet.get_or_insert_with(|| format!("Holdfast cannot make it ({error})"));
+    }
     let was_called = was_called(&request, shown, seen);
     let finish = |request, cut_short| {
         end_hook(request, Finish { cut_short, was_called, controller_may_take: false }, seen, now)
     };
     let pending = match &seen.steps {
+        Steps::Done if let Some(event) = left_to_kubelet(&request) => {
+            return finish(request, false).with(event);
+        }
         Steps::Done => return finish(request, false).note(Code::HookFinished, "the preDelete hook is done"),
         Steps::DoneWithoutCall(why) => {
             return finish(request, true).warn(Code::HookFailed, format!("the hook's call failed, as {why}"));
@@ -72,6 +82,20 @@ pub(super) fn next(
     }
 }
 
+/// The Event for a hook whose other steps are done, if its call is the kubelet's.
+fn left_to_kubelet(request: &Request) -> Option<Finding> {
+    let why = request.left_to_kubelet.as_ref()?;
+    let message =
+        format!("the hook's call is left to the kubelet, which makes it when it stops the pod, as {why}");
+    // At the edge that is as it should be, unless it is for a drain, which does not stop this pod.
+    let is_expected = !request.call_has_begun() && request.via != Via::Drain;
+    Some(if is_expected {
+        Finding::progress(Code::HookLeftToKubelet, message)
+    } else {
+        Finding::warning(Code::HookLeftToKubelet, message)
+    })
+}
+
 /// What ends a hook before its steps are done. Under `onTimeout: hold` only the loss of its node does.
 fn early_end(request: &Request, progress: &Progress, seen: &Observation<'_>) -> Option<(Code, String)> {
     let may_end_early = seen.hook.on_timeout == OnTimeout::Proceed;
@@ -97,7 +121,10 @@ fn is_answer(outcome: &CallOutcome, unready: Unready) -> bool {
     match outcome {
         CallOutcome::Succeeded | CallOutcome::NotYet(_) => true,
         CallOutcome::Failed(_) => unready == Unready::Lately,
-        CallOutcome::Waiting | CallOutcome::Unanswered(_) | CallOutcome::NotDelivered(_) => false,
+        CallOutcome::Waiting
+        | CallOutcome::Unanswered(_)
+        | CallOutcome::NotDelivered(_)
+        | CallOutcome::NoWay(_) => false,
     }
 }
 
@@ -105,7 +132,8 @@ fn is_answer(outcome: &CallOutcome, unready: Unready) -> bool {
 fn was_called(request: &Request, shown: WaitingFor, seen: &Observation<'_>) -> bool {
     match &seen.call {
         _ if has_restarted_since_call(request, seen) => false,
-        Some(outcome) => !matches!(outcome, CallOutcome::NotDelivered(_)),
+        _ if request.left_to_kubelet.is_some() => false,
+        Some(outcome) => !matches!(outcome, CallOutcome::NotDelivered(_) | CallOutcome::NoWay(_)),
         None => request.call_has_begun() && !shown.is_call(),
     }
 }
@@ -124,5 +152,7 @@ fn advance(
         last_error: new_error.map(String::from).or(before.last_error.filter(|_| pending == shown)),
         delay_since: before.delay_since.or((pending != shown && pending == WaitingFor::Delay).then_some(now)),
         unready: before.unready.filter(|unready| !has_answered(unready)),
+        was_reached: pending.is_call()
+            && (before.was_reached || seen.call.as_ref().is_some_and(CallOutcome::has_reached_pod)),
     }
 }

@@ -140,7 +140,7 @@ fn gets_call(template: PodLayout<'_>, hook: &Hook) -> bool {
     Action::of(hook, false).is_ok_and(|action| !template.free_containers(action).is_empty())
 }
 
-fn impossible(workload: &Workload<'_>, hook: &Hook) -> Option<Finding> {
+pub(crate) fn impossible(workload: &Workload<'_>, hook: &Hook) -> Option<Finding> {
     let (Err(NoAction::Impossible(obstacle)), Some(http)) = (Action::of(hook, false), &hook.http) else {
         return None;
     };

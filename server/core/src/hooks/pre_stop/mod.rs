@@ -10,16 +10,19 @@
 //! | `injection` | The edits to a new pod |
 //! | `record` | How a pod says what it was given |
 //! | `short_removal` | When a pod goes with its author's grace period after all |
+//! | `fallback` | When a call that Holdfast cannot make is left to the kubelet |
 //! | `findings` | What users are told |
 
 mod action;
 mod containers;
+mod fallback;
 pub(super) mod findings;
 mod injection;
 mod record;
 mod short_removal;
 
 pub(super) use self::containers::PodLayout;
+pub(super) use self::fallback::{LeaveToKubelet, has_call_as_pre_stop};
 pub(crate) use self::findings::has_call_for_kubelet;
 pub use self::findings::what_the_kubelet_had;
 pub(super) use self::injection::edits;

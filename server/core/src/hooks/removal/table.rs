@@ -15,7 +15,8 @@ use crate::text::Duration;
 const TIME_TO_STOP_ASKING: Duration = Duration::from_secs(30);
 
 /// The first row that has an answer decides. If none has, the pod is kept.
-const TABLE: [fn(&Situation<'_>) -> Option<Removal>; 8] = [
+const TABLE: [fn(&Situation<'_>) -> Option<Removal>; 9] = [
+    deleted_pod_has_exited,
     pod_has_failed_outside_its_replica_set,
     surplus_is_overridden,
     pod_cannot_stay,
@@ -39,6 +40,8 @@ pub(crate) struct Situation<'a> {
     pub(crate) is_overridden: bool,
     /// Something would replace it, or has.
     pub(crate) has_owner: bool,
+    /// It is its own workload, so no controller is known to clean it up.
+    pub(crate) is_lone: bool,
     /// Its controller has marked it, and waits for other handlers too.
     pub(crate) is_marked: bool,
     /// See `machine::is_carried_out`.
@@ -106,6 +109,12 @@ impl fmt::Display for Cause {
 
 pub(crate) fn decide(pod: &Situation<'_>) -> Removal {
     TABLE.iter().find_map(|row| row(pod)).unwrap_or(Removal::Keep)
+}
+
+/// A program may exit once it has drained, and an operator that has asked once waits for its pod to go.
+fn deleted_pod_has_exited(pod: &Situation<'_>) -> Option<Removal> {
+    let is_deleted = pod.request.via == Via::Delete && pod.is_carried_out && pod.has_owner;
+    (pod.has_finished && is_deleted && pod.is_lone).then_some(Removal::Delete(Cause::AbsentCaller))
 }
 
 /// No controller cleans up a pod that has left its ReplicaSet.

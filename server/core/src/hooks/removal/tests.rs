@@ -22,6 +22,7 @@ fn pod(request: &Request) -> Situation<'_> {
         has_finished: false,
         is_overridden: false,
         has_owner: true,
+        is_lone: false,
         is_marked: false,
         is_carried_out: request.via.is_one_callers(),
         is_granted_to_controller: false,
@@ -141,4 +142,15 @@ fn each_cause_has_its_words() {
     for (cause, words) in table {
         assert!(cause.to_string().contains(words), "{cause}");
     }
+}
+
+#[test]
+fn an_operators_pod_that_exits_in_its_hook_is_still_deleted_for_its_caller() {
+    let (delete, eviction) = (over(Via::Delete), over(Via::Eviction));
+    let exited =
+        |request| Situation { has_finished: true, is_lone: true, hook: HookState::NotOver, ..pod(request) };
+    row(exited(&delete), Delete(Cause::AbsentCaller));
+    row(exited(&eviction), Keep);
+    row(Situation { has_owner: false, ..exited(&delete) }, Keep);
+    row(Situation { is_carried_out: false, ..exited(&delete) }, Keep);
 }

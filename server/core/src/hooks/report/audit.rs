@@ -13,7 +13,10 @@ pub(crate) fn workload<'a>(workload: &Workload<'a>, cx: Context<'a>, out: &mut D
         Ok(resolution) => resolution,
         Err(unknown) => return out.report(validation::could_not_check(workload, &unknown)),
     };
-    out.findings.extend(validation::problems(workload, &resolution));
+    // `pod_keys` reports those of a pod once, where its template has them too.
+    if !workload.traits.is_the_pod_itself {
+        out.findings.extend(validation::problems(workload, &resolution));
+    }
     let Some(hook) = resolution.hook else { return };
     let pods = workload.cached_pods(cx);
     let gateless = pods.iter().filter(|pod| !pod.has_gate).count();
@@ -34,6 +37,9 @@ pub(crate) fn workload<'a>(workload: &Workload<'a>, cx: Context<'a>, out: &mut D
 
 pub(crate) fn pod(pod: &Pod, cx: Context<'_>, out: &mut Decision) {
     out.findings.extend(pre_stop::findings::of_unhooked_pod(pod));
+    if let Some(itself) = Workload::of_lone_pod(pod) {
+        workload(&itself, cx, out);
+    }
     match pod.checked_hold(cx.now) {
         Err(error) => out.report(findings::unreadable(pod, &error)),
         Ok(Phase::Preparing { request, waiting_for, .. }) if request.is_due(cx.now) => {

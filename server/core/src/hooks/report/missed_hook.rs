@@ -20,6 +20,8 @@ pub enum MissedHook {
     /// With what it still waited for.
     TimedOut(String),
     EndedEarly,
+    /// With the cause.
+    LeftToKubelet(String),
     /// It was not run, or was cut short.
     Skipped(MissCause),
 }
@@ -44,7 +46,12 @@ impl MissedHook {
         let is_still_held = !pod.meta.is_terminating() && pod.meta.label(HOOKED) == Some("true");
         match pod.hold() {
             Phase::Finished { request, finish } | Phase::Drained { request, finish, .. } => {
-                request.timed_out.clone().map(Self::TimedOut).or(finish.cut_short.then_some(Self::EndedEarly))
+                let early = request
+                    .timed_out
+                    .clone()
+                    .map(Self::TimedOut)
+                    .or(finish.cut_short.then_some(Self::EndedEarly));
+                early.or_else(|| request.left_to_kubelet.clone().map(Self::LeftToKubelet))
             }
             // The webhook admits the removal at the deadline, even if the leader has yet to record that.
             Phase::Preparing { request, waiting_for, progress } if request.is_due(removed_at) => {
@@ -104,6 +111,7 @@ impl fmt::Display for MissedHook {
             Self::NoHook => f.write_str("no hook ran, because the pod had none in force"),
             Self::TimedOut(step) => write!(f, "its hook timed out, waiting for {step}"),
             Self::EndedEarly => f.write_str("its hook failed or ended early, and the pod's Events say why"),
+            Self::LeftToKubelet(cause) => write!(f, "its hook's call was left to the kubelet, as {cause}"),
             Self::Skipped(cause) => write!(f, "Holdfast skipped its hook, because {cause}"),
         }
     }

@@ -35,9 +35,8 @@ impl Trace {
         let mut words = note.split(' ').skip(1);
         let named = words.next().filter(|kind| ["pod:", "Pod"].contains(kind)).and(words.next());
         let (sign, pod) = match reason {
-            "HookFinished" | "HookTimedOut" | "HookCutShort" | "HookFailed" | "PodDeleted" => {
-                (Sign::HookEnded, about)
-            }
+            "HookFinished" | "HookTimedOut" | "HookCutShort" | "HookFailed" | "HookLeftToKubelet"
+            | "PodDeleted" => (Sign::HookEnded, about),
             "SuccessfulDelete" => (Sign::Removed, named?),
             "Killing" if note.starts_with("Stopping container") => (Sign::Removed, about),
             "SuccessfulCreate" => (Sign::NeedsHook, named?),

@@ -40,7 +40,9 @@ pub fn trial(object: &Object, hook: &Hook, cx: Context<'_>) -> Option<Trial> {
     let workload = Workload::of_object(object)?;
     // The update that brings the hook may also bring its port, which the older pods then lack.
     let has_ports = |pod: &Pod| hook.requests().all(|(_, http)| pod.ports.find(&http.port).is_some());
-    let serves = |pod: &&Pod| pod.is_active() && pod.is_ready && pod.ip.is_some() && has_ports(pod);
+    let serves = |pod: &&Pod| {
+        pod.is_active() && pod.is_ready && pod.ip.is_some() && has_ports(pod) && !cx.is_at_the_edge(pod)
+    };
     let eldest = |pods: Vec<_>| pods.into_iter().filter(serves).min_by_key(|pod| pod.readiness_changed_at);
     let pod = match hook.requests().next() {
         Some(_) => Some(eldest(workload.cached_pods(cx)).or_else(|| eldest(workload.live_pods(cx).ok()?))?),

@@ -58,9 +58,23 @@ pub fn skipped(pod: &Pod, cx: Context<'_>) -> Option<Skipped> {
     }
     let known_cause = cause(pod, &hook, node, cx);
     let is_cause_known = known_cause.is_some();
+    // Its controller's removal is meant to pass. Only a call that the kubelet lacks is then lost.
+    let may_have_passed = workload.traits.is_the_pod_itself && pod.meta.controller.is_some();
+    let has_lost_nothing = !hook.has_call() || pre_stop::has_call_as_pre_stop(pod);
+    let was_stuck =
+        pod.hold().request().is_some_and(|request| request.is_due(cx.now) && !request.call_has_begun());
+    if may_have_passed && has_lost_nothing && !pod.is_evicted && !was_stuck {
+        return None;
+    }
     let cause = known_cause.unwrap_or_else(|| {
         let has_exemptions = cx.config.exempt != Exempt::default();
-        if has_exemptions { format!("its caller is exempt, or {FAILED_OPEN}") } else { FAILED_OPEN.into() }
+        if may_have_passed {
+            format!("its controller or an exempt caller removed it, or {FAILED_OPEN}")
+        } else if has_exemptions {
+            format!("its caller is exempt, or {FAILED_OPEN}")
+        } else {
+            FAILED_OPEN.into()
+        }
     });
     Some(Skipped { about: workload.target(), finding: finding(pod, outcome, &cause), is_cause_known })
 }

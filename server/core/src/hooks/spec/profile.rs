@@ -14,12 +14,12 @@ use crate::k8s::object::{Meta, Name, Pod};
 use crate::text::one_line;
 
 const NOT_ENFORCED: &str = "Hooks run only when both mode and preDelete.mode are enforce";
-const LABEL_FIELD: &str = "metadata.labels[holdfast.dev/pre-delete]";
-const OVERRIDES_FIELD: &str = "metadata.annotations[holdfast.dev/pre-delete-overrides]";
+pub(crate) const LABEL_FIELD: &str = "metadata.labels[holdfast.dev/pre-delete]";
+pub(crate) const OVERRIDES_FIELD: &str = "metadata.annotations[holdfast.dev/pre-delete-overrides]";
 
 impl<'a> Workload<'a> {
     /// The workload of `pod` and its hook, if both are there and can be read.
-    pub(crate) fn hooked(pod: &Pod, cx: Context<'a>) -> Option<(Self, Hook)> {
+    pub(crate) fn hooked(pod: &'a Pod, cx: Context<'a>) -> Option<(Self, Hook)> {
         let Ok(Some(workload)) = Self::of(pod, cx) else { return None };
         workload.hook(cx).ok()?.hook.map(|hook| (workload, hook))
     }
@@ -33,6 +33,8 @@ impl<'a> Workload<'a> {
     /// The same, but "no hook" is confirmed live: it lets pods go, and takes their marks away.
     pub(crate) fn confirmed_hook(&self, cx: Context<'_>) -> Result<HookResolution, Unknown> {
         match self.hook(cx)? {
+            // A review has the newest version of such a pod, and each write is conditional on the one that was read.
+            HookResolution { hook: None, .. } if self.traits.is_the_pod_itself => self.hook(cx.live()),
             HookResolution { hook: None, .. } => Workload::get(&self.key(), cx.live())?
                 .map_or(Ok(HookResolution::default()), |live| live.hook(cx.live())),
             hooked => Ok(hooked),
@@ -49,10 +51,16 @@ impl<'a> Workload<'a> {
             own => own,
         };
         let by_scope = (config.scope == HookScope::All).then_some(DEFAULT_PROFILE);
-        let (last, overrides) = (|| stored.and_then(last_effective), meta.annotation(OVERRIDES));
+        let no_profile = Hook::default();
+        let last = || Some(self.controller.trusted_part_of(last_effective(stored?)?, cx));
+        let overrides = meta.annotation(OVERRIDES);
+        let overridden = |profile, text| {
+            overridden(profile, text)
+                .and_then(|hook| limits::check_command(&hook, profile, self).map(|()| hook))
+        };
         let invalid = |why| Finding::warning(Code::InvalidOverrides, why).at(OVERRIDES_FIELD);
         if !config.is_known() {
-            let fault = overrides.and_then(|text| overridden(&Hook::default(), text).err()).map(invalid);
+            let fault = overrides.and_then(|text| overridden(&no_profile, text).err()).map(invalid);
             return Ok(HookResolution::new(last(), fault));
         }
         let Some(name) = label.or(by_scope).filter(|name| *name != DISABLED) else {
@@ -78,6 +86,12 @@ impl<'a> Workload<'a> {
                 last().map(|last| limits::within(last, Some(&Hook::default()))),
                 Some(fault),
             ),
+            // No pod is refused over its hook, so a new one may have had no sound hook yet.
+            Err(fault) if self.traits.is_the_pod_itself => {
+                let last = last().map(|last| limits::within(last, profile.or(Some(&no_profile))));
+                let of_profile = || fitted(profile?.clone(), name, self).hook;
+                HookResolution::new(last.or_else(of_profile), Some(fault))
+            }
             Err(fault) => HookResolution::new(last().map(|last| limits::within(last, profile)), Some(fault)),
         };
         if let Some(hook) = &mut found.hook {
@@ -94,7 +108,9 @@ impl<'a> Workload<'a> {
 /// `hook` without the fields that do not fit the workload's kind, and the fault if it has any.
 fn fitted(mut hook: Hook, profile: &str, workload: &Workload<'_>) -> HookResolution {
     let traits = workload.traits;
-    let possible = [traits.fate, Reason::Rollout, Reason::Eviction, Reason::Delete, Reason::Drain];
+    let rollout = (!traits.is_the_pod_itself).then_some(Reason::Rollout);
+    let possible = [traits.fate, Reason::Eviction, Reason::Delete, Reason::Drain].into_iter().chain(rollout);
+    let has_no_others = traits.is_the_pod_itself && hook.max_concurrent.take().is_some();
     let cannot_replace = !traits.has_interchangeable_pods && std::mem::take(&mut hook.replace_first);
     let cannot_choose = !traits.has_interchangeable_pods && hook.idle.take().is_some();
     let is_evicted_anyway = !traits.is_skipped_by_drains && !std::mem::take(&mut hook.on_drain).is_skip();
@@ -103,6 +119,7 @@ fn fitted(mut hook: Hook, profile: &str, workload: &Workload<'_>) -> HookResolut
         (cannot_replace, "replaceFirst", "only a Deployment's pod can be replaced before it goes"),
         (cannot_choose, "idle", "only a Deployment can choose which pods go"),
         (is_evicted_anyway, "onDrain", "a drain evicts its pods, which runs their hooks"),
+        (has_no_others, "maxConcurrent", "Holdfast does not know the other pods of its workload"),
         (never_runs, "reasons", "it lists no reason that such a pod is removed for"),
     ];
     let fault = misfits.into_iter().find(|(applies, ..)| *applies).map(|(_, field, why)| {
@@ -110,7 +127,8 @@ fn fitted(mut hook: Hook, profile: &str, workload: &Workload<'_>) -> HookResolut
         let unset = format!("write {field}: null there if the profile {profile} has it");
         let at = workload.meta.annotation(OVERRIDES).map_or(LABEL_FIELD, |_| OVERRIDES_FIELD);
         let remedy = format!("Take it out of {OVERRIDES}, or {unset}");
-        Finding::warning(Code::FieldNotForKind, message).at(at).remedy(remedy)
+        let code = if traits.is_the_pod_itself { Code::KeyHasNoEffect } else { Code::FieldNotForKind };
+        Finding::warning(code, message).at(at).remedy(remedy)
     });
     let fault = fault.or_else(|| validation::unknown_container(&hook, workload.template.ports));
     HookResolution::new(Some(hook), fault)

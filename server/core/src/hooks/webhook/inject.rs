@@ -106,7 +106,10 @@ pub(crate) fn new_pod(pod: &Pod, cx: Context<'_>, out: &mut Decision) {
     let mut edits =
         pre_stop::edits(pod, PodLayout::of_pod(pod, Some(PodLayout::of_template(workload.template))), &hook);
     edits.extend(for_kind.map(|(key, value)| add(["metadata", "annotations", key], value.into())));
-    if !edits.is_empty() && pod.meta.annotations.is_none() {
+    if workload.traits.is_the_pod_itself {
+        // This adds the map of annotations too.
+        out.edits.extend(workload.additions(&hook));
+    } else if !edits.is_empty() && pod.meta.annotations.is_none() {
         out.edits.push(add(["metadata", "annotations"], json!({})));
     }
     out.edits.extend(edits);
@@ -118,13 +121,14 @@ pub(crate) fn new_pod(pod: &Pod, cx: Context<'_>, out: &mut Decision) {
     }
 }
 
-fn hook_of_new_pod<'a>(pod: &Pod, cx: Context<'a>) -> Result<Option<(Hook, Workload<'a>)>, Unknown> {
+fn hook_of_new_pod<'a>(pod: &'a Pod, cx: Context<'a>) -> Result<Option<(Hook, Workload<'a>)>, Unknown> {
     let Some(key) = Workload::key_of(pod).filter(|_| pod.meta.label(HOOKED) != Some("false")) else {
         return Ok(None);
     };
     let caches_all = traits_of(key.resource).is_some_and(|traits| traits.opts_in_by_namespace);
     let workload = match cx.facts.cached(&key).and_then(Workload::of_object) {
         _ if !Workload::is_readable(key.resource, cx) => None,
+        _ if let Some(itself) = Workload::of_lone_pod(pod) => Some(itself),
         // Of other kinds, the cache has only those that have opted in. The rest must not wait for a read in a burst.
         None if !caches_all => cx.facts.get_if_quick(&key).and_then(Workload::of_object),
         Some(cached) if cached.owns(pod) && cached.controller.may_have_made(pod) => Some(cached),

@@ -11,7 +11,9 @@ use crate::k8s::object::{Name, Pod};
 pub(super) fn held(pod: &Pod, phase: &Phase, asker: Asker, hook: Option<&Hook>) -> Finding {
     let deadline = if let Phase::Preparing { request, .. } = phase { request.deadline } else { None };
     let refusal = |message| Finding::refusal(Code::PodHeld, Refusal::NotYet, message).until(deadline);
-    let will_go = phase.request().zip(hook).is_some_and(|(request, hook)| is_carried_out(request, hook));
+    let has_owner = pod.meta.controller.is_some() || pod.has_left_replica_set();
+    let will_go =
+        has_owner && phase.request().zip(hook).is_some_and(|(request, hook)| is_carried_out(request, hook));
     let key = pod.key();
     // Controllers and drainers ask again and again, and show each refusal as a warning.
     match asker {

@@ -134,7 +134,7 @@ impl<'de> DeserializeSeed<'de> for Resource {
             }
             Self::Deployment => Object::Deployment(Box::deserialize(from)?),
             Self::ReplicaSet => Object::ReplicaSet(Box::deserialize(from)?),
-            Self::ReplicationController | Self::Job | Self::CronJob => {
+            Self::ReplicationController | Self::Job | Self::CronJob | Self::Rollout | Self::CloneSet => {
                 Object::OtherWorkload(Box::new(OtherWorkload::read(self, from)?))
             }
             Self::ImagePrePullJob
@@ -249,7 +249,7 @@ impl Object {
             Self::Deployment(deployment) => deployment.spec.template.metadata.get(),
             Self::ReplicaSet(set) => set.spec.template.metadata.get(),
             Self::StatefulSet(set) => set.template().metadata.get(),
-            Self::OtherWorkload(workload) => workload.pod_template.get(),
+            Self::OtherWorkload(workload) => workload.pod_template.metadata.get(),
             _ => None,
         }
     }

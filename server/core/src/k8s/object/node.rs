@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::{Condition, Meta};
 use crate::k8s::names::autoscalers::{CLUSTER_AUTOSCALER_TAINT, KARPENTER_TAINT};
-use crate::k8s::names::{RELEASE_AT, kubeedge};
+use crate::k8s::names::{RELEASE_AT, kubeedge, openyurt};
 use crate::k8s::taint::Taint;
 use crate::text::time;
 
@@ -49,6 +49,11 @@ impl Node {
     /// KubeEdge wants the label to be empty: `"true"` does not make an edge node.
     pub(crate) fn is_edge(&self) -> bool {
         self.meta.label(kubeedge::EDGE) == Some("")
+    }
+
+    /// Whether KubeEdge or OpenYurt takes it for an edge node.
+    pub(crate) fn is_at_the_edge(&self) -> bool {
+        self.is_edge() || self.meta.label(openyurt::EDGE_WORKER) == Some("true")
     }
 
     /// Kruise makes no NodeImage for such a node, so its jobs pass over it.

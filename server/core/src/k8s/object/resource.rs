@@ -33,6 +33,8 @@ pub enum Resource {
     Job,
     CronJob,
     Service,
+    Rollout,
+    CloneSet,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -50,14 +52,16 @@ const ARGO: &str = "argoproj.io";
 
 impl Resource {
     pub const DAEMON_SETS: [Self; 2] = [Self::DaemonSet, Self::KruiseDaemonSet];
-    /// Kubernetes' own kinds that have a pod template, DaemonSets aside.
-    pub const OTHER_WORKLOADS: [Self; 6] = [
+    /// The kinds that have a pod template, DaemonSets aside.
+    pub const OTHER_WORKLOADS: [Self; 8] = [
         Self::Deployment,
         Self::StatefulSet,
         Self::ReplicaSet,
         Self::ReplicationController,
         Self::CronJob,
         Self::Job,
+        Self::Rollout,
+        Self::CloneSet,
     ];
     pub const JOBS: [Self; 6] = [
         Self::ImagePrePullJob,
@@ -97,6 +101,8 @@ impl Resource {
             Self::ReplicationController => ("", V1, "ReplicationController", "replicationcontrollers"),
             Self::Job => ("batch", V1, "Job", "jobs"),
             Self::CronJob => ("batch", V1, "CronJob", "cronjobs"),
+            Self::Rollout => (ARGO, ALPHA, "Rollout", "rollouts"),
+            Self::CloneSet => (KRUISE, BETA, "CloneSet", "clonesets"),
         };
         Endpoint { group, versions, kind, plural }
     }
@@ -107,6 +113,11 @@ impl Resource {
 
     pub fn of_api_version(api_version: &str, kind: &str) -> Option<Self> {
         Self::of(api_version.split_once('/').map_or("", |(group, _)| group), kind)
+    }
+
+    /// Where a workload of this kind has its pod template.
+    pub(crate) fn pod_template_path(self) -> &'static str {
+        if self == Self::CronJob { "spec.jobTemplate.spec.template" } else { "spec.template" }
     }
 
     pub fn is_namespaced(self) -> bool {

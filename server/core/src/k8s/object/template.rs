@@ -71,14 +71,14 @@ impl From<PodTemplateWire> for PodTemplate {
     }
 }
 
-/// A ReplicationController, Job or CronJob.
+/// A ReplicationController, Job, CronJob, Rollout or CloneSet.
 #[derive(Clone, Debug, PartialEq)]
 pub struct OtherWorkload {
     pub(crate) resource: Resource,
     pub(crate) meta: Meta,
     /// A CronJob's.
     pub(crate) job_template: TemplateMeta,
-    pub(crate) pod_template: TemplateMeta,
+    pub(crate) pod_template: PodTemplate,
 }
 
 impl OtherWorkload {
@@ -88,7 +88,7 @@ impl OtherWorkload {
             Some(job) => (job.metadata, job.spec),
             None => (TemplateMeta::default(), spec),
         };
-        Ok(Self { resource, meta: metadata, job_template, pod_template: spec.template.metadata })
+        Ok(Self { resource, meta: metadata, job_template, pod_template: spec.template })
     }
 }
 

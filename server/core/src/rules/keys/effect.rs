@@ -1,6 +1,7 @@
 //! Why a key that is in its right place may still do nothing.
 
-use super::keyed::Keyed;
+use super::keyed::{Keyed, Section};
+use super::known::{Known, Place};
 use crate::config::{HookScope, Mode, WorkloadKind};
 use crate::engine::{Code, Context, Finding};
 use crate::k8s::names::{
@@ -11,15 +12,16 @@ use crate::k8s::object::{Meta, Name, Resource};
 use crate::rules::protect;
 use crate::text::Quoted;
 
-/// `meta` is the part of `object` that has the key.
+/// `section` is the part of `object` that has the key.
 pub(super) fn check(
-    key: &str,
+    known: &Known,
     value: &str,
-    meta: &Meta,
+    section: Section<'_>,
     object: Keyed<'_>,
     cx: Context<'_>,
 ) -> Option<Finding> {
-    let config = cx.config;
+    let (key, meta, config) = (known.key, section.meta, cx.config);
+    let hooked = if section.place == Place::Pod { Resource::Pod } else { object.resource };
     let turned_off = |rule, mode| excluded(object.namespace(), cx).or_else(|| disabled(rule, mode));
     match (key, value) {
         // To opt out of what is off anyway gives what was asked for.
@@ -43,16 +45,18 @@ pub(super) fn check(
                 })
             })
         }
-        (PRE_DELETE | OVERRIDES, _) if !has_hooks(object.resource) => Some(no_effect(
-            format!(
-                "on a {}, since only DaemonSets, Deployments and StatefulSets have preDelete hooks",
-                object.kind()
-            ),
-            "Use a preStop hook in its containers",
-        )),
-        (PRE_DELETE | OVERRIDES, _) if !config.pre_delete.covers(object.resource) => Some(no_effect(
-            format!("on a {}, since preDelete.kinds leaves that kind out", object.kind()),
-            format!("Add {} to preDelete.kinds", object.kind()),
+        // Charts often label a workload and its template alike, and the API server does so for a Job.
+        (PRE_DELETE | OVERRIDES, _) if WorkloadKind::of(hooked).is_none() => {
+            (!object.has_in_pod_template(key)).then(|| {
+                no_effect(
+                    format!("on a {} itself, whose pods opt in by their own keys", object.kind()),
+                    format!("Move it to {}.{}", object.pod_template_path(), known.map),
+                )
+            })
+        }
+        (PRE_DELETE | OVERRIDES, _) if !config.pre_delete.covers(hooked) => Some(no_effect(
+            format!("on a {}, since preDelete.kinds leaves that kind out", hooked.endpoint().kind),
+            format!("Add {} to preDelete.kinds", hooked.endpoint().kind),
         )),
         (PRE_DELETE, _) => turned_off("preDelete", config.pre_delete.mode),
         // If the label is there too, it gets the warning.
@@ -71,8 +75,9 @@ pub(super) fn check(
     }
 }
 
+/// Whether a workload of this kind gives its pods their hook.
 pub(super) fn has_hooks(resource: Resource) -> bool {
-    WorkloadKind::of(resource).is_some()
+    WorkloadKind::of(resource).is_some_and(|kind| kind != WorkloadKind::Pod)
 }
 
 fn no_effect(why: impl AsRef<str>, remedy: impl Into<String>) -> Finding {
@@ -169,7 +174,7 @@ fn no_opt_in(meta: &Meta, object: Keyed<'_>, cx: Context<'_>) -> Option<Finding>
     let has_hook = is_daemon_set && (is_opted_in(cx)? || is_opted_in(cx.live())?);
     (!has_hook).then(|| {
         let remedy = format!("Set the label {PRE_DELETE} to the name of a profile, such as default");
-        no_effect("on a workload that has not opted in to a hook", remedy)
+        no_effect("on a workload or a pod that has not opted in to a hook", remedy)
     })
 }
 

@@ -1,7 +1,9 @@
 //! An object as this rule sees it: its own metadata, and that of its templates.
 
+use super::effect::has_hooks;
 use super::known::Place;
 use crate::engine::Subject;
+use crate::k8s::names::kubernetes::POD_TEMPLATE_HASH;
 use crate::k8s::object::{DaemonSet, Meta, NodeJob, Object, Pod, Resource};
 
 #[derive(Clone, Copy)]
@@ -88,19 +90,32 @@ impl<'a> Keyed<'a> {
         let all = [
             ("metadata", self.place(), Some(self.meta)),
             ("spec.jobTemplate.metadata", Place::Workload, self.job_template),
-            (self.pod_template_path(), Place::Pod, self.pod_template),
+            (self.pod_template_path(), self.place_of_pods(), self.pod_template),
         ];
         all.into_iter().filter_map(|(path, place, meta)| Some(Section { path, place, meta: meta? }))
     }
 
     pub(super) fn place(self) -> Place {
         match self.resource {
-            Resource::Pod => Place::Pod,
+            Resource::Pod => self.place_of_pods(),
             Resource::Node => Place::Node,
             Resource::Namespace => Place::Namespace,
             _ if self.job.is_some() => Place::PrepullJob,
             _ => Place::Workload,
         }
+    }
+
+    pub(super) fn place_of_pods(self) -> Place {
+        let owner = self.meta.controller_key().map(|owner| owner.resource);
+        let is_of_deployment =
+            owner == Some(Resource::ReplicaSet) && self.meta.label(POD_TEMPLATE_HASH).is_some();
+        let has_workload = has_hooks(self.resource) || owner.is_some_and(has_hooks) || is_of_deployment;
+        if has_workload { Place::PodOfWorkload } else { Place::Pod }
+    }
+
+    /// Whether its pod template has this key too, as a label or as an annotation.
+    pub(super) fn has_in_pod_template(self, key: &str) -> bool {
+        self.pod_template.is_some_and(|template| template.label(key).or(template.annotation(key)).is_some())
     }
 
     pub(super) fn pod_template_path(self) -> &'static str {

@@ -31,7 +31,9 @@ impl Map {
 /// What a piece of metadata describes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Place {
-    /// A pod, or a pod template.
+    /// A pod or a pod template whose hook is its workload's.
+    PodOfWorkload,
+    /// Any other pod or pod template.
     Pod,
     Workload,
     Namespace,
@@ -50,7 +52,13 @@ pub(super) struct Known {
 }
 
 const fn on_pods(key: &'static str, map: Map) -> Known {
-    Known { key, map, places: &[Place::Pod], home: "a pod or a pod template", is_output: false }
+    Known {
+        key,
+        map,
+        places: &[Place::Pod, Place::PodOfWorkload],
+        home: "a pod or a pod template",
+        is_output: false,
+    }
 }
 
 const fn on_workloads(key: &'static str, map: Map) -> Known {
@@ -70,11 +78,15 @@ pub(super) const KNOWN: &[Known] = &[
     // Holdfast writes "true", and a user writes "false".
     on_pods(HOOKED, Map::Labels),
     Known {
-        places: &[Place::Workload, Place::Namespace],
-        home: "a DaemonSet, Deployment, StatefulSet or namespace",
+        places: &[Place::Workload, Place::Namespace, Place::Pod],
+        home: "a DaemonSet, Deployment, StatefulSet or namespace, or of another owner's pod",
         ..on_workloads(PRE_DELETE, Map::Labels)
     },
-    on_workloads(OVERRIDES, Map::Annotations),
+    Known {
+        places: &[Place::Workload, Place::Pod],
+        home: "a DaemonSet, Deployment or StatefulSet, or of another owner's pod",
+        ..on_workloads(OVERRIDES, Map::Annotations)
+    },
     Known {
         key: ALLOW_MISSING_NODES,
         map: Map::Annotations,
@@ -98,7 +110,11 @@ pub(super) const KNOWN: &[Known] = &[
     Known { is_output: true, ..on_pods(AUTHORS_COST, Map::Annotations) },
     Known { is_output: true, ..on_pods(REPLICA_SET, Map::Annotations) },
     Known { is_output: true, ..on_pods(HELD_SINCE, Map::Annotations) },
-    Known { is_output: true, ..on_workloads(EFFECTIVE, Map::Annotations) },
+    Known {
+        is_output: true,
+        places: &[Place::Workload, Place::Pod],
+        ..on_workloads(EFFECTIVE, Map::Annotations)
+    },
     Known { is_output: true, ..on_workloads(INJECTED, Map::Annotations) },
 ];
 

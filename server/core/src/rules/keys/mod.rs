@@ -25,7 +25,7 @@ fn judge(subject: Subject<'_>, cx: Context<'_>, out: &mut Decision) {
                 let finding = match KNOWN.iter().find(|known| known.key == key) {
                     None => unknown(key, section.place),
                     Some(known) if known.map == map && known.places.contains(&section.place) => {
-                        effect::check(key, value, section.meta, object, cx)
+                        effect::check(known, value, section, object, cx)
                     }
                     Some(known) => misplaced(known, value, section, object),
                 };
@@ -92,7 +92,7 @@ fn misplaced(known: &Known, value: &str, section: Section<'_>, object: Keyed<'_>
     let is_workload = object.place() == Place::Workload;
     let remedy = if places.contains(&section.place) {
         format!("Move it to {}.{map}", section.path)
-    } else if is_workload && places.contains(&Place::Pod) {
+    } else if is_workload && places.contains(&object.place_of_pods()) {
         format!("Move it to {}.{map}", object.pod_template_path())
     } else if is_workload && places.contains(&Place::Workload) && effect::has_hooks(object.resource) {
         format!("Move it to the {}'s own metadata.{map}", object.kind())

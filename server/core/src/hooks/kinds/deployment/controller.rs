@@ -19,6 +19,7 @@ const TRAITS: Traits = Traits {
     is_skipped_by_drains: false,
     has_interchangeable_pods: true,
     controller_takes_turns: false,
+    is_the_pod_itself: false,
 };
 
 pub(crate) struct Deployments;

@@ -9,6 +9,7 @@ use crate::hooks::kinds::{Deleter, Workload, kind_of};
 use crate::hooks::leader::output::Plan;
 use crate::hooks::leader::view::{HookSource, View};
 use crate::hooks::machine::{Drain, Home, Observation, Steps, has_restarted_since_call};
+use crate::hooks::pre_stop::LeaveToKubelet;
 use crate::hooks::spec::validation;
 use crate::hooks::steps::{self, Running};
 use crate::hooks::{drain, findings};
@@ -33,6 +34,7 @@ pub(crate) fn observation<'v>(pod: &Pod, view: &View<'v>, plan: &mut Plan) -> Ob
     }
     if phase.request().is_some() || phase.awaits_cancel() || pod.has_left_replica_set() {
         seen.container = HookContainer::of(pod, hook, cx);
+        seen.leave_to_kubelet = LeaveToKubelet::of(pod, hook, cx.node_of(pod).ok().flatten());
     }
     let Some(request) = phase.request() else {
         seen.home = home(pod, view, plan);
@@ -117,7 +119,7 @@ fn observe_steps(running: RunningHook<'_>, seen: &mut Observation<'_>, view: &Vi
     seen.call = seen.call.take().or(missing_port.map(CallOutcome::NotDelivered));
     plan.notice(pod, validation::undeclared_port(hook, &pod.ports));
 
-    let is_call_over = has_succeeded || given_up.is_some();
+    let is_call_over = has_succeeded || given_up.is_some() || request.left_to_kubelet.is_some();
     let Some(pending) =
         steps::pending(Running { pod, hook, request, progress, is_call_over, closes_gate, cx }, shown)
     else {

@@ -6,7 +6,7 @@ use super::demand::refusal_by_guards;
 use crate::config::Reason;
 use crate::hold::{Membership, Phase, Request, Via};
 use crate::hooks::fact::Fact;
-use crate::hooks::kinds::{Deleter, is_marked_by_controller};
+use crate::hooks::kinds::{Deleter, is_lone, is_marked_by_controller};
 use crate::hooks::leader::output::Plan;
 use crate::hooks::leader::view::View;
 use crate::hooks::machine::{Demand, Observation, Start, is_carried_out};
@@ -65,7 +65,7 @@ fn hook_state(phase: &Phase, seen: &Observation<'_>, cannot_be_started: bool, no
 /// It may have lost its hold, but not its owner references.
 pub(crate) fn removal_of_finished_pod(pod: &Pod, view: &View<'_>, plan: &mut Plan) -> Option<Removal> {
     let membership = if pod.has_left_replica_set() { Membership::Replaced } else { Membership::Member };
-    let request = Request { membership, ..Request::default() };
+    let request = Request { membership, ..pod.hold().request().cloned().unwrap_or_default() };
     ask_table(pod, situation(pod, &request, &Demand::Unknown, HookState::NotOver, view), view, plan)
 }
 
@@ -84,6 +84,7 @@ fn situation<'a>(
         has_finished: pod.is_finished(),
         is_overridden: pod.meta.label(HOOKED) == Some("false"),
         has_owner: pod.meta.controller.is_some() || pod.has_left_replica_set(),
+        is_lone: is_lone(pod),
         is_marked: is_marked_by_controller(pod),
         is_carried_out: is_carried_out(request, view.hook),
         is_granted_to_controller: false,

@@ -2,6 +2,7 @@
 
 mod asking;
 mod finished;
+mod left_to_kubelet;
 mod preparing;
 mod requested;
 mod restoring;

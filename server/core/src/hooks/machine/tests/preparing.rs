@@ -16,7 +16,7 @@ fn showing(request: Request, waiting_for: WaitingFor, progress: Progress) -> Pha
 }
 
 fn failing(unready: Option<Unready>) -> Progress {
-    Progress { last_error: Some("oops".into()), unready, delay_since: None }
+    Progress { last_error: Some("oops".into()), unready, ..Progress::default() }
 }
 
 fn ended(cut_short: bool, was_called: bool) -> Phase {
@@ -136,7 +136,7 @@ fn an_unready_container_keeps_its_hook_only_by_answering() {
         let progress = Progress { unready: Some(unready), ..Progress::default() };
         given(showing(delete(), WaitingFor::Http, progress)).call(outcome("oops".into()))
     };
-    let goes_on = || showing(delete(), WaitingFor::Http, failing(None));
+    let goes_on = || showing(delete(), WaitingFor::Http, Progress { was_reached: true, ..failing(None) });
     unready(Unready::SinceItsStart, |_| CallOutcome::Waiting).stays();
     unready(Unready::SinceItsStart, NotYet).becomes(goes_on(), Code::HookWaiting);
     unready(Unready::SinceItsStart, Failed).becomes(ended(true, true), Code::HookFailed);
@@ -152,7 +152,7 @@ fn an_unready_container_keeps_its_hook_only_by_answering() {
 fn only_a_first_error_and_a_wait_for_others_are_events() {
     let plain = |waiting_for| showing(delete(), waiting_for, Progress::default());
     let oops = || CallOutcome::Failed("oops".into());
-    let has_failed = || showing(delete(), WaitingFor::Http, failing(None));
+    let has_failed = || showing(delete(), WaitingFor::Http, Progress { was_reached: true, ..failing(None) });
     given(plain(WaitingFor::Http)).call(oops()).becomes(has_failed(), Code::HookWaiting);
     given(has_failed()).call(oops()).stays();
     given(has_failed()).stays();
