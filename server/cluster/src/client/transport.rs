@@ -3,7 +3,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use http::{HeaderValue, Uri};
+use http::{HeaderValue, Request, Uri};
 use hyper_timeout::TimeoutConnector;
 use hyper_util::client::legacy::Builder;
 use hyper_util::client::legacy::connect::HttpConnector;
@@ -50,9 +50,15 @@ pub(super) fn client(config: &Config) -> kube::Result<Client> {
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer()?)
         .layer(config.extra_headers_layer()?)
+        .map_request(logged)
         .map_err(BoxError::from)
         .service(http);
     Ok(Client::new(service, &config.default_namespace))
+}
+
+fn logged(request: Request<Body>) -> Request<Body> {
+    tracing::debug!(method = %request.method(), url = %request.uri(), "sending a request to the API server");
+    request
 }
 
 fn basic_auth(proxy: &Uri) -> Option<HeaderValue> {

@@ -15,7 +15,7 @@ use self::json::JsonLines;
 use self::output::Output;
 
 /// Logs the method and URL of each request to the API server.
-const REQUESTS: &str = "kube_client::client::builder";
+const REQUESTS: &str = "holdfast_cluster::client::transport";
 
 #[derive(Debug, clap::Args)]
 #[group(id = "logging")]
@@ -55,9 +55,7 @@ pub(super) fn start(args: &Args) -> anyhow::Result<Log> {
     let filter = args.log_filter.as_deref().map(|it| it.trim_matches([',', ' '])).filter(|it| !it.is_empty());
     let filter: Targets = filter.unwrap_or(&usual).parse().context("cannot read --log-filter or RUST_LOG")?;
     // Whatever the filter says: at their finer levels, other libraries log whole objects and headers.
-    let safe = Targets::new()
-        .with_default(Level::ERROR)
-        .with_targets(["holdfast", REQUESTS].map(|it| (it, Level::TRACE)));
+    let safe = Targets::new().with_default(Level::ERROR).with_target("holdfast", Level::TRACE);
     let is_terminal = io::stderr().is_terminal();
     let output = Output::start(io::stderr()).context("cannot start the thread that writes the log")?;
     let layer = match args.log_format.unwrap_or(if is_terminal { Format::Text } else { Format::Json }) {

@@ -232,6 +232,13 @@ fn a_pod_leaves_its_replica_set_only_where_another_can_run_beside_it() {
         Membership::Replaced
     );
 
+    let places = scaled_to(1, &[pod("a"), pod("b"), pod("c")])
+        .each_known(|it, pod| it.wants.membership_in_hook(pod, &request(Via::Controller), &hook()));
+    assert_eq!(
+        places,
+        [Membership::Surplus { place: 3 }, Membership::Surplus { place: 2 }, Membership::Member]
+    );
+
     let needed_back = |cluster: Cluster| cluster.pods_where(|it, pod| it.wants.needs_back(pod));
     let pods = &[replaced(pod("a")), pod("b")];
     assert_eq!(needed_back(scaled_to(1, pods)), "");
