@@ -65,7 +65,8 @@ fn live_reads_are_limited_for_one_review_and_for_all_and_the_cache_still_answers
         let mut reviews = vec![start()];
         reads_stop_at(8);
         reviews.extend((0..11).map(|_| start()));
-        reads_stop_at(64);
+        // Objects with no namespace have the share of one namespace.
+        reads_stop_at(48);
 
         assert_eq!(ask(&["edge-0".into()])["allowed"], true);
 

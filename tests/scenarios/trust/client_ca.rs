@@ -59,8 +59,9 @@ fn no_token_key_or_spec_is_logged(s: &Scenario, node: &Object) {
     let image = json!({"spec": {"image": format!("me:{password}@example.test/app")}});
     s.try_create(&job("bad-image", json!([node.name()])).with(image)).refused(422);
 
-    let mut set =
-        hooked(s, "web", json!({"http": {"port": "http", "path": format!("/drain?token={password}")}}));
+    // With a preStop, the call to a pod on an edge node would be left to the kubelet.
+    let call = json!({"port": "http", "path": format!("/drain?token={password}")});
+    let mut set = hooked(s, "web", json!({"http": call, "preStop": false}));
     let port = s.cluster().sandbox().reserve_port().port();
     set.0["spec"]["template"]["spec"]["containers"][0]["ports"][0]["containerPort"] = port.into();
     set.0["spec"]["template"]["spec"]["containers"][0]["env"] =
