@@ -21,6 +21,14 @@ rules:
   - apiGroups: [apps, apps.kruise.io]
     resources: [daemonsets]
     verbs: [patch]
+  # Removing a pod after its hook, and dry runs of that. When hooks are turned off, a pod that has been told to drain
+  # may still have to go. And where owner references are enforced, handing a pod back takes the right to delete it.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [delete]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
   {{- with include "holdfast.otherWorkloads" . | fromJsonArray }}
   # The same for the other kinds in preDelete.kinds.
   - apiGroups: [apps]

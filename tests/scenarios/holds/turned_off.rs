@@ -53,6 +53,23 @@ fn a_hook_that_the_config_cuts_is_reported_and_one_that_its_author_ends_is_not()
 }
 
 #[test]
+fn a_drained_pod_with_no_cancel_is_still_replaced() {
+    let s = Scenario::private().replicas(1).start();
+    let set = draining(&s, DAEMON_SET, json!({}));
+    let pod = start_one(&s, &set);
+    let endpoint = Endpoint::answering(&pod, 503);
+    ask(&s, &pod);
+    endpoint.wait_for_more_requests(1);
+
+    s.holdfast().reconfigure(json!({"config": {"mode": "warn"}}));
+    s.wait_for_event(&pod, "PodCannotStay");
+    endpoint.answer(200);
+
+    s.wait_until_gone(&pod);
+    s.wait_for_pods(&set, 1);
+}
+
+#[test]
 fn a_surplus_pod_that_waited_for_its_turn_is_reported_too() {
     let s = Scenario::private().replicas(1).start();
     let web = manual(&s, DEPLOYMENT, json!({"maxConcurrent": 1}));

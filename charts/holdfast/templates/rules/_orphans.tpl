@@ -5,7 +5,4 @@ rbac:
   # Whether a pod's claim is gone, and whether its StatefulSet would make another.
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
   - {apiGroups: [apps], resources: [statefulsets], verbs: [get]}
-  {{- if .enforced }}
-  - {apiGroups: [""], resources: [pods], verbs: [delete]}
-  {{- end }}
 {{- end }}

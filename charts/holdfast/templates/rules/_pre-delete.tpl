@@ -185,10 +185,7 @@ rbac:
   # Telling whether a pod is a Service's last ready endpoint.
   - {apiGroups: [""], resources: [services], verbs: [list, watch]}
   {{- if .enforced }}
-  # Deleting for a controller that will not ask again, and with the author's grace period once a hook is done.
-  - {apiGroups: [""], resources: [pods], verbs: [delete]}
-  # removeAfterHook. And dry runs and budgets, so that no hook starts for an eviction that would be refused.
-  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  # So that no hook starts for an eviction that would be refused.
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   # Telling whether a rollout has outdated a pod.
   - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list, watch]}

@@ -42,7 +42,7 @@ impl Kind for Pods {
     }
 
     fn read<'a>(&self, object: &'a Object) -> Option<Workload<'a>> {
-        Workload::of_lone_pod(object.view()?)
+        object.view().map(Workload::of_pod)
     }
 
     /// After an opt-out the pod still has Holdfast's label, until its hold has ended.
@@ -62,9 +62,8 @@ impl Kind for Pods {
 }
 
 impl<'a> Workload<'a> {
-    /// `None` unless `pod` is of this kind.
-    pub(crate) fn of_lone_pod(pod: &'a Pod) -> Option<Self> {
-        super::is_lone(pod).then(|| Self::of_pod_template(&pod.meta, &pod.ports, pod.is_load_balanced))
+    pub(super) fn of_pod(pod: &'a Pod) -> Self {
+        Self::of_pod_template(&pod.meta, &pod.ports, pod.is_load_balanced)
     }
 
     /// Each pod that is made from this template. `meta` needs the namespace.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::registry::{KINDS, kind_of, traits_of};
+use super::registry::{KINDS, is_lone, kind_of, traits_of};
 use super::seam::{Sender, Workload};
 use crate::engine::{Context, Removal};
 use crate::facts::{Query, Unknown};
@@ -30,7 +30,15 @@ impl<'a> Workload<'a> {
     }
 
     pub(crate) fn of_object(object: &'a Object) -> Option<Self> {
-        KINDS.iter().find_map(|kind| kind.read(object))
+        match object.view() {
+            Some(pod) => Self::of_lone_pod(pod),
+            None => KINDS.iter().find_map(|kind| kind.read(object)),
+        }
+    }
+
+    /// `None` unless `pod` is its own workload.
+    pub(crate) fn of_lone_pod(pod: &'a Pod) -> Option<Self> {
+        is_lone(pod).then(|| Self::of_pod(pod))
     }
 
     /// Whether Holdfast has the right to read such a workload.

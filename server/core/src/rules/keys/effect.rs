@@ -75,11 +75,6 @@ pub(super) fn check(
     }
 }
 
-/// Whether a workload of this kind gives its pods their hook.
-pub(super) fn has_hooks(resource: Resource) -> bool {
-    WorkloadKind::of(resource).is_some_and(|kind| kind != WorkloadKind::Pod)
-}
-
 fn no_effect(why: impl AsRef<str>, remedy: impl Into<String>) -> Finding {
     Finding::warning(Code::KeyHasNoEffect, format!("it has no effect {}", why.as_ref())).remedy(remedy)
 }

@@ -1,7 +1,7 @@
 //! An object as this rule sees it: its own metadata, and that of its templates.
 
-use super::effect::has_hooks;
 use super::known::Place;
+use crate::config::WorkloadKind;
 use crate::engine::Subject;
 use crate::k8s::names::kubernetes::POD_TEMPLATE_HASH;
 use crate::k8s::object::{DaemonSet, Meta, NodeJob, Object, Pod, Resource};
@@ -133,4 +133,9 @@ impl<'a> Keyed<'a> {
     pub(super) fn kind(self) -> &'static str {
         self.resource.endpoint().kind
     }
+}
+
+/// Whether a workload of this kind gives its pods their hook.
+pub(super) fn has_hooks(resource: Resource) -> bool {
+    WorkloadKind::of(resource).is_some_and(|kind| kind != WorkloadKind::Pod)
 }

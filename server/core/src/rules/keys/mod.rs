@@ -94,7 +94,7 @@ fn misplaced(known: &Known, value: &str, section: Section<'_>, object: Keyed<'_>
         format!("Move it to {}.{map}", section.path)
     } else if is_workload && places.contains(&object.place_of_pods()) {
         format!("Move it to {}.{map}", object.pod_template_path())
-    } else if is_workload && places.contains(&Place::Workload) && effect::has_hooks(object.resource) {
+    } else if is_workload && places.contains(&Place::Workload) && keyed::has_hooks(object.resource) {
         format!("Move it to the {}'s own metadata.{map}", object.kind())
     } else {
         format!("Put it in the {map} of {home}")

@@ -38,9 +38,15 @@ impl Assessment for ReplicaSets<'_> {
         }
         let set = set.filter(|_| !pod.has_left_replica_set());
         let Some((set, cached)) = set.zip(self.census(pod)) else { return Ok(None) };
-        let census = self.listed_census(set, cached)?.unwrap_or(cached);
+        // The cache lacks pods that Holdfast has yet to label. And where holds cannot be written, it does not show which
+        // pods Holdfast has picked already.
+        let is_live = self.cx.facts.is_live();
+        let is_unrecorded = is_live && self.cx.facts.failed_write(pod, self.cx.now).is_some();
+        let is_short = is_live && cached.members() < set.status.replicas;
+        let census =
+            if is_short || is_unrecorded { self.listed_census(set)?.unwrap_or(cached) } else { cached };
         // A request beyond the surplus only waits. To cancel it would wake the controller, which would ask again.
-        let waits = census.surplus(set) > 0 && !pod.hold().hook_has_begun();
+        let waits = census.surplus(set) > 0 && !pod.hold().hook_has_begun() && !is_unrecorded;
         match told {
             _ if !waits && census.place(pod, set).is_none() => Ok(None),
             Some(told) => Ok(Some(told)),
@@ -219,11 +225,7 @@ impl<'v> ReplicaSets<'v> {
         self.censuses().get(replica_set_uid(pod)?)
     }
 
-    /// Pods that Holdfast has yet to label are in no cache, so a live assessment lists them if the cache is short.
-    fn listed_census(&self, set: &ReplicaSet, cached: &Census<'_>) -> Result<Option<&Census<'v>>, Unknown> {
-        if !self.cx.facts.is_live() || cached.members() >= set.status.replicas {
-            return Ok(None);
-        }
+    fn listed_census(&self, set: &ReplicaSet) -> Result<Option<&Census<'v>>, Unknown> {
         let listed = self.listed_censuses.get_or_init(|| {
             Ok(censuses(&self.cx.facts.list(self.selected(Resource::Pod))?, self.preference, self.cx))
         });
