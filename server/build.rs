@@ -1,4 +1,4 @@
-//! Packs the relocations of the static release binary, which makes it half a megabyte smaller.
+//! Makes the static release binary smaller, by packing its relocations and merging functions that are the same.
 
 use std::env;
 use std::process::Command;
@@ -16,6 +16,10 @@ fn main() {
         && lists("CARGO_CFG_TARGET_FEATURE", "crt-static");
     if is_static_glibc && glibc_of_the_target().is_some_and(|version| version >= FIRST_GLIBC) {
         println!("cargo::rustc-link-arg-bins=-Wl,-z,pack-relative-relocs");
+    }
+    // Only this target is linked by Rust's own lld, which has that option.
+    if is_static_glibc && lists("CARGO_CFG_TARGET_ARCH", "x86_64") && env::var_os("RUSTC_LINKER").is_none() {
+        println!("cargo::rustc-link-arg-bins=-Wl,--icf=all");
     }
 }
 
