@@ -35,7 +35,10 @@ COPY . .
 # With an explicit --target, the flags leave build scripts and procedural macros alone.
 RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
     target="$(cat /arch)-unknown-linux-gnu" \
- && RUSTFLAGS="-C target-feature=+crt-static -C linker=$(cat /arch)-linux-gnu-gcc" \
+ && if [ "$(cat /arch)" != "$(uname -m)" ]; then \
+      export "CARGO_TARGET_$(echo "$target" | tr a-z- A-Z_)_LINKER=$(cat /arch)-linux-gnu-gcc"; \
+    fi \
+ && RUSTFLAGS="-C target-feature=+crt-static" \
     cargo build --release --locked --package holdfast --target "$target" \
  && mv "target/$target/release/holdfast" /holdfast \
  && rm -rf target
