@@ -140,7 +140,10 @@ fn a_hook_that_is_skipped_is_reported_once_and_clean_up_is_not(s: &Scenario) {
 
 fn a_pod_that_went_while_the_watch_was_down_is_reported(s: &Scenario) {
     let set = manual(s, DAEMON_SET, json!({}));
-    let pod = start_one(s, &set);
+    let [pod, other] = start(s, &set, &s.add_nodes(2)).try_into().unwrap();
+    // That shows that the leader's watch has come as far as both pods running.
+    ask(s, &other);
+    wait_for_step(s, &other, "handlers");
     let inject = |calls: Calls, fault: Fault| -> Vec<_> {
         s.holdfast().replicas().iter().map(|it| it.proxy().inject(calls.clone(), fault.clone())).collect()
     };

@@ -121,10 +121,15 @@ fn no_pod_goes_for_a_request_that_does_not_remove_it() {
     eventually("the other webhook is called", || s.dry_run().try_delete(&pod).having(403)).saying("frozen");
     s.try_delete(&pod).refused(403).saying("frozen");
     s.assert_alive(&pod);
-    drop(freeze);
 
-    s.label(&pod, HOOKED, "false");
+    // First, since that refusal may have withdrawn the request, and a pod with no `cancel` is then replaced.
     s.label(&pod, "holdfast.dev/protect", "true");
+    s.label(&pod, HOOKED, "false");
+    drop(freeze);
+    eventually("the other webhook has gone", || {
+        let answer = s.dry_run().try_delete(&pod);
+        require(answer.message().contains("[PodProtected]"), answer.message())
+    });
     s.try_delete(&pod).refused(403).saying("[PodProtected]");
     s.assert_alive(&pod);
 }

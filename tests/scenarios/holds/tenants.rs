@@ -79,10 +79,10 @@ fn delete_says_that_a_hook_timed_out_and_why_and_under_strict_exits_1() {
 fn explain_names_what_each_hold_of_a_workload_waits_for() {
     let s = Scenario::shared();
     let web = manual(&s, DEPLOYMENT, json!({"maxConcurrent": 1}));
-    start_replicas(&s, &web, 3);
+    start_replicas(&s, &web, 2);
     s.cli("explain deploy web").succeeds().saying("0 of its pods are held");
 
-    scale(&s, &web, 1);
+    scale(&s, &web, 0);
     let running = wait_for_hooks(&s, &web, 1).remove(0);
 
     let turn = format!("its turn: {}/{}", s.namespace(), running.name());
