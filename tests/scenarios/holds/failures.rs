@@ -147,7 +147,7 @@ fn a_pod_that_went_while_the_watch_was_down_is_reported(s: &Scenario) {
     let inject = |calls: Calls, fault: Fault| -> Vec<_> {
         s.holdfast().replicas().iter().map(|it| it.proxy().inject(calls.clone(), fault.clone())).collect()
     };
-    let watches = Calls::to("/api/v1/pods").containing("hooked").watches();
+    let watches = Calls::to("/api/v1/pods").containing("labelSelector=holdfast.dev%2Fhooked").watches();
     let _unheard = inject(watches.clone(), Fault::Stall);
     s.holdfast().set_silent(true);
     s.delete(&pod);
