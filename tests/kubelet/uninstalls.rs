@@ -61,5 +61,6 @@ fn cuts_no_call_unless_forced(helm: Tool) {
     s.uninstall().succeeds().saying(&format!("{} is cut short", busy.name()));
     assert_eq!(s.webhooks(), []);
     s.wait_for_event(&sets[0], "HookSkipped");
-    s.assert_undisturbed(&busy);
+    // It has been told to drain, and its hook has no `cancel`.
+    s.wait_until_gone(&busy);
 }
