@@ -55,5 +55,7 @@ fn a_drain_waits_for_the_shipper_to_flush_after_the_application_has_stopped() {
     assert_eq!(events, ["SIGTERM", "POST 503 Service Unavailable", "POST 200 OK"]);
     s.assert_undisturbed(&shipper);
     s.kubectl(&format!("uncordon {}", node.name())).succeeds();
-    s.wait_until(&shipper, "is in service", Object::is_ready);
+    // It has been told to flush, and its hook has no `cancel`.
+    s.wait_for_event(&shipper, "PodCannotStay");
+    s.wait_until_gone(&shipper);
 }
