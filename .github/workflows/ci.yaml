@@ -76,6 +76,8 @@ jobs:
           for program in kube-apiserver kube-controller-manager kube-scheduler kubectl; do
             curl -fsSL --create-dirs -o "$KUBEBUILDER_ASSETS/$program" "https://dl.k8s.io/release/$version/bin/linux/amd64/$program"
           done
+          curl -fsSL https://github.com/etcd-io/etcd/releases/download/v3.5.16/etcd-v3.5.16-linux-amd64.tar.gz |
+            tar --extract --gzip --strip-components 1 --directory "$KUBEBUILDER_ASSETS" etcd-v3.5.16-linux-amd64/etcd
           chmod +x "$KUBEBUILDER_ASSETS"/*
           echo "HOLDFAST_TEST_KUBERNETES=${version#v}" >> "$GITHUB_ENV"
       - run: cargo test --workspace --locked --test scenarios

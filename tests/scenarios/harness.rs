@@ -113,3 +113,16 @@ fn the_proxy_injects_each_fault() {
     watch.finish().saying(r#""code":410"#);
     assert_eq!(proxy.count(&Calls::to("/configmaps").watches()), 1);
 }
+
+#[test]
+fn the_api_server_serves_consistent_reads_from_its_watch_cache_unless_it_or_its_etcd_is_too_old() {
+    let s = Scenario::shared();
+    s.list(holdfast_tests::kind::POD, "app=any");
+
+    let version = |tool| s.command(tool).words("--version").run().stdout;
+    let is_too_old = version(holdfast_tests::Tool::Etcd).contains("3.4.16")
+        || version(holdfast_tests::Tool::ApiServer).contains("v1.30.");
+    let metrics = s.request("GET", "/metrics", &json!(null));
+    let has_served = metrics.admitted().body.contains("apiserver_watch_cache_consistent_read_total{");
+    assert_eq!(has_served, !is_too_old);
+}

@@ -8,6 +8,10 @@ use std::process::{Command, Stdio};
 use crate::sandbox::Sandbox;
 
 const CHANNEL: &str = "conda-forge";
+/// An API server serves consistent reads from its watch cache, as real clusters do, only with etcd 3.4.31 or 3.5.13.
+const DEBIANS_ETCD: &str = "etcd==debian-13";
+/// The newest that conda-forge has.
+const OLD_ETCD: &str = "etcd==3.4.16";
 const RATTLER: &str = "py-rattler==0.30.0";
 const INSTALL_WITH_RATTLER: &str = "
 import asyncio, os, sys
@@ -41,7 +45,7 @@ impl Tool {
     pub fn path(self) -> PathBuf {
         let kubernetes = |part| format!("kubernetes-{part}=={}", kubernetes_version());
         let (program, package) = match self {
-            Self::Etcd => ("etcd", "etcd==3.4.16".to_owned()),
+            Self::Etcd => ("etcd", if is_debian() { DEBIANS_ETCD } else { OLD_ETCD }.to_owned()),
             Self::ApiServer => ("kube-apiserver", kubernetes("server")),
             Self::ControllerManager => ("kube-controller-manager", kubernetes("server")),
             Self::Scheduler => ("kube-scheduler", kubernetes("server")),
@@ -107,7 +111,14 @@ fn installed(package: &str) -> PathBuf {
     prefix.join("bin")
 }
 
+fn is_debian() -> bool {
+    fs::read_to_string("/etc/os-release").is_ok_and(|text| text.lines().any(|line| line == "ID=debian"))
+}
+
 fn install(package: &str, prefix: &Path) {
+    if package == DEBIANS_ETCD {
+        return run(Command::new(project().join("tests/install-etcd")).arg(prefix));
+    }
     let has_micromamba = Command::new("micromamba").arg("--version").output().is_ok();
     if has_micromamba {
         let create = ["create", "--yes", "--quiet", "--override-channels", "--channel", CHANNEL, package];

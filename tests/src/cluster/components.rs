@@ -51,7 +51,9 @@ pub(super) fn api_server(
         .words(
             "--service-cluster-ip-range=10.96.0.0/16 --service-account-issuer=https://kubernetes.default.svc",
         )
-        .words("--authorization-mode=Node,RBAC --enable-admission-plugins=NodeRestriction")
+        .words("--authorization-mode=Node,RBAC")
+        // OpenShift has the second.
+        .words("--enable-admission-plugins=NodeRestriction,OwnerReferencesPermissionEnforcement")
         .words(if options.real_node {
             // With no kube-proxy, a webhook's Service is reached through its endpoints.
             "--enable-aggregator-routing --kubelet-preferred-address-types=InternalIP"
