@@ -237,7 +237,7 @@ service:
 networkPolicy:
   # Limit who can reach the replicas, and cut marker pods off. For the replicas it has no effect with `hostNetwork`.
   enabled: false
-  # NetworkPolicy peers that may reach the HTTPS port: your API servers. Empty means anyone.
+  # NetworkPolicy peers that may reach the HTTPS port: your API servers, or on GKE and AKS their konnectivity agents. Empty means anyone. Check it with `helm test`.
   # @schema {"items": {"type": "object"}}
   webhookFrom: []
   # NetworkPolicy peers that may reach the admin port: your Prometheus. Empty means anyone.

@@ -15,7 +15,7 @@ metadata:
       reasons: [scaleDown]
       markPodNotReady: false
       delay: 0s
-      timeout: 1h
+      timeout: 30m
       http:
         port: admin
         path: /cgi-bin/decommission

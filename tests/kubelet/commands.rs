@@ -211,3 +211,19 @@ fn a_command_tells_the_idle_pod() {
     s.wait_until_gone(&idle);
     pods.iter().for_each(|pod| s.assert_undisturbed(pod));
 }
+
+/// Linkerd puts its proxy first, and names no default container.
+#[test]
+fn a_command_does_not_run_in_a_container_that_the_template_lacks() {
+    let s = site();
+    let hook = json!({"exec": {"command": script("echo drained >> /journal/events")}, "preStop": false});
+    let set = journalled(&s, DAEMON_SET, hook)
+        .with(json!({"spec": {"updateStrategy": {"type": "OnDelete"}, "template": {"metadata": {"annotations": null}}}}));
+    let agent = s.run_hooked(&set);
+    let app = &set["spec"]["template"]["spec"]["containers"][1];
+    s.patch(&set, json!({"spec": {"template": {"spec": {"containers": [app]}}}}));
+
+    s.cli(&format!("delete {agent} --strict")).succeeds();
+
+    assert_eq!(journal(&s), ["drained", "SIGTERM"]);
+}

@@ -86,7 +86,7 @@ fn a_bad_value_fails_the_install_with_its_path_before_anything_is_created() {
 }
 
 #[test]
-fn helm_test_passes_only_when_it_reaches_a_replica() {
+fn helm_test_passes_only_when_it_and_the_api_server_reach_a_replica() {
     let s = Site::installed(json!({}));
     let test = || s.helm(&format!("test {NAME} --logs {TIMEOUT}")).run();
     test().exits(1).saying("cannot reach");
@@ -101,7 +101,18 @@ fn helm_test_passes_only_when_it_reaches_a_replica() {
         .start();
     dns.wait_for_output("started");
     assert!(dns.is_running(), "{}", dns.output());
-    test().succeeds().saying("Succeeded");
+    test().succeeds().saying("Succeeded").saying("the API server reaches Holdfast");
+
+    // As a wrong `networkPolicy.webhookFrom` does.
+    let nft = |line: &str| Command::of(s.cluster().sandbox(), "nft").words(line);
+    let rules = "table ip reviews {\n chain output {\n type filter hook output priority 0; tcp dport 8443 drop\n }\n}\n";
+    nft("--file -").stdin(rules).run().succeeds();
+    let cut_off = test();
+    nft("delete table ip reviews").run().succeeds();
+    cut_off.exits(1).saying("did not reach Holdfast").saying("failed calling webhook");
+
+    s.kubectl(&format!("delete validatingwebhookconfiguration {NAME}")).succeeds();
+    test().exits(1).saying("its webhook configurations are missing");
 }
 
 /// cert-manager#3113.

@@ -34,6 +34,7 @@ mod ingress;
 mod packages;
 mod pre_stop;
 mod rehearsals;
+mod udp;
 mod uninstalls;
 mod unreachable;
 mod upgrades;

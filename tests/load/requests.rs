@@ -28,6 +28,7 @@ fn without_step_events_it_adds_two_fewer() {
     assert!(short <= 8.0 && long <= 8.0 && one <= 12.0 && many <= 14.0, "{short} {long} {one} {many}");
 }
 
+/// Without the garbage collector's two reads, which have a limit of their own.
 fn added_requests(values: Value) -> [f64; 4] {
     let (_machine, s) = start(Scenario::private().values(values).paced_controllers());
     let bare = Scenario::private().without_holdfast().paced_controllers().start();
@@ -38,7 +39,17 @@ fn added_requests(values: Value) -> [f64; 4] {
         });
         let [least, total] = [&without, &with].map(|requests| requests.values().sum::<f64>());
         println!("{work}: {least:.1} requests a pod without, {total:.1} with: {with:.1?}");
-        total - least
+        // The garbage collector reads a pod's ReplicaSet and its Deployment when that pod changes its owner.
+        let collectors = |requests: &Requests| -> f64 {
+            ["GET replicasets/ 200", "GET deployments/ 200"]
+                .iter()
+                .filter_map(|kind| requests.get(*kind))
+                .sum()
+        };
+        let by_collector = collectors(&with) - collectors(&without);
+        println!("{work}: {:.1} are added, and {by_collector:.1} of those read its workload", total - least);
+        assert!(by_collector <= 2.1, "{by_collector}");
+        total - least - by_collector
     };
 
     [

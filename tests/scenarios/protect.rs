@@ -157,6 +157,17 @@ fn a_dry_run_gets_the_same_verdict_and_causes_no_write() {
     assert!(s.writes_by_holdfast().is_empty());
 }
 
+/// actions-runner-controller#4618
+#[test]
+fn an_operator_that_deletes_a_protected_pod_is_told_of_the_setting_that_lets_it() {
+    let s = Scenario::shared();
+    let pod = s.run(&protected(&s, "runner", &s.add_node("node", &[])));
+    let operator = s.acting_as("system:serviceaccount:runners:operator", &["system:masters"]);
+
+    operator.try_delete(&pod).refused(403).saying("protect.controllers");
+    assert!(!s.try_delete(&pod).refused(403).message().contains("protect.controllers"));
+}
+
 #[test]
 fn workload_controllers_roll_and_scale_protected_pods() {
     let s = Scenario::shared();

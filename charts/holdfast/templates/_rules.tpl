@@ -35,6 +35,9 @@ in rules/ is rendered: the template `holdfast.rule.NAME`, which takes a dict (ro
 {{- if and $evictions.enforced (eq .Values.webhook.evictions.failurePolicy "Guarded") -}}
   {{- $_ := set $all "validating" (include "holdfast.guardedEvictions" $evictions | fromYaml | append $all.validating) -}}
 {{- end -}}
+{{- if $all.validating -}}
+  {{- $_ := set $all "validating" (include "holdfast.testEntry" $ | fromYaml | append $all.validating) -}}
+{{- end -}}
 {{- toYaml $all -}}
 {{- end }}
 

@@ -130,6 +130,19 @@ its rules, and with no rules it matches nothing. The chart owns the rest, so Hel
 {{- merge (dict "name" "guarded-evictions.holdfast.dev" "failurePolicy" "Fail") $entry | toYaml -}}
 {{- end }}
 
+{{/* The entry for the dry run of `helm test`. It fails closed, so that the API server says why a call has failed. */}}
+{{- define "holdfast.testEntry" -}}
+{{- $settings := dict "failurePolicy" "Fail" "timeoutSeconds" 5 "ownNamespaceOnly" true -}}
+{{- $account := printf "system:serviceaccount:%s:%s-test" .Release.Namespace (include "holdfast.name" .) -}}
+{{ include "holdfast.entry" (list (dict "root" . "enforced" true) "/test" "test" $settings) }}
+sideEffects: None
+rules:
+  - {operations: [UPDATE], apiGroups: [""], apiVersions: [v1], resources: [pods], scope: Namespaced}
+matchConditions:
+  - name: from-helm-test
+    expression: {{ printf "request.userInfo.username == %s" (toJson $account) | quote }}
+{{- end }}
+
 {{/* The settings of the entries that take part in a drain, as JSON. A drain has to end with Holdfast down. */}}
 {{- define "holdfast.drainSettings" -}}
 {{- dict "failurePolicy" "Ignore" "timeoutSeconds" ((.Values.webhook.drains | default dict).timeoutSeconds | default 5) | toJson -}}

@@ -29,6 +29,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
+  # Telling whether a pod that has left its ReplicaSet can go back to it, whatever the config has become since.
+  - apiGroups: [apps]
+    resources: [replicasets]
+    verbs: [get, list]
   {{- with include "holdfast.otherWorkloads" . | fromJsonArray }}
   # The same for the other kinds in preDelete.kinds.
   - apiGroups: [apps]

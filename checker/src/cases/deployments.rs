@@ -4,9 +4,9 @@ use holdfast_core::config::Reason;
 use holdfast_core::engine::Code;
 
 use super::*;
-use crate::case::BROKEN;
 use crate::case::Event::*;
 use crate::case::Verb::{Delete, Evict};
+use crate::case::{BROKEN, Program};
 use crate::goal::Sign::Excused;
 use crate::promises::Exception;
 
@@ -47,6 +47,14 @@ fn scale_downs() -> Vec<Case> {
                 "deployment-protected-last",
                 &[Protect(0), Scale(1)],
                 HOLDFAST_DELETES.after(&[Protect(0)]),
+            )
+        },
+        Case {
+            program: Program::FailsCancel,
+            ..two_pods(
+                "deployment-cancel-fails",
+                &[Scale(1), Scale(2)],
+                reported(Code::CancelFailed).after(&[Scale(2)]),
             )
         },
         Case { hook: IDLE, ..two_pods("deployment-idle", &[Scale(1), Scale(2)], SAYS_IDLE.after(&[])) },

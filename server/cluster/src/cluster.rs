@@ -4,25 +4,28 @@ use std::sync::Arc;
 
 use holdfast_core::facts::{Answer, Answers, Cache, Facts, Need, Unknown, consult};
 use parking_lot::RwLock;
-use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::changes::Changes;
 use crate::client::{ApiClient, Error};
 use crate::marker_template::MarkerTemplate;
 use crate::metrics::Metrics;
-use crate::places::SharedPlaces;
+use crate::places::{Quota, SharedPlaces};
 use crate::settle::{fetch_all, settle};
 
 /// Reads for one review, and for one pass of a controller, which may be about thousands of pods.
 const READS_PER_REVIEW: usize = 256;
 const READS_PER_PASS: usize = 8192;
 /// How many reviews may wait for something that their verdict can do without, and for what part of their time.
-const QUICK_AT_ONCE: usize = 8;
+const QUICK_AT_ONCE: usize = 16;
+const QUICK_OF_ONE_NAMESPACE: usize = 8;
 const QUICK_SHARE: u32 = 8;
 /// Live reads and writes in flight, for all reviews together and again for all reconcilers.
 const REQUESTS_AT_ONCE: usize = 64;
 const REQUESTS_OF_ONE_NAMESPACE: usize = 48;
+/// Each has a WebSocket, whose buffer alone takes 128 KiB.
+const COMMANDS_AT_ONCE: usize = 512;
+const COMMANDS_OF_ONE_NAMESPACE: usize = 320;
 
 #[derive(Clone)]
 pub struct Cluster {
@@ -33,7 +36,9 @@ pub struct Cluster {
     pub(crate) requests: Arc<SharedPlaces>,
     /// `None` where no installation is known, and so no marker can be made.
     pub(crate) marker: Option<MarkerTemplate>,
-    pub(crate) quick: Arc<Semaphore>,
+    pub(crate) quick: Quota,
+    /// For commands that run in pods.
+    pub(crate) commands: Quota,
     pub(crate) most_reads: usize,
 }
 
@@ -46,7 +51,8 @@ impl Cluster {
             cache: Arc::default(),
             changes: Changes::new(),
             requests: Arc::new(SharedPlaces::new(REQUESTS_AT_ONCE, REQUESTS_OF_ONE_NAMESPACE)),
-            quick: Arc::new(Semaphore::new(QUICK_AT_ONCE)),
+            quick: Quota::new(QUICK_AT_ONCE, QUICK_OF_ONE_NAMESPACE),
+            commands: Quota::new(COMMANDS_AT_ONCE, COMMANDS_OF_ONE_NAMESPACE),
             most_reads: READS_PER_REVIEW,
             marker,
         }
@@ -56,7 +62,7 @@ impl Cluster {
     pub(crate) fn with_own_limits(&self) -> Self {
         Self {
             requests: Arc::new(SharedPlaces::new(REQUESTS_AT_ONCE, REQUESTS_OF_ONE_NAMESPACE)),
-            quick: Arc::new(Semaphore::new(QUICK_AT_ONCE)),
+            quick: Quota::new(QUICK_AT_ONCE, QUICK_OF_ONE_NAMESPACE),
             most_reads: READS_PER_PASS,
             ..self.clone()
         }
@@ -115,15 +121,20 @@ impl Cluster {
 
     async fn answer_by(&self, deadline: Instant, need: Need) -> Answer {
         let answer = match need {
-            Need::IfQuick(_) => self.if_quick(deadline, self.answer(&need)).await,
+            Need::IfQuick(_) => self.if_quick(need.namespace(), deadline, self.answer(&need)).await,
             _ => timeout_at(deadline, self.answer(&need)).await.ok(),
         };
         answer.unwrap_or(Answer::Unknown(Unknown::Unanswered))
     }
 
     /// Waits a short while for `work`, and in a burst not at all.
-    pub(crate) async fn if_quick<T>(&self, deadline: Instant, work: impl Future<Output = T>) -> Option<T> {
-        let _permit = self.quick.try_acquire().ok()?;
+    pub(crate) async fn if_quick<T>(
+        &self,
+        namespace: &str,
+        deadline: Instant,
+        work: impl Future<Output = T>,
+    ) -> Option<T> {
+        let _share = self.quick.try_take(namespace)?;
         timeout(deadline.saturating_duration_since(Instant::now()) / QUICK_SHARE, work).await.ok()
     }
 

@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use backon::Retryable;
-use futures::{StreamExt, stream};
+use futures::{FutureExt, StreamExt, stream};
 use holdfast_core::config::Config;
 use holdfast_core::engine::{Code, Effect, Finding, Severity};
 use holdfast_core::k8s::object::{Key, Target};
@@ -22,9 +22,11 @@ use tracing::{info, warn};
 use crate::Cluster;
 use crate::client::{ApiClient, Error, api_resource};
 use crate::metrics::Metrics;
+use crate::places::{Quota, Share};
 use crate::retry::PAUSES;
 
-const QUEUED: usize = 1024;
+const QUEUED: usize = 2048;
+const QUEUED_FOR_ONE_NAMESPACE: usize = 1024;
 const SENT_AT_ONCE: usize = 4;
 const RETRIES: usize = 4;
 /// How many standing findings are remembered. One that is forgotten costs a request, but no second Event.
@@ -35,7 +37,8 @@ const LONGEST_INSTANCE: usize = 128;
 
 #[derive(Clone)]
 pub struct Recorder {
-    queue: mpsc::Sender<Pending>,
+    queue: mpsc::UnboundedSender<(Pending, Share)>,
+    room: Quota,
     seen: Arc<Mutex<HashSet<u64>>>,
     metrics: Metrics,
     config: watch::Receiver<Arc<Config>>,
@@ -54,8 +57,9 @@ struct Pending {
 impl Recorder {
     /// Starts the task that sends Events, as from `instance`.
     pub fn start(cluster: &Cluster, instance: &str, config: watch::Receiver<Arc<Config>>) -> Self {
-        let (queue, mut pending) = mpsc::channel(QUEUED);
-        let recorder = Self { queue, seen: Arc::default(), metrics: cluster.metrics.clone(), config };
+        let (queue, mut pending) = mpsc::unbounded_channel();
+        let room = Quota::new(QUEUED, QUEUED_FOR_ONE_NAMESPACE);
+        let recorder = Self { queue, room, seen: Arc::default(), metrics: cluster.metrics.clone(), config };
         let sender = Sender {
             api: cluster.api.clone(),
             instance: instance[..instance.floor_char_boundary(LONGEST_INSTANCE)].to_owned(),
@@ -64,7 +68,8 @@ impl Recorder {
         };
         tokio::spawn(async move {
             let pending = stream::poll_fn(|cx| pending.poll_recv(cx));
-            pending.for_each_concurrent(SENT_AT_ONCE, |event| sender.send(event)).await;
+            let send = |(event, share): (Pending, Share)| sender.send(event).map(move |()| drop(share));
+            pending.for_each_concurrent(SENT_AT_ONCE, send).await;
         });
         recorder
     }
@@ -139,8 +144,12 @@ impl Recorder {
             time: Timestamp::now(),
             is_shared,
         };
-        let is_dropped =
-            finding.is_recorded(&self.config.borrow()) && self.queue.try_send(pending()).is_err();
+        let is_queued = || {
+            self.room
+                .try_take(&about.key.namespace)
+                .is_some_and(|share| self.queue.send((pending(), share)).is_ok())
+        };
+        let is_dropped = finding.is_recorded(&self.config.borrow()) && !is_queued();
         if is_dropped {
             self.metrics.events_dropped.inc();
             self.seen.lock().remove(&id);

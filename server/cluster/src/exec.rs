@@ -29,6 +29,8 @@ pub(crate) enum ExecError {
     NotStarted,
     #[error("no right to exec")]
     NoRight,
+    #[error("Holdfast is running as many commands as it may")]
+    TooMany,
     #[error("the API server cannot be reached")]
     ApiServerUnreachable,
     #[error("the API server refused the command with HTTP {0}")]
@@ -50,7 +52,7 @@ impl ExecError {
         match self {
             Self::Exit(_) => CallOutcome::Failed(error),
             Self::NotStarted | Self::Closed => CallOutcome::Unanswered(error),
-            Self::NoRight | Self::RefusedByApiServer(403) | Self::NodeUnreachable => {
+            Self::NoRight | Self::TooMany | Self::RefusedByApiServer(403) | Self::NodeUnreachable => {
                 CallOutcome::NoWay(error)
             }
             _ => CallOutcome::NotDelivered(error),

@@ -75,11 +75,74 @@ impl SharedPlaces {
     }
 }
 
+/// Places for work that does not wait for one. No namespace can take them all.
+#[derive(Clone)]
+pub(crate) struct Quota {
+    in_all: usize,
+    for_each_namespace: usize,
+    taken: Arc<Mutex<Taken>>,
+}
+
+#[derive(Default)]
+struct Taken {
+    in_all: usize,
+    by_namespace: BTreeMap<String, usize>,
+}
+
+/// It is given back when it is dropped.
+pub(crate) struct Share {
+    taken: Arc<Mutex<Taken>>,
+    namespace: String,
+}
+
+impl Quota {
+    pub(crate) fn new(in_all: usize, for_each_namespace: usize) -> Self {
+        Self { in_all, for_each_namespace, taken: Arc::default() }
+    }
+
+    pub(crate) fn try_take(&self, namespace: &str) -> Option<Share> {
+        let mut taken = self.taken.lock();
+        let own = taken.by_namespace.get(namespace).copied().unwrap_or(0);
+        if taken.in_all == self.in_all || own == self.for_each_namespace {
+            return None;
+        }
+        taken.in_all += 1;
+        taken.by_namespace.insert(namespace.into(), own + 1);
+        Some(Share { taken: Arc::clone(&self.taken), namespace: namespace.into() })
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        let mut taken = self.taken.lock();
+        taken.in_all -= 1;
+        match taken.by_namespace.get_mut(&self.namespace) {
+            Some(own) if *own > 1 => *own -= 1,
+            _ => _ = taken.by_namespace.remove(&self.namespace),
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use futures::FutureExt;
 
     use super::*;
+
+    #[test]
+    fn a_namespace_cannot_take_all_of_a_quota() {
+        let quota = Quota::new(3, 2);
+        let mut noisy = Vec::from_iter((0..10).filter_map(|_| quota.try_take("noisy")));
+        assert_eq!(noisy.len(), 2);
+
+        let quiet = quota.try_take("quiet").unwrap();
+
+        assert!(quota.try_take("third").is_none());
+        noisy.pop();
+        assert!(quota.try_take("third").is_some());
+        drop((noisy, quiet));
+        assert!(quota.taken.lock().by_namespace.is_empty());
+    }
 
     #[test]
     fn a_namespace_does_not_wait_behind_the_backlog_of_another() {

@@ -178,6 +178,9 @@ struct OwnerPatch {
     directive: Option<&'static str>,
 }
 
+/// One owner takes the place of the other, since Linkerd and kubernetes-mixin go wrong over a pod that has two.
+///
+/// `blockOwnerDeletion` is left out. On OpenShift it takes a right that a tenant who runs `holdfast cancel` lacks.
 fn owners(ControllerChange { from, to }: &ControllerChange) -> [OwnerPatch; 2] {
     [(from, false), (to, true)].map(|(Owner { resource, name, uid }, is_controller)| OwnerPatch {
         reference: OwnerReference {
@@ -188,7 +191,7 @@ fn owners(ControllerChange { from, to }: &ControllerChange) -> [OwnerPatch; 2] {
             controller: Some(is_controller),
             block_owner_deletion: None,
         },
-        directive: (!is_controller && *resource != Some(Resource::ReplicaSet)).then_some("delete"),
+        directive: (!is_controller).then_some("delete"),
     })
 }
 

@@ -57,7 +57,7 @@ enum Command {
     Serve(Box<serve::Args>),
     Cleanup(cleanup::Args),
     Completions(completions::Args),
-    /// Exit 0 if an http URL answers 200, for `helm test`
+    /// Exit 0 if Holdfast can be reached, for `helm test`
     #[command(hide = true)]
     Probe(probe::Args),
     /// Do nothing until SIGTERM, for a marker pod

@@ -1,4 +1,4 @@
-//! `/validate`, `/mutate` and `/keys`: one review, from its bytes to its answer.
+//! `/validate`, `/mutate`, `/keys` and `/test`: one review, from its bytes to its answer.
 //!
 //! The first two can be followed by the secret. A wrong one gets the same answer as none, and no path is logged.
 
@@ -89,6 +89,7 @@ pub(super) fn router(
         .route("/mutate", at(Route::Mutate))
         .route("/mutate/{secret}", at(Route::Mutate))
         .route("/keys", at(Route::Keys))
+        .route("/test", at(Route::Test))
         .with_state(Arc::new(webhook))
 }
 

@@ -159,3 +159,18 @@ fn a_workload_that_is_too_large_keeps_no_pod_whatever_the_pods_labels_say() {
         .warning("[MalformedObject]");
     s.try_delete(&pod).admitted();
 }
+
+#[test]
+fn a_workload_that_grows_too_large_in_mid_hook_strands_no_pod() {
+    let s = Scenario::shared();
+    let web = manual(&s, DEPLOYMENT, json!({}));
+    start_replicas(&s, &web, 2);
+    scale(&s, &web, 1);
+    wait_for_step(&s, &wait_for_hooks(&s, &web, 1)[0], "handlers");
+
+    let labels: Value = (0..5000).map(|number| (format!("label-{number}"), "v")).collect();
+    s.patch(&web, json!({"metadata": {"labels": labels}}));
+
+    let pod = s.wait_for_pods(&web, 1).remove(0);
+    assert!(controller(&pod) == "ReplicaSet" && is_in_service(&pod), "{pod:?}");
+}

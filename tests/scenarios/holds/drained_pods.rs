@@ -93,6 +93,27 @@ fn a_pod_whose_cancel_fails_stays_out_of_its_services_and_in_the_end_is_replaced
 }
 
 #[test]
+fn a_deployments_pod_whose_cancel_fails_is_replaced_while_its_hook_runs_again() {
+    let s = Scenario::shared();
+    let web = draining(&s, DEPLOYMENT, with_cancel());
+    let pod = start_replicas(&s, &web, 1).remove(0);
+    let endpoint = Endpoint::answering(&pod, 503);
+    scale(&s, &web, 0);
+    endpoint.wait_for_more_requests(1);
+
+    scale(&s, &web, 1);
+
+    s.wait_for_event(&pod, "CancelFailed");
+    eventually("another pod serves", || {
+        let pods = s.pods_of(&web);
+        require(pods.iter().any(is_in_service), summary(&pods))
+    });
+    assert_eq!(s.get(&pod).label(STATE), Some(PREPARING));
+    endpoint.answer(200);
+    s.wait_until_gone(&pod);
+}
+
+#[test]
 fn holdfast_cancel_keeps_a_pod_that_has_no_cancel_and_says_what_it_keeps() {
     let s = Scenario::shared();
     let pod = start_one(&s, &draining(&s, DAEMON_SET, json!({})));

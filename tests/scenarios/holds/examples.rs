@@ -1,5 +1,8 @@
 //! The manifests in `examples/pre-delete/` do what their comments say.
 
+use std::fs;
+use std::path::Path;
+
 use super::history::{assert_hooked_then_removed, fewest_served};
 use super::*;
 
@@ -121,4 +124,28 @@ fn the_single_replica_survives_a_drain() {
     let single = apply(&s, include_str!("../../../examples/pre-delete/single-replica.yaml"));
     assert!(s.list(Kind::new("policy/v1", "PodDisruptionBudget"), "").is_empty());
     super::replacing::drain_only_pod(&s, &single);
+}
+
+#[test]
+fn every_example_installs_under_the_values_for_production() {
+    let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples");
+    let values = fs::read_to_string(examples.join("values/production.yaml")).unwrap();
+    let s = Scenario::private().replicas(1).values(serde_saphyr::from_str(&values).unwrap()).start();
+    let files =
+        Vec::from_iter(fs::read_dir(examples.join("pre-delete")).unwrap().map(|file| file.unwrap().path()));
+    assert!(files.len() >= 8, "{files:?}");
+
+    for mode in ["warn", "enforce"] {
+        s.holdfast().reconfigure(json!({"config": {"mode": mode}}));
+        for file in &files {
+            let s = s.sibling();
+            s.label(&s.own_namespace(), "drain-hooks", "allowed");
+            let applied = s.kubectl(&format!("apply --filename {}", file.display()));
+
+            // Under `warn`, each workload is told what its hook would do.
+            let is_expected = |line: &&str| mode == "warn" && line.contains("[PodHeld]");
+            let mut warnings = applied.succeeds().stderr.lines().filter(|line| !is_expected(line));
+            assert_eq!(warnings.next(), None, "{} under {mode}", file.display());
+        }
+    }
 }

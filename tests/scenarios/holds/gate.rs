@@ -118,3 +118,26 @@ fn a_debug_copy_of_a_held_pod_becomes_ready() {
         s.wait_until(&Object::new(POD, name), "is in service", is_in_service);
     }
 }
+
+#[test]
+fn a_udp_port_keeps_the_gate_open_for_a_hook_with_a_call_and_for_no_other() {
+    let call = json!({"http": {"port": "http"}});
+    for (protocol, address, hook, stays) in [
+        ("UDP", "", &call, true),
+        ("TCP", "", &call, false),
+        ("UDP", "None", &call, false),
+        ("UDP", "", &json!({}), false),
+    ] {
+        let s = Scenario::shared();
+        let set = on_free_port(&s, manual(&s, DAEMON_SET, hook.clone()));
+        let pod = start(&s, &set, &s.add_nodes(2)).remove(0);
+        let _endpoint = Endpoint::answering(&pod, 200);
+        s.create(&service(
+            &set,
+            json!({"clusterIP": address, "ports": [{"port": 53, "protocol": protocol}]}),
+        ));
+
+        assert_eq!(serves_through_its_hook(&s, &pod), stays, "{protocol} {address} {hook}");
+        assert_eq!(s.wait_for_event(&pod, "HookStarted").text("/message").contains("UDP port"), stays);
+    }
+}

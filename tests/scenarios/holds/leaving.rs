@@ -145,7 +145,7 @@ fn scaling_up_and_down_within_one_hook_keeps_the_pods_and_tells_them_to_resume()
     wait_until_older_than_any_new_pod(&six);
     let recorder = s.record_pods();
 
-    for count in [2, 5, 3, 6] {
+    for count in [2, 5, 3] {
         scale(&s, &web, count);
         eventually(&format!("{count} of the six serve, and the others are in their hooks"), || {
             let mut pods = s.pods_of(&web);
@@ -156,6 +156,8 @@ fn scaling_up_and_down_within_one_hook_keeps_the_pods_and_tells_them_to_resume()
             require((serving, busy) == (count, 6 - count), seen)
         });
     }
+
+    scale(&s, &web, 6);
 
     wait_until_settled(&s, &web, &six, 6);
     for endpoint in &endpoints {

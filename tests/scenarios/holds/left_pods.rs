@@ -17,8 +17,25 @@ fn leave(s: &Scenario, web: &Object) -> Object {
     start_replicas(s, web, 2);
     scale(s, web, 1);
     let pod = wait_for_hooks(s, web, 1).remove(0);
-    assert_eq!(controller(&wait_for_step(s, &pod, "handlers")), "Deployment");
+    let left = wait_for_step(s, &pod, "handlers");
+    assert_eq!((controller(&left), left.items("/metadata/ownerReferences").len()), ("Deployment", 1));
     pod
+}
+
+/// Handing a pod back changes its owners, which takes the right to delete it where those are enforced.
+#[test]
+fn turning_hooks_off_strands_no_pod_that_has_left_its_replica_set() {
+    let s = Scenario::private().replicas(1).start();
+    for config in [json!({"mode": "warn"}), json!({"mode": "disabled"}), json!({"kinds": ["DaemonSet"]})] {
+        let s = s.sibling();
+        s.holdfast().reconfigure(json!({"config": {"preDelete": {"mode": "enforce"}}}));
+        let web = manual(&s, DEPLOYMENT, json!({}));
+        leave(&s, &web);
+
+        s.holdfast().reconfigure(json!({"config": {"preDelete": config}}));
+
+        assert_eq!(controller(&s.wait_for_pods(&web, 1)[0]), "ReplicaSet");
+    }
 }
 
 #[test]

@@ -291,7 +291,9 @@ fn wait_until_settled(s: &Scenario, web: &Object, kept: &[Object], count: usize)
     let mut endpoints = BTreeMap::new();
     eventually(&format!("{web} has just {count} pods, and has kept its own"), || {
         let (stored, pods) = (s.get(web), s.pods_of(web));
-        for pod in pods.iter().filter(|pod| !is_among(pod, kept) && has_begun(pod)) {
+        // One that is on its way back has to answer its `cancel`, or it could not stay.
+        let is_called = |pod: &Object| has_begun(pod) || pod.annotation("holdfast.dev/cancel").is_some();
+        for pod in pods.iter().filter(|pod| !is_among(pod, kept) && is_called(pod)) {
             endpoints.entry(pod.uid().to_owned()).or_insert_with(|| {
                 beside::Way::Hook.finish(s, pod);
                 has_http.then(|| Endpoint::answering(pod, 200))

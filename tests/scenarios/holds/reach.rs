@@ -88,3 +88,14 @@ fn bad_input_is_refused_by_its_field() {
         .try_create(&hooked(&s, DEPLOYMENT, json!({"exec": exec, "order": ["exec", "delay"]})))
         .admitted();
 }
+
+#[test]
+fn a_container_that_the_template_lacks_is_refused_with_its_field() {
+    let s = Scenario::shared();
+    let web = hooked(&s, DEPLOYMENT, json!({"exec": {"command": ["/drain"], "container": "absent"}}));
+
+    s.kubectl_on("create", &web)
+        .exits(1)
+        .saying(&format!("is invalid: metadata.annotations[{OVERRIDES}]: "))
+        .saying("exec.container");
+}

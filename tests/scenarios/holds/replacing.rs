@@ -28,10 +28,9 @@ fn stuck(s: &Scenario) -> (Object, Object) {
 #[track_caller]
 fn assert_handed_back(s: &Scenario, web: &Object, pod: &Object) {
     let [left] = &s.wait_for_pods(web, 1)[..] else { unreachable!() };
-    assert_eq!(
-        (left.uid(), &left["metadata"]["ownerReferences"]),
-        (pod.uid(), &pod["metadata"]["ownerReferences"])
-    );
+    let owner =
+        Object(pod["metadata"]["ownerReferences"][0].clone()).with(json!({"blockOwnerDeletion": null}));
+    assert_eq!((left.uid(), left.items("/metadata/ownerReferences")), (pod.uid(), &[owner.0][..]));
     assert_eq!(left.annotation(HOME), None);
 }
 

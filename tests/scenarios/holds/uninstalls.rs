@@ -66,3 +66,24 @@ fn it_names_the_surplus_pods_that_had_yet_to_get_their_turn() {
     assert_eq!(s.events_for(&web, "HookSkipped").len(), 3);
     s.wait_for_pods(&web, 1);
 }
+
+/// Argo CD runs a chart's `pre-delete` hooks for any deletion of its Application, and can wait for them for ever.
+#[test]
+fn the_values_for_gitops_leave_no_hook_for_a_deletion_and_cleanup_still_strands_no_pod() {
+    let values = serde_saphyr::from_str(include_str!("../../../examples/values/gitops.yaml")).unwrap();
+    let s = Scenario::private().replicas(1).values(values).start();
+    let rendered = s.holdfast().template(Tool::Helm4).run();
+    let hooks =
+        rendered.succeeds().stdout.lines().filter_map(|line| line.trim().strip_prefix("helm.sh/hook:"));
+    assert_eq!(Vec::from_iter(hooks.map(str::trim)), ["test"]);
+    let web = manual(&s, DEPLOYMENT, json!({}));
+    start_replicas(&s, &web, 2);
+    scale(&s, &web, 1);
+    wait_for_hooks(&s, &web, 1);
+
+    s.cli("cleanup --namespace holdfast --name holdfast --wait 1s --force").succeeds();
+
+    let pod = s.wait_for_pods(&web, 1).remove(0);
+    assert!(controller(&pod) == "ReplicaSet" && is_in_service(&pod), "{pod:?}");
+    assert_eq!(s.list(holdfast_tests::kind::VALIDATING_WEBHOOKS, ""), []);
+}

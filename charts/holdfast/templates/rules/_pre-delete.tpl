@@ -194,7 +194,7 @@ rbac:
   {{- end }}
   {{- if has "Deployment" $kinds }}
   # Counting a ReplicaSet's surplus, and telling whether a replacement could mount a pod's claims.
-  - {apiGroups: [apps], resources: [replicasets], verbs: [get, list, watch]}
+  - {apiGroups: [apps], resources: [replicasets], verbs: [watch]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
   {{- end }}
 {{- end }}

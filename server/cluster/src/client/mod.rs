@@ -90,7 +90,7 @@ impl ApiClient {
     }
 
     /// Whether the API server would take this patch.
-    pub(crate) async fn dry_run_patch<P: Serialize + std::fmt::Debug>(
+    pub async fn dry_run_patch<P: Serialize + std::fmt::Debug>(
         &self,
         key: &Key,
         patch: &Patch<P>,

@@ -70,7 +70,10 @@ impl Cluster {
     /// One attempt at a call of either kind.
     pub(crate) async fn attempt(&self, call: &Call) -> CallOutcome {
         let result = match &call.action {
-            Action::Exec(command) => self.api.exec(&call.id.pod, command).await.map_err(ExecError::outcome),
+            Action::Exec(command) => match self.commands.try_take(&call.id.pod.namespace) {
+                Some(_share) => self.api.exec(&call.id.pod, command).await.map_err(ExecError::outcome),
+                None => Err(ExecError::TooMany.outcome()),
+            },
             Action::Http(request) => ask(request).await.map_err(HookError::outcome),
         };
         result.err().unwrap_or(CallOutcome::Succeeded)

@@ -98,10 +98,13 @@ impl Reviews {
     ) -> Decision {
         for _ in 0..TRIES {
             let limits = if decision.trials.is_empty() { &self.cluster } else { &self.trial_limits };
+            let Some(first) = decision.effects.iter().chain(&decision.trials).next() else { break };
+            let namespace = first.target.key.namespace.clone();
             let writes = decision.effects.drain(..).filter_map(|effect| self.writes.push(effect));
             let trials = decision.trials.drain(..).filter_map(|effect| self.trials.push(effect));
             let attempts = futures::future::join_all(writes.chain(trials));
-            let mut outcomes = limits.if_quick(deadline, attempts).await.into_iter().flatten().flatten();
+            let mut outcomes =
+                limits.if_quick(&namespace, deadline, attempts).await.into_iter().flatten().flatten();
             match outcomes.find(|(_, outcome)| !matches!(outcome, Ok(Outcome::Done | Outcome::Gone))) {
                 None => break,
                 Some((_, Ok(_))) => decision = self.cluster.settle(deadline, &rule).await,

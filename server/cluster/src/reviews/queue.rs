@@ -8,19 +8,19 @@ use backon::BackoffBuilder;
 use holdfast_core::engine::Effect;
 use holdfast_core::k8s::object::Target;
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 use tracing::{Instrument, warn};
 
 use crate::client::Error;
 use crate::events::Recorder;
-use crate::places::SharedPlaces;
+use crate::places::{Quota, SharedPlaces};
 use crate::retry::PAUSES;
 use crate::{Cluster, Outcome};
 
 /// Past this many, a write is dropped. The caller was refused, so its next try brings the write back.
-const MOST_QUEUED: usize = 4096;
+const MOST_QUEUED: usize = 6144;
+const MOST_OF_ONE_NAMESPACE: usize = 4096;
 /// Few enough to leave the API server to the requests that are being judged.
 const AT_ONCE: usize = 8;
 const RETRIES: usize = 5;
@@ -42,7 +42,8 @@ pub(super) struct Queue {
     attempt: Attempt,
     queued: Arc<Mutex<BTreeSet<Target>>>,
     turns: Arc<SharedPlaces>,
-    repeating: Arc<Semaphore>,
+    waiting: Quota,
+    repeating: Quota,
 }
 
 impl Queue {
@@ -52,14 +53,15 @@ impl Queue {
             attempt,
             queued: Arc::default(),
             turns: Arc::new(SharedPlaces::new(AT_ONCE, AT_ONCE)),
-            repeating: Arc::new(Semaphore::new(MOST_QUEUED)),
+            waiting: Quota::new(MOST_QUEUED, MOST_OF_ONE_NAMESPACE),
+            repeating: Quota::new(MOST_QUEUED, MOST_OF_ONE_NAMESPACE),
         }
     }
 
     /// `None` if an effect on the same version is queued already, or the queue is full.
     pub(super) fn push(&self, effect: Effect) -> Option<JoinHandle<(Effect, Result<Outcome, Error>)>> {
-        let mut queued = self.queued.lock();
-        if queued.len() >= MOST_QUEUED || !queued.insert(effect.target.clone()) {
+        let share = self.waiting.try_take(&effect.target.key.namespace)?;
+        if !self.queued.lock().insert(effect.target.clone()) {
             return None;
         }
         let queue = self.clone();
@@ -69,6 +71,7 @@ impl Queue {
                 Attempt::Trial => queue.try_out(&effect).await,
             };
             queue.queued.lock().remove(&effect.target);
+            drop(share);
             (effect, outcome)
         };
         Some(tokio::spawn(task.in_current_span()))
@@ -84,7 +87,7 @@ impl Queue {
 
     /// A busy API server turns requests away, and the caller may be slow to ask again.
     async fn repeat(self, effect: Effect, recorder: Recorder) {
-        let Ok(_place) = self.repeating.try_acquire() else {
+        let Some(_share) = self.repeating.try_take(&effect.target.key.namespace) else {
             return;
         };
         for pause in PAUSES.with_max_times(RETRIES).build() {

@@ -8,6 +8,7 @@ mod short_removal;
 
 pub use self::request::{NotAReview, Operation, Review};
 pub use self::response::Verdict;
+use crate::config::Mode;
 use crate::decide::{ALL, check_keys};
 use crate::engine::{Code, Context, Decision, Finding, Refusal, Removal, Subject, Write, decide_by};
 use crate::hooks;
@@ -21,6 +22,8 @@ pub enum Route {
     Mutate,
     /// Only the rule `keys`. A request can match its entry and another, and no rule should judge it twice.
     Keys,
+    /// The dry run of `helm test`. It is always refused, which shows that the API server has reached Holdfast.
+    Test,
 }
 
 impl Review {
@@ -38,7 +41,7 @@ impl Review {
         let can_have_effects = |subject| {
             matches!(subject, Subject::Removal(_) | Subject::Eviction { .. } | Subject::NodeUpdate { .. })
         };
-        route != Route::Keys && self.subject().is_some_and(can_have_effects)
+        matches!(route, Route::Validate | Route::Mutate) && self.subject().is_some_and(can_have_effects)
     }
 
     /// For a review that the API server has sent: the verdict, with the edits and effects that it may have.
@@ -46,6 +49,7 @@ impl Review {
         let is_mutable =
             |subject: &Subject<'_>| matches!(subject, Subject::NewPod(_) | Subject::Write { .. });
         let mut decision = match self.subject() {
+            _ if route == Route::Test => return reached(),
             Some(subject) if route == Route::Keys => check_keys(subject, cx),
             // One update can reach both routes, and no rule should judge it twice.
             Some(subject @ Subject::NodeUpdate { .. }) => match route {
@@ -120,12 +124,23 @@ impl Review {
                 "prepull",
                 cx.config.prepull.mode,
             ),
-            false => (Finding::warning(Code::MalformedObject, message), "review", crate::config::Mode::Warn),
+            false => (Finding::warning(Code::MalformedObject, message), "review", Mode::Warn),
         };
-        if mode != crate::config::Mode::Disabled && !cx.excludes(&self.namespace) {
+        if mode != Mode::Disabled && !cx.excludes(&self.namespace) {
             decision.report(finding);
             decision.attribute(rule, mode);
         }
         decision
     }
+}
+
+fn reached() -> Decision {
+    let mut decision = Decision::default();
+    decision.report(Finding::refusal(
+        Code::HoldfastReached,
+        Refusal::Forbidden,
+        "the API server reaches Holdfast",
+    ));
+    decision.attribute("review", Mode::Enforce);
+    decision
 }

@@ -322,6 +322,9 @@ pub enum Code {
     /// `explain` and `audit`: no replica answers, so no hook runs and removals that fail closed have to wait.
     #[strum(message = "Start Holdfast again, or use the override that the message names.")]
     HoldfastDown,
+    /// The answer to the dry run of `helm test`, which shows that the API server reaches Holdfast.
+    #[strum(message = "Nothing.")]
+    HoldfastReached,
     /// `explain`: no replica answers and the removal fails open, so the pod would go without its hook or its protection.
     #[strum(message = "Start Holdfast again before you remove the pod.")]
     PodUnguarded,

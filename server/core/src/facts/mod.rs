@@ -113,24 +113,23 @@ impl<'a> Facts<'a> {
     /// One object: from the cache if it is there, and otherwise from the API server.
     pub fn get<V: View>(self, key: &Key) -> Lookup<'a, V> {
         let need = || Need::Get(key.clone());
-        let found = match (self.cached(key), self.source) {
+        let found = match (self.cache.get(key).filter(|cached| cached.view::<V>().is_some()), self.source) {
             // What was read live for the same decision is newer.
             (Some(cached), Source::Cache) => match self.answers.get(&need()) {
-                Some(Answer::Objects(found)) => found,
-                _ => return Ok(Some(cached)),
+                Some(Answer::Objects(found)) => found.first().map(Arc::as_ref),
+                _ => Some(cached),
             },
             (Some(cached), Source::LiveIfQuick) => match self.objects(Need::IfQuick(Box::new(need()))) {
-                Ok(found) => found,
-                Err(_) => return Ok(Some(cached)),
+                Ok(found) => found.first().map(Arc::as_ref),
+                Err(_) => Some(cached),
             },
-            _ if !key.is_possible() => return Ok(None),
-            _ => self.objects(need())?,
+            _ if !key.is_possible() => None,
+            _ => self.objects(need())?.first().map(Arc::as_ref),
         };
-        let found = found.first();
-        match found.and_then(|object| object.view::<Malformed>()) {
+        match found.and_then(Object::view::<Malformed>) {
             Some(malformed) if malformed.is_too_large => Err(Unknown::TooLarge(malformed.cause.clone())),
             Some(malformed) => Err(Unknown::Malformed(malformed.cause.clone())),
-            None => Ok(found.and_then(|object| object.view())),
+            None => Ok(found.and_then(Object::view)),
         }
     }
 

@@ -142,7 +142,13 @@ impl Template {
     }
 
     /// `None` if the pod has no address yet, or lacks the port.
-    fn addressed_to(self, pod: &Pod, reason: Option<Reason>, deadline: Timestamp) -> Option<Action> {
+    fn addressed_to(
+        self,
+        pod: &Pod,
+        reason: Option<Reason>,
+        deadline: Timestamp,
+        cx: Context<'_>,
+    ) -> Option<Action> {
         let ip = pod.ip?;
         let reason = reason.map(|reason| reason.to_string()).unwrap_or_default();
         let pod_name = pod.key().to_string();
@@ -171,7 +177,7 @@ impl Template {
                     ("HOLDFAST_DEADLINE", &deadline),
                 ];
                 Action::Exec(Command {
-                    container: container_for_command(pod, &exec)?.into(),
+                    container: container_for_command(pod, &exec, cx)?.into(),
                     arguments: exec.command.iter().map(|argument| expand(argument, &own)).collect(),
                 })
             }
@@ -210,10 +216,14 @@ impl StoredCancel {
 
 impl Call {
     /// `None` until the pod's hold says that the call has begun, so that no pod is drained without a record of it.
-    pub(super) fn of_hook(pod: &Pod, request: &Request, hook: &Hook) -> Option<Self> {
+    pub(super) fn of_hook(pod: &Pod, request: &Request, hook: &Hook, cx: Context<'_>) -> Option<Self> {
         let id = CallId::of_hook(pod, request)?;
-        let action =
-            Template::of(&hook.http, &hook.exec)?.addressed_to(pod, request.reason(), request.deadline?)?;
+        let action = Template::of(&hook.http, &hook.exec)?.addressed_to(
+            pod,
+            request.reason(),
+            request.deadline?,
+            cx,
+        )?;
         Some(Self { id, action })
     }
 
@@ -226,13 +236,13 @@ impl Call {
         } else {
             Template::Http(http.filter(|http| http.check().is_ok())?)
         };
-        let action = template.addressed_to(pod, reason, since + CANCEL_TIMEOUT)?;
+        let action = template.addressed_to(pod, reason, since + CANCEL_TIMEOUT, cx)?;
         Some(Self { id: CallId::new(pod, since, Purpose::Cancel), action })
     }
 
-    pub(super) fn of_idle(pod: &Pod, since: Timestamp, idle: &Idle) -> Option<Self> {
+    pub(super) fn of_idle(pod: &Pod, since: Timestamp, idle: &Idle, cx: Context<'_>) -> Option<Self> {
         let template = Template::of(&idle.http, &idle.exec)?;
-        let action = template.addressed_to(pod, Some(Reason::ScaleDown), since + IDLE_TIMEOUT)?;
+        let action = template.addressed_to(pod, Some(Reason::ScaleDown), since + IDLE_TIMEOUT, cx)?;
         Some(Self { id: CallId::new(pod, since, Purpose::Idle), action })
     }
 
@@ -241,14 +251,14 @@ impl Call {
         pod: &Pod,
         hook: &Hook,
         reason: Reason,
-        now: Timestamp,
+        cx: Context<'_>,
     ) -> Option<(Action, Option<Action>)> {
         let template = || Template::of(&hook.http, &hook.exec);
-        let deadline = now + hook.timeout;
+        let deadline = cx.now + hook.timeout;
         let cancel = template()?
             .cancel()
-            .and_then(|cancel| cancel.addressed_to(pod, Some(reason), deadline + CANCEL_TIMEOUT));
-        Some((template()?.addressed_to(pod, Some(reason), deadline)?, cancel))
+            .and_then(|cancel| cancel.addressed_to(pod, Some(reason), deadline + CANCEL_TIMEOUT, cx));
+        Some((template()?.addressed_to(pod, Some(reason), deadline, cx)?, cancel))
     }
 
     /// For a call that is made only once: when it is given up.

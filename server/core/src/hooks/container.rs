@@ -5,11 +5,11 @@
 
 use std::fmt;
 
+use super::kinds::Workload;
 use crate::config::{ExecHook, Hook, OnTimeout};
 use crate::engine::Context;
 use crate::hold::Unready;
 use crate::k8s::names::HOOKED;
-use crate::k8s::names::kubernetes::DEFAULT_CONTAINER;
 use crate::k8s::object::{Container, ContainerStatus, Pod, PodPhase, Role, Run};
 
 /// The container that a hook's call goes to. For a hook with no call, any main container stands for it.
@@ -43,7 +43,7 @@ impl HookContainer {
         if !has_working_node(pod, cx) {
             return Self::Absent(Absence::NodeIsDown);
         }
-        let called = called_container(pod, hook);
+        let called = called_container(pod, hook, cx);
         let status = match called {
             Some(container) => status_of(container, pod),
             None => ContainerStatus { run: best_run(pod, &[Role::Main]), is_ready: false, restarts: 0 },
@@ -82,10 +82,19 @@ pub(crate) fn can_have_hook(pod: &Pod, hook: &Hook, cx: Context<'_>) -> bool {
     may_be_held(pod, cx) && (pod.hold().hook_has_begun() || !HookContainer::of(pod, hook, cx).is_absent())
 }
 
-/// The container that a command runs in. By default it is the one that `kubectl exec` picks.
-pub(crate) fn container_for_command<'p>(pod: &'p Pod, exec: &'p ExecHook) -> Option<&'p str> {
-    let named_default = pod.meta.annotation(DEFAULT_CONTAINER).filter(|name| pod.ports.has_container(name));
-    exec.container.as_deref().or(named_default).or(pod.ports.first_container())
+/// The container that a command runs in.
+pub(crate) fn container_for_command<'p>(
+    pod: &'p Pod,
+    exec: &'p ExecHook,
+    cx: Context<'_>,
+) -> Option<&'p str> {
+    if let Some(name) = &exec.container {
+        return Some(name);
+    }
+    // A pod with one container is not worth a look at its workload.
+    let has_a_choice = pod.ports.containers().len() > 1;
+    let workload = if has_a_choice { Workload::of(pod, cx).ok().flatten() } else { None };
+    Some(&pod.default_container(workload.map(|workload| workload.template.ports))?.name)
 }
 
 /// True as well if the node cannot be read.
@@ -96,10 +105,10 @@ fn has_working_node(pod: &Pod, cx: Context<'_>) -> bool {
     }
 }
 
-fn called_container<'p>(pod: &'p Pod, hook: &Hook) -> Option<&'p Container> {
+fn called_container<'p>(pod: &'p Pod, hook: &Hook, cx: Context<'_>) -> Option<&'p Container> {
     match (&hook.http, &hook.exec) {
         (Some(http), _) => pod.ports.container_with(&http.port),
-        (None, Some(exec)) => pod.ports.container(container_for_command(pod, exec)?),
+        (None, Some(exec)) => pod.ports.container(container_for_command(pod, exec, cx)?),
         (None, None) => None,
     }
 }

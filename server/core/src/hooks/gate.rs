@@ -2,7 +2,7 @@
 //!
 //! kube-proxy sends nothing to a pod that is not Ready, but falls back to one that is terminating and still
 //! serves. So closing the gate of a Service's last ready endpoint drops traffic that would have been served
-//! without Holdfast.
+//! without Holdfast. It also keeps the UDP sessions of a terminating pod, and moves those of an unready one.
 
 use super::kinds::Workload;
 use crate::config::Hook;
@@ -10,15 +10,22 @@ use crate::engine::{Code, Context, Finding};
 use crate::facts::{Query, Unknown};
 use crate::k8s::object::{Name, Pod, Resource, Service};
 
+/// Whether closing the gate would move UDP sessions that the hook's call is there to wait for.
+pub(super) fn would_move_sessions(pod: &Pod, hook: &Hook, cx: Context<'_>) -> Result<bool, Unknown> {
+    Ok(hook.has_call() && services_of(pod, cx)?.into_iter().any(Service::proxies_udp))
+}
+
+/// Those that `pod` would leave if its gate closed.
+fn services_of<'a>(pod: &Pod, cx: Context<'a>) -> Result<Vec<&'a Service>, Unknown> {
+    let mut services =
+        cx.facts.watched::<Service>(Query::all(Resource::Service).in_namespace(&pod.meta.namespace))?;
+    services.retain(|service| service.routes_by_readiness(&pod.meta.labels));
+    Ok(services)
+}
+
 /// The finding, if a Service has no other ready endpoint for what `pod` serves. `gone` do not count.
 pub(super) fn last_endpoint(pod: &Pod, gone: &[&Pod], cx: Context<'_>) -> Result<Option<Finding>, Unknown> {
-    let all = Query::all(Resource::Service).in_namespace(&pod.meta.namespace);
-    for service in cx
-        .facts
-        .watched::<Service>(all)?
-        .iter()
-        .filter(|service| service.routes_by_readiness(&pod.meta.labels))
-    {
+    for service in services_of(pod, cx)? {
         let is_gone = |other: &Pod| gone.iter().chain([&pod]).any(|going| going.meta.name == other.meta.name);
         let stays = |other: &Pod| {
             service.can_take_over(other, pod) && !other.hold().hook_has_begun() && !is_gone(other)

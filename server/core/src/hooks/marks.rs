@@ -1,6 +1,6 @@
 //! The edit that takes a pod's marks from what they are to what a phase calls for.
 
-use super::kinds::{Workload, is_lone, kind_of};
+use super::kinds::{Workload, carries_its_hook, has_unknown_controller, kind_of};
 use crate::config::{FailurePolicy, Hook, OnTimeout};
 use crate::engine::{Code, Context, Effect, Finding, PodEdit, Removal};
 use crate::hold::{Membership, Phase};
@@ -79,7 +79,7 @@ pub(crate) fn fails_closed(pod: &Pod) -> bool {
 
 /// Whether the entry that fails closed lets this caller through. `_pre-delete.tpl` has the same test.
 pub(crate) fn passes_in_an_outage(removal: Removal<'_>, cx: Context<'_>) -> bool {
-    is_lone(removal.pod) && removal.caller.is_any_of(&cx.config.protect.controllers)
+    has_unknown_controller(removal.pod) && removal.caller.is_any_of(&cx.config.protect.controllers)
 }
 
 pub(super) fn open_gate(pod: &Pod) -> Option<Effect> {
@@ -119,7 +119,7 @@ pub(super) fn needed_label<'a>(pod: &'a Pod, workload: Option<&Workload<'_>>) ->
     let labels = &pod.meta.labels;
     let is_needed = match workload {
         // Only the author's own `"false"` can be in the selector of a controller that has made such a pod.
-        _ if is_lone(pod) && pod.meta.label(PRE_DELETE).is_some() => {
+        _ if carries_its_hook(pod) && pod.meta.label(PRE_DELETE).is_some() => {
             pod.meta.controller.is_some() && pod.meta.label(HOOKED) == Some("false")
         }
         Some(workload) => {

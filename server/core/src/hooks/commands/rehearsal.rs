@@ -2,8 +2,6 @@
 
 use std::time;
 
-use jiff::Timestamp;
-
 use crate::config::{Hook, Reason};
 use crate::engine::{Context, Finding};
 use crate::facts::Unknown;
@@ -176,15 +174,15 @@ impl Rehearsal {
             Object::Pod(pod) => vec![&**pod],
             _ => workload.live_pods(cx).map_err(CannotTry::Unknown)?,
         };
-        let rehearsals = pods.into_iter().filter_map(|pod| Self::on(pod, &hook, reason, cx.now));
+        let rehearsals = pods.into_iter().filter_map(|pod| Self::on(pod, &hook, reason, cx));
         rehearsals.max_by_key(|rehearsal| rehearsal.pod.meta.creation_timestamp).ok_or(CannotTry::NoPod)
     }
 
-    fn on(pod: &Pod, hook: &Hook, reason: Reason, now: Timestamp) -> Option<Self> {
+    fn on(pod: &Pod, hook: &Hook, reason: Reason, cx: Context<'_>) -> Option<Self> {
         if !pod.containers_are_ready || !is_left_alone(pod) {
             return None;
         }
-        let (call, cancel) = Call::of_rehearsal(pod, hook, reason, now)?;
+        let (call, cancel) = Call::of_rehearsal(pod, hook, reason, cx)?;
         let is_pre_stop = has_call_for_kubelet(hook);
         Some(Self { pod: pod.clone(), reason, timeout: hook.timeout, call, cancel, is_pre_stop })
     }
@@ -278,7 +276,7 @@ fn hook_of(workload: &Workload<'_>, cx: Context<'_>) -> Result<Hook, CannotTry> 
     match resolution.hook {
         Some(hook) if has_call(&hook) => Ok(hook),
         // A command on a pod is believed only if a profile has it too.
-        Some(_) if workload.traits.is_the_pod_itself && !cx.config.pre_delete.is_known() => {
+        Some(_) if workload.traits.keeps_hook_on_pod && !cx.config.pre_delete.is_known() => {
             Err(CannotTry::ProfileUnknown)
         }
         Some(_) => Err(CannotTry::NoCall),
@@ -297,6 +295,7 @@ mod tests {
 
     use super::Answer::{Broken, Exit, NotDelivered, NotStarted, Status, Success};
     use super::*;
+    use crate::facts::Snapshot;
 
     const REQUEST: &str = "{http: {port: 80, cancel: {path: /resume}}, timeout: 1m}";
 
@@ -306,7 +305,11 @@ mod tests {
             "status": {"podIP": "10.0.0.1", "conditions": [{"type": "Ready", "status": "True"}]},
         }));
         let hook = serde_saphyr::from_str(fields).unwrap();
-        Rehearsal::on(&pod.unwrap(), &hook, Reason::Delete, Timestamp::UNIX_EPOCH).unwrap()
+        let (pod, config, identity) = (&pod.unwrap(), &Default::default(), &Default::default());
+        let on = |cx: Context<'_>| Rehearsal::on(pod, &hook, Reason::Delete, cx);
+        Snapshot::default()
+            .settle(|facts| on(Context { config, identity, facts, now: Default::default() }))
+            .unwrap()
     }
 
     /// Each answer with the seconds that it took.

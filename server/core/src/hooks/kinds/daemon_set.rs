@@ -28,7 +28,8 @@ pub(super) const TRAITS: Traits = Traits {
     is_skipped_by_drains: true,
     has_interchangeable_pods: false,
     controller_takes_turns: true,
-    is_the_pod_itself: false,
+    has_known_controller: true,
+    keeps_hook_on_pod: false,
 };
 
 pub(super) struct DaemonSets;

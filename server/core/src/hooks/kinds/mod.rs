@@ -16,7 +16,9 @@ mod stateful_set;
 mod workload;
 
 pub(crate) use self::effective::last_effective;
-pub(crate) use self::registry::{is_lone, is_marked_by_controller, kind_of, traits_of};
+pub(crate) use self::registry::{
+    carries_its_hook, has_unknown_controller, is_marked_by_controller, kind_of, traits_of,
+};
 pub(crate) use self::seam::{
     Assessment, Choice, Deleter, Preference, Sender, Template, WantsNothing, Workload,
 };

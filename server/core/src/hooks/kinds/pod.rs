@@ -29,7 +29,8 @@ const TRAITS: Traits = Traits {
     is_skipped_by_drains: false,
     has_interchangeable_pods: false,
     controller_takes_turns: false,
-    is_the_pod_itself: true,
+    has_known_controller: false,
+    keeps_hook_on_pod: true,
 };
 
 static NO_SELECTOR: LazyLock<Selector> = LazyLock::new(Selector::default);
@@ -51,6 +52,14 @@ impl Kind for Pods {
         (has_label && !pod.is_mirror()).then_some(&pod.meta.name)
     }
 
+    fn read_from_pod<'a>(&self, pod: &'a Pod) -> Option<Workload<'a>> {
+        Some(Workload::of_pod(pod))
+    }
+
+    fn evictor(&self, caller: &Caller, config: &Config) -> Sender {
+        self.sender(caller, config)
+    }
+
     /// A refusal would make such a controller pick another pod.
     fn sender(&self, caller: &Caller, config: &Config) -> Sender {
         if caller.is_controller_manager() || caller.is_any_of(&config.protect.controllers) {
@@ -62,7 +71,7 @@ impl Kind for Pods {
 }
 
 impl<'a> Workload<'a> {
-    pub(super) fn of_pod(pod: &'a Pod) -> Self {
+    fn of_pod(pod: &'a Pod) -> Self {
         Self::of_pod_template(&pod.meta, &pod.ports, pod.is_load_balanced)
     }
 
@@ -109,6 +118,13 @@ impl Controller for UnknownController<'_> {
 
     fn reasons_by_name(&self, _: &str) -> &'static [Reason] {
         &[]
+    }
+
+    fn check_overrides(&self, hook: &Hook, profile: &Hook) -> Result<(), String> {
+        if hook.exec.is_some() && hook.exec != profile.exec {
+            return Err("exec: only a profile may give a pod a command".into());
+        }
+        Ok(())
     }
 
     fn trusted_part_of(&self, stored: Hook, cx: Context<'_>) -> Hook {

@@ -21,9 +21,14 @@ pub(crate) fn traits_of(resource: Resource) -> Option<&'static Traits> {
     KINDS.iter().map(|kind| kind.traits()).find(|traits| traits.resource == resource)
 }
 
-/// Whether `pod` is its own workload.
-pub(crate) fn is_lone(pod: &Pod) -> bool {
-    kind_of(pod).is_some_and(|kind| kind.traits().is_the_pod_itself)
+/// See `Traits::keeps_hook_on_pod`.
+pub(crate) fn carries_its_hook(pod: &Pod) -> bool {
+    kind_of(pod).is_some_and(|kind| kind.traits().keeps_hook_on_pod)
+}
+
+/// See `Traits::has_known_controller`.
+pub(crate) fn has_unknown_controller(pod: &Pod) -> bool {
+    kind_of(pod).is_some_and(|kind| !kind.traits().has_known_controller)
 }
 
 pub(crate) fn is_marked_by_controller(pod: &Pod) -> bool {

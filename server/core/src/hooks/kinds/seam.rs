@@ -32,6 +32,16 @@ pub(crate) trait Kind: Sync {
         self.workload_name(pod).is_some()
     }
 
+    /// The workload that `pod` itself describes, if its kind keeps the hook there.
+    fn read_from_pod<'a>(&self, _pod: &'a Pod) -> Option<Workload<'a>> {
+        None
+    }
+
+    /// Who `caller` is to a pod of this kind that it evicts. Most controllers only delete.
+    fn evictor(&self, _caller: &Caller, _config: &Config) -> Sender {
+        Sender::Other
+    }
+
     /// Who `caller` is to a pod of this kind that it deletes.
     fn sender(&self, caller: &Caller, _config: &Config) -> Sender {
         if caller.may_be(self.traits().controller_account) { Sender::Controller } else { Sender::Other }
@@ -80,8 +90,11 @@ pub(crate) struct Traits {
     pub(crate) has_interchangeable_pods: bool,
     /// Its controller asks for more pods than it has room for, so its requests take turns even with no `maxConcurrent`.
     pub(crate) controller_takes_turns: bool,
-    /// The workload is its one pod. It takes no read, and whoever may patch that pod can write its hook.
-    pub(crate) is_the_pod_itself: bool,
+    /// Holdfast knows its other pods and what its controller wants. So it has rollouts, its hook may have
+    /// `maxConcurrent`, and its controller can be relied on to clear a pod that has stopped.
+    pub(crate) has_known_controller: bool,
+    /// Its hook is written on each pod, so there is no other object to read or to write.
+    pub(crate) keeps_hook_on_pod: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -194,6 +207,11 @@ pub(crate) trait Controller {
     /// What Holdfast once added to its spec, and `hook` no longer calls for.
     fn spec_removals(&self, _hook: Option<&Hook>) -> Vec<PatchOperation> {
         Vec::new()
+    }
+
+    /// The field in which the overrides have changed `profile`, though whoever can write them may not.
+    fn check_overrides(&self, _hook: &Hook, _profile: &Hook) -> Result<(), String> {
+        Ok(())
     }
 
     /// What may be believed of a hook that is stored on the workload.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::registry::{KINDS, is_lone, kind_of, traits_of};
+use super::registry::{KINDS, kind_of, traits_of};
 use super::seam::{Sender, Workload};
 use crate::engine::{Context, Removal};
 use crate::facts::{Query, Unknown};
@@ -31,14 +31,14 @@ impl<'a> Workload<'a> {
 
     pub(crate) fn of_object(object: &'a Object) -> Option<Self> {
         match object.view() {
-            Some(pod) => Self::of_lone_pod(pod),
+            Some(pod) => Self::carried_by(pod),
             None => KINDS.iter().find_map(|kind| kind.read(object)),
         }
     }
 
-    /// `None` unless `pod` is its own workload.
-    pub(crate) fn of_lone_pod(pod: &'a Pod) -> Option<Self> {
-        is_lone(pod).then(|| Self::of_pod(pod))
+    /// `None` unless `pod` carries its own hook.
+    pub(crate) fn carried_by(pod: &'a Pod) -> Option<Self> {
+        kind_of(pod)?.read_from_pod(pod)
     }
 
     /// Whether Holdfast has the right to read such a workload.
@@ -59,7 +59,7 @@ impl<'a> Workload<'a> {
 
     /// The workload of `pod`, unless that is gone or going.
     pub(crate) fn of(pod: &'a Pod, cx: Context<'a>) -> Result<Option<Self>, Unknown> {
-        if let Some(itself) = Self::of_lone_pod(pod) {
+        if let Some(itself) = Self::carried_by(pod) {
             return Ok(Some(itself));
         }
         let Some(key) = Self::key_of(pod) else { return Ok(None) };
@@ -84,10 +84,9 @@ impl<'a> Workload<'a> {
 
     pub(crate) fn sender(removal: Removal<'_>, cx: Context<'_>) -> Sender {
         match kind_of(removal.pod) {
-            Some(kind) if !removal.is_eviction || kind.traits().is_the_pod_itself => {
-                kind.sender(removal.caller, cx.config)
-            }
-            _ => Sender::Other,
+            Some(kind) if removal.is_eviction => kind.evictor(removal.caller, cx.config),
+            Some(kind) => kind.sender(removal.caller, cx.config),
+            None => Sender::Other,
         }
     }
 
@@ -117,7 +116,7 @@ impl<'a> Workload<'a> {
     }
 
     pub(crate) fn cached_pods<'p>(&self, cx: Context<'p>) -> Vec<&'p Pod> {
-        if self.traits.is_the_pod_itself {
+        if self.traits.keeps_hook_on_pod {
             return self
                 .own(cx.facts.cached(&self.key()).filter(|pod: &&Pod| pod.meta.label(HOOKED).is_some()));
         }
@@ -125,7 +124,7 @@ impl<'a> Workload<'a> {
     }
 
     pub(crate) fn live_pods<'p>(&self, cx: Context<'p>) -> Result<Vec<&'p Pod>, Unknown> {
-        if self.traits.is_the_pod_itself {
+        if self.traits.keeps_hook_on_pod {
             return Ok(self.own(cx.facts.live().get(&self.key())?));
         }
         Ok(self.own(cx.facts.list(Query::selected(Resource::Pod, &self.meta.namespace, self.selector))?))

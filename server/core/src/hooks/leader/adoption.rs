@@ -19,7 +19,7 @@ pub(super) fn label_missed_pods(
     cx: Context<'_>,
     plan: &mut Plan,
 ) {
-    if workload.traits.is_the_pod_itself {
+    if workload.traits.keeps_hook_on_pod {
         let unlabelled =
             cx.facts.cached(&workload.key()).filter(|pod: &&Pod| pods.is_empty() && pod.is_active());
         return plan.effects.extend(unlabelled.and_then(marks::label_as_hooked));

@@ -44,7 +44,7 @@ pub(super) fn idle_pods(
         (Choice::Among(mut candidates), round) => {
             candidates.retain(|pod| question.http.is_none() || !cx.is_at_the_edge(pod));
             let since = round.map_or(cx.now, |round| round.since);
-            Some(IdleRound { generation, since, idle: ask(&candidates, question, since, inputs, plan) })
+            Some(IdleRound { generation, since, idle: ask(&candidates, question, since, inputs, cx, plan) })
         }
     };
     plan.memory.idle.as_ref().and_then(|round| round.idle.clone()).unwrap_or_default()
@@ -56,9 +56,10 @@ fn ask(
     question: &Idle,
     since: Timestamp,
     inputs: &Inputs,
+    cx: Context<'_>,
     plan: &mut Plan,
 ) -> Option<BTreeSet<String>> {
-    let calls = Vec::from_iter(pods.iter().filter_map(|pod| Call::of_idle(pod, since, question)));
+    let calls = Vec::from_iter(pods.iter().filter_map(|pod| Call::of_idle(pod, since, question, cx)));
     let outcome = |call: &Call| inputs.calls.get(&call.id).unwrap_or(&CallOutcome::Waiting);
     let end = since + IDLE_TIMEOUT;
     if plan.now < end && calls.iter().any(|call| *outcome(call) == CallOutcome::Waiting) {

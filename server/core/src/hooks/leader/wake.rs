@@ -6,7 +6,7 @@ use super::inputs::Changed;
 use super::unit::unit_of;
 use crate::facts::{Cache, WatchKind};
 use crate::hold::{Phase, WaitingFor};
-use crate::hooks::kinds::{is_lone, traits_of};
+use crate::hooks::kinds::{carries_its_hook, traits_of};
 use crate::k8s::names::{EFFECTIVE, RELEASE_AT};
 use crate::k8s::object::{Key, Meta, Node, Object, Pod, Resource};
 
@@ -24,7 +24,9 @@ pub fn concerned(feed: WatchKind, old: Option<&Object>, new: Option<&Object>, ca
             for_pod(old.and_then(Object::view), new.and_then(Object::view), cache, &mut wakes)
         }
         WatchKind::UnmarkedPods => wakes.extend(
-            new.and_then(Object::view).filter(|pod| is_lone(pod)).map(|pod| (pod.key(), Changed::pod(pod))),
+            new.and_then(Object::view)
+                .filter(|pod| carries_its_hook(pod))
+                .map(|pod| (pod.key(), Changed::pod(pod))),
         ),
         WatchKind::Markers => {
             for node in old.into_iter().chain(new).filter_map(|marker| marker.view::<Pod>()?.node.as_deref())
@@ -67,7 +69,7 @@ pub fn all(cache: &Cache, namespace: Option<&str>) -> Wakes {
     let unmarked =
         cache[WatchKind::UnmarkedPods].range(Resource::Pod, namespace).filter_map(|pod| pod.view());
     let units = workloads
-        .chain(unmarked.filter(|pod| is_lone(pod)).map(Pod::key))
+        .chain(unmarked.filter(|pod| carries_its_hook(pod)).map(Pod::key))
         .chain(hooked_pods(cache, namespace).map(unit_of))
         .chain(drained_nodes(cache))
         .chain(marked_nodes);

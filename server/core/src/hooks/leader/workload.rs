@@ -55,7 +55,15 @@ fn plan_pods(
     cx: Context<'_>,
     plan: &mut Plan,
 ) -> Result<(), Unknown> {
-    let Some(workload) = Workload::get(unit, cx)?.filter(|workload| !workload.meta.is_terminating()) else {
+    let found = match Workload::get(unit, cx) {
+        // It has no hook, and reading it again would not help. Its holds have to end all the same.
+        Err(Unknown::TooLarge(_)) => {
+            plan_without_hook(None, pods, inputs, cx, plan);
+            return Ok(());
+        }
+        found => found?,
+    };
+    let Some(workload) = found.filter(|workload| !workload.meta.is_terminating()) else {
         let has_lost_workload = unit.resource != Resource::Pod && Workload::is_readable(unit.resource, cx);
         let staying = Vec::from_iter(
             pods.iter().copied().filter(|pod| !has_lost_workload || !is_garbage(pod, cx, plan)),
@@ -87,7 +95,7 @@ fn is_garbage(pod: &Pod, cx: Context<'_>, plan: &mut Plan) -> bool {
 
 fn marks_of(workload: &Workload<'_>, hook: Option<&Hook>, pods: &[&Pod]) -> Option<Effect> {
     // An object gets one write in a plan, so a pod's own goes with its other marks.
-    if workload.traits.is_the_pod_itself {
+    if workload.traits.keeps_hook_on_pod {
         return None;
     }
     // After an opt-out only the workload's annotation still has the hook, which holds need until they have ended.

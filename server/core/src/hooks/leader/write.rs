@@ -5,7 +5,7 @@ use super::read::Removal;
 use super::view::{HookSource, View};
 use crate::engine::{Code, Effect, Finding, PodEdit};
 use crate::hold::{Phase, Via};
-use crate::hooks::kinds::{Workload, is_lone};
+use crate::hooks::kinds::{Workload, carries_its_hook};
 use crate::hooks::machine::Next;
 use crate::hooks::marks::{self, Wanted};
 use crate::hooks::pre_stop;
@@ -83,7 +83,9 @@ impl<'w, 'v> Writer<'w, 'v> {
         };
         let mut edit = marks::edit(pod, wanted);
         edit.labels.extend(marks::failure_policy(pod, self.is_hooked().then_some(hook)));
-        if is_lone(pod) && (self.is_hooked() || !pod.has_unfinished_hold() || wanted.hooked.is_none()) {
+        if carries_its_hook(pod)
+            && (self.is_hooked() || !pod.has_unfinished_hold() || wanted.hooked.is_none())
+        {
             let effective = serde_json::to_string(hook).ok().filter(|_| self.is_hooked());
             if pod.meta.annotation(EFFECTIVE) != effective.as_deref() {
                 edit.annotations.push((EFFECTIVE, effective));

@@ -224,5 +224,7 @@ pub(crate) enum CancelState {
     Failed {
         message: String,
         told: Option<Reason>,
+        /// What the pod would be to its controller if it were now replaced.
+        membership: Membership,
     },
 }

@@ -46,9 +46,9 @@ fn follow_cancel(
             Some(Next::to(with_restoring(phase, Some(Restoring { cancel, cancel_must_succeed, ..from_now }))))
         }
         CancelState::Succeeded => Some(Next::to(with_restoring(phase, Some(from_now)))),
-        CancelState::Failed { message, told } if restoring.cancel_must_succeed => {
+        CancelState::Failed { message, told, membership } if restoring.cancel_must_succeed => {
             let message = format!("{message}; the pod cannot stay, and goes after its hook");
-            Some(replace(*told, Membership::Member, seen, now).warn(Code::CancelFailed, message))
+            Some(replace(*told, *membership, seen, now).warn(Code::CancelFailed, message))
         }
         CancelState::Failed { message, .. } => {
             Some(Next::to(with_restoring(phase, Some(from_now))).warn(Code::CancelFailed, message))

@@ -2,7 +2,6 @@
 
 use super::action::Action;
 use crate::hooks::kinds::Template;
-use crate::k8s::names::kubernetes::DEFAULT_CONTAINER;
 use crate::k8s::object::{Container, Pod, Ports, Role};
 
 /// What decides where a `preStop` goes, in a pod or in a pod template.
@@ -15,20 +14,14 @@ pub(crate) struct PodLayout<'a> {
 }
 
 impl<'a> PodLayout<'a> {
-    /// `named` is the value of the annotation that names kubectl's default container.
-    fn new(ports: &'a Ports, named: Option<&str>, is_load_balanced: bool) -> Self {
-        let default_container = named.and_then(|name| ports.container(name)).or(ports.containers().first());
-        Self { ports, default_container, is_load_balanced }
-    }
-
     pub(crate) fn of_template(template: Template<'a>) -> Self {
-        Self::new(template.ports, template.default_container, template.is_load_balanced)
+        let Template { ports, default_container, is_load_balanced } = template;
+        Self { ports, default_container: ports.default_container(default_container, None), is_load_balanced }
     }
 
-    /// A mesh may put its proxy first, before or after Holdfast sees the pod. So the template says which is the default.
-    pub(crate) fn of_pod(pod: &'a Pod, template: Option<PodLayout<'_>>) -> Self {
-        let of_template = template.and_then(|template| template.default_container).map(|it| it.name.as_str());
-        Self::new(&pod.ports, pod.meta.annotation(DEFAULT_CONTAINER).or(of_template), pod.is_load_balanced)
+    pub(crate) fn of_pod(pod: &'a Pod, template: Option<&Ports>) -> Self {
+        let default_container = pod.default_container(template);
+        Self { ports: &pod.ports, default_container, is_load_balanced: pod.is_load_balanced }
     }
 
     pub(super) fn main_containers(self) -> impl Iterator<Item = &'a Container> {
@@ -63,6 +56,28 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_meshs_proxy_is_the_default_container_only_if_it_is_named() {
+        let with = |names: &[&str], named: Option<&str>| {
+            let containers = Vec::from_iter(names.iter().map(|name| json!({"name": name})));
+            let annotations = json!({"kubectl.kubernetes.io/default-container": named});
+            read(&manifest(
+                json!({"metadata": {"annotations": annotations}, "spec": {"containers": containers}}),
+            ))
+        };
+        for (containers, named, template, expected) in [
+            (["proxy", "app"], None, Some(&["app"][..]), "app"),
+            (["proxy", "app"], Some("proxy"), Some(&["app"]), "proxy"),
+            (["proxy", "app"], Some("absent"), Some(&["app"]), "app"),
+            (["app", "logs"], None, Some(&["logs", "app"]), "app"),
+            (["app", "logs"], None, Some(&["renamed", "logs"]), "app"),
+            (["linkerd-proxy", "app"], None, None, "app"),
+        ] {
+            let (pod, template) = (with(&containers, named), template.map(|names| with(names, None).ports));
+            assert_eq!(pod.default_container(template.as_ref()).unwrap().name, expected, "{containers:?}");
+        }
+    }
+
+    #[test]
     fn an_action_goes_to_its_own_containers_unless_they_cannot_take_it() {
         let port = |number: u16| json!([{"containerPort": number}]);
         let own = json!({"preStop": {"exec": {"command": ["own"]}}});
@@ -78,7 +93,7 @@ mod tests {
             ],
         }})));
         let template = read(&manifest(json!({})));
-        let layout = PodLayout::of_pod(&pod, Some(PodLayout::of_pod(&template, None)));
+        let layout = PodLayout::of_pod(&pod, Some(&template.ports));
         for (fields, expected) in [
             ("exec: {command: [drain]}", &["app"][..]),
             ("exec: {command: [drain], container: proxy}", &["proxy"]),

@@ -55,7 +55,7 @@ pub(crate) fn of_write<'a>(workload: &Workload<'a>, change: Change<'_>, cx: Cont
 /// For `audit` and `explain`.
 pub(crate) fn of_stored(workload: &Workload<'_>, hook: &Hook, pods: &[&Pod]) -> Vec<Finding> {
     let lacks_it = |pod: &&Pod| {
-        let layout = PodLayout::of_pod(pod, Some(PodLayout::of_template(workload.template)));
+        let layout = PodLayout::of_pod(pod, Some(workload.template.ports));
         let action = Action::of(hook, layout.is_load_balanced);
         pod.is_active()
             && Record::of(pod).is_none()

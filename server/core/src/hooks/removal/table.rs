@@ -40,8 +40,8 @@ pub(crate) struct Situation<'a> {
     pub(crate) is_overridden: bool,
     /// Something would replace it, or has.
     pub(crate) has_owner: bool,
-    /// It is its own workload, so no controller is known to clean it up.
-    pub(crate) is_lone: bool,
+    /// No controller is known to clean it up.
+    pub(crate) has_unknown_controller: bool,
     /// Its controller has marked it, and waits for other handlers too.
     pub(crate) is_marked: bool,
     /// See `machine::is_carried_out`.
@@ -114,7 +114,8 @@ pub(crate) fn decide(pod: &Situation<'_>) -> Removal {
 /// A program may exit once it has drained, and an operator that has asked once waits for its pod to go.
 fn deleted_pod_has_exited(pod: &Situation<'_>) -> Option<Removal> {
     let is_deleted = pod.request.via == Via::Delete && pod.is_carried_out && pod.has_owner;
-    (pod.has_finished && is_deleted && pod.is_lone).then_some(Removal::Delete(Cause::AbsentCaller))
+    (pod.has_finished && is_deleted && pod.has_unknown_controller)
+        .then_some(Removal::Delete(Cause::AbsentCaller))
 }
 
 /// No controller cleans up a pod that has left its ReplicaSet.

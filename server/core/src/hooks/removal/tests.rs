@@ -22,7 +22,7 @@ fn pod(request: &Request) -> Situation<'_> {
         has_finished: false,
         is_overridden: false,
         has_owner: true,
-        is_lone: false,
+        has_unknown_controller: false,
         is_marked: false,
         is_carried_out: request.via.is_one_callers(),
         is_granted_to_controller: false,
@@ -147,8 +147,12 @@ fn each_cause_has_its_words() {
 #[test]
 fn an_operators_pod_that_exits_in_its_hook_is_still_deleted_for_its_caller() {
     let (delete, eviction) = (over(Via::Delete), over(Via::Eviction));
-    let exited =
-        |request| Situation { has_finished: true, is_lone: true, hook: HookState::NotOver, ..pod(request) };
+    let exited = |request| Situation {
+        has_finished: true,
+        has_unknown_controller: true,
+        hook: HookState::NotOver,
+        ..pod(request)
+    };
     row(exited(&delete), Delete(Cause::AbsentCaller));
     row(exited(&eviction), Keep);
     row(Situation { has_owner: false, ..exited(&delete) }, Keep);

@@ -14,7 +14,7 @@ pub(crate) fn workload<'a>(workload: &Workload<'a>, cx: Context<'a>, out: &mut D
         Err(unknown) => return out.report(validation::could_not_check(workload, &unknown)),
     };
     // `pod_keys` reports those of a pod once, where its template has them too.
-    if !workload.traits.is_the_pod_itself {
+    if !workload.traits.keeps_hook_on_pod {
         out.findings.extend(validation::problems(workload, &resolution));
     }
     let Some(hook) = resolution.hook else { return };
@@ -37,7 +37,7 @@ pub(crate) fn workload<'a>(workload: &Workload<'a>, cx: Context<'a>, out: &mut D
 
 pub(crate) fn pod(pod: &Pod, cx: Context<'_>, out: &mut Decision) {
     out.findings.extend(pre_stop::findings::of_unhooked_pod(pod));
-    if let Some(itself) = Workload::of_lone_pod(pod) {
+    if let Some(itself) = Workload::carried_by(pod) {
         workload(&itself, cx, out);
     }
     match pod.checked_hold(cx.now) {

@@ -33,7 +33,7 @@ fn judge(subject: Subject<'_>, cx: Context<'_>, out: &mut Decision) {
 }
 
 fn of_pod(pod: &Pod, stored: Option<&Meta>, cx: Context<'_>) -> Vec<Finding> {
-    Workload::of_lone_pod(pod).map(|workload| problems(&workload, stored, cx)).unwrap_or_default()
+    Workload::carried_by(pod).map(|workload| problems(&workload, stored, cx)).unwrap_or_default()
 }
 
 fn of_template(object: &Object, cx: Context<'_>) -> Vec<Finding> {
@@ -83,7 +83,7 @@ fn field_of_hook(meta: &Meta) -> &'static str {
 
 /// Its template is then where a mistake is reported.
 fn has_hook_of_its_template(pod: &Pod, cx: Context<'_>) -> bool {
-    let Some(owner) = pod.meta.controller_key().filter(|_| Workload::of_lone_pod(pod).is_some()) else {
+    let Some(owner) = pod.meta.controller_key().filter(|_| Workload::carried_by(pod).is_some()) else {
         return false;
     };
     let template = cx.facts.get::<Object>(&owner).ok().flatten().and_then(Object::pod_template);

@@ -59,7 +59,7 @@ pub fn skipped(pod: &Pod, cx: Context<'_>) -> Option<Skipped> {
     let known_cause = cause(pod, &hook, node, cx);
     let is_cause_known = known_cause.is_some();
     // Its controller's removal is meant to pass. Only a call that the kubelet lacks is then lost.
-    let may_have_passed = workload.traits.is_the_pod_itself && pod.meta.controller.is_some();
+    let may_have_passed = !workload.traits.has_known_controller && pod.meta.controller.is_some();
     let has_lost_nothing = !hook.has_call() || pre_stop::has_call_as_pre_stop(pod);
     let was_stuck =
         pod.hold().request().is_some_and(|request| request.is_due(cx.now) && !request.call_has_begun());

@@ -3,7 +3,6 @@
 use crate::config::{Hook, OnDrain, OnTimeout};
 use crate::engine::{Code, Context, Finding};
 use crate::facts::Unknown;
-use crate::hooks::kinds::Workload;
 use crate::k8s::object::Name;
 use crate::k8s::selector::Selector;
 use crate::text::{Duration, Quoted};
@@ -20,14 +19,6 @@ pub(super) fn check_overrides(hook: &Hook, profile: &Hook) -> Result<(), String>
     }
     if hook.namespace_selector != profile.namespace_selector {
         return Err("namespaceSelector: only a profile may set it".into());
-    }
-    Ok(())
-}
-
-/// Anyone who may patch a pod can change its annotations, and must not choose what Holdfast runs in it.
-pub(super) fn check_command(hook: &Hook, profile: &Hook, workload: &Workload<'_>) -> Result<(), String> {
-    if workload.traits.is_the_pod_itself && hook.exec.is_some() && hook.exec != profile.exec {
-        return Err("exec: only a profile may give a pod a command".into());
     }
     Ok(())
 }

@@ -34,7 +34,7 @@ impl<'a> Workload<'a> {
     pub(crate) fn confirmed_hook(&self, cx: Context<'_>) -> Result<HookResolution, Unknown> {
         match self.hook(cx)? {
             // A review has the newest version of such a pod, and each write is conditional on the one that was read.
-            HookResolution { hook: None, .. } if self.traits.is_the_pod_itself => self.hook(cx.live()),
+            HookResolution { hook: None, .. } if self.traits.keeps_hook_on_pod => self.hook(cx.live()),
             HookResolution { hook: None, .. } => Workload::get(&self.key(), cx.live())?
                 .map_or(Ok(HookResolution::default()), |live| live.hook(cx.live())),
             hooked => Ok(hooked),
@@ -56,7 +56,7 @@ impl<'a> Workload<'a> {
         let overrides = meta.annotation(OVERRIDES);
         let overridden = |profile, text| {
             overridden(profile, text)
-                .and_then(|hook| limits::check_command(&hook, profile, self).map(|()| hook))
+                .and_then(|hook| self.controller.check_overrides(&hook, profile).map(|()| hook))
         };
         let invalid = |why| Finding::warning(Code::InvalidOverrides, why).at(OVERRIDES_FIELD);
         if !config.is_known() {
@@ -87,7 +87,7 @@ impl<'a> Workload<'a> {
                 Some(fault),
             ),
             // No pod is refused over its hook, so a new one may have had no sound hook yet.
-            Err(fault) if self.traits.is_the_pod_itself => {
+            Err(fault) if self.traits.keeps_hook_on_pod => {
                 let last = last().map(|last| limits::within(last, profile.or(Some(&no_profile))));
                 let of_profile = || fitted(profile?.clone(), name, self).hook;
                 HookResolution::new(last.or_else(of_profile), Some(fault))
@@ -108,9 +108,9 @@ impl<'a> Workload<'a> {
 /// `hook` without the fields that do not fit the workload's kind, and the fault if it has any.
 fn fitted(mut hook: Hook, profile: &str, workload: &Workload<'_>) -> HookResolution {
     let traits = workload.traits;
-    let rollout = (!traits.is_the_pod_itself).then_some(Reason::Rollout);
+    let rollout = traits.has_known_controller.then_some(Reason::Rollout);
     let possible = [traits.fate, Reason::Eviction, Reason::Delete, Reason::Drain].into_iter().chain(rollout);
-    let has_no_others = traits.is_the_pod_itself && hook.max_concurrent.take().is_some();
+    let has_no_others = !traits.has_known_controller && hook.max_concurrent.take().is_some();
     let cannot_replace = !traits.has_interchangeable_pods && std::mem::take(&mut hook.replace_first);
     let cannot_choose = !traits.has_interchangeable_pods && hook.idle.take().is_some();
     let is_evicted_anyway = !traits.is_skipped_by_drains && !std::mem::take(&mut hook.on_drain).is_skip();
@@ -122,16 +122,16 @@ fn fitted(mut hook: Hook, profile: &str, workload: &Workload<'_>) -> HookResolut
         (has_no_others, "maxConcurrent", "Holdfast does not know the other pods of its workload"),
         (never_runs, "reasons", "it lists no reason that such a pod is removed for"),
     ];
+    let at = workload.meta.annotation(OVERRIDES).map_or(LABEL_FIELD, |_| OVERRIDES_FIELD);
     let fault = misfits.into_iter().find(|(applies, ..)| *applies).map(|(_, field, why)| {
         let message = format!("{field} does not fit a {}: {why}", workload.kind_name());
         let unset = format!("write {field}: null there if the profile {profile} has it");
-        let at = workload.meta.annotation(OVERRIDES).map_or(LABEL_FIELD, |_| OVERRIDES_FIELD);
         let remedy = format!("Take it out of {OVERRIDES}, or {unset}");
-        let code = if traits.is_the_pod_itself { Code::KeyHasNoEffect } else { Code::FieldNotForKind };
-        Finding::warning(code, message).at(at).remedy(remedy)
+        let code = if traits.keeps_hook_on_pod { Code::KeyHasNoEffect } else { Code::FieldNotForKind };
+        Finding::warning(code, message).remedy(remedy)
     });
     let fault = fault.or_else(|| validation::unknown_container(&hook, workload.template.ports));
-    HookResolution::new(Some(hook), fault)
+    HookResolution::new(Some(hook), fault.map(|fault| fault.at(at)))
 }
 
 /// Whether a removal of `pod` would wait for its replacement.

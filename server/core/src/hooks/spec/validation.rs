@@ -24,7 +24,7 @@ pub(crate) fn stored_fault(found: &HookResolution, workload: &Workload<'_>) -> O
     }
     let outcome = match found.hook {
         Some(_) if found.is_cut => "it is cut to that".into(),
-        Some(_) if workload.traits.is_the_pod_itself => {
+        Some(_) if workload.traits.keeps_hook_on_pod => {
             "the pod has its last effective hook, or else its profile's".into()
         }
         Some(_) => "the last effective hook stays".into(),

@@ -103,10 +103,9 @@ pub(crate) fn new_pod(pod: &Pod, cx: Context<'_>, out: &mut Decision) {
     }));
     let for_kind = workload.controller.annotation_for_new_pod();
     let for_kind = for_kind.filter(|(key, value)| pod.meta.annotation(key) != Some(value));
-    let mut edits =
-        pre_stop::edits(pod, PodLayout::of_pod(pod, Some(PodLayout::of_template(workload.template))), &hook);
+    let mut edits = pre_stop::edits(pod, PodLayout::of_pod(pod, Some(workload.template.ports)), &hook);
     edits.extend(for_kind.map(|(key, value)| add(["metadata", "annotations", key], value.into())));
-    if workload.traits.is_the_pod_itself {
+    if workload.traits.keeps_hook_on_pod {
         // This adds the map of annotations too.
         out.edits.extend(workload.additions(&hook));
     } else if !edits.is_empty() && pod.meta.annotations.is_none() {
@@ -128,7 +127,7 @@ fn hook_of_new_pod<'a>(pod: &'a Pod, cx: Context<'a>) -> Result<Option<(Hook, Wo
     let caches_all = traits_of(key.resource).is_some_and(|traits| traits.opts_in_by_namespace);
     let workload = match cx.facts.cached(&key).and_then(Workload::of_object) {
         _ if !Workload::is_readable(key.resource, cx) => None,
-        _ if let Some(itself) = Workload::of_lone_pod(pod) => Some(itself),
+        _ if let Some(itself) = Workload::carried_by(pod) => Some(itself),
         // Of other kinds, the cache has only those that have opted in. The rest must not wait for a read in a burst.
         None if !caches_all => cx.facts.get_if_quick(&key).and_then(Workload::of_object),
         Some(cached) if cached.owns(pod) && cached.controller.may_have_made(pod) => Some(cached),

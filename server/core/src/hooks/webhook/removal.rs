@@ -94,10 +94,13 @@ impl Review<'_> {
     fn ask_the_hook(self, out: &mut Decision) -> Result<(), Unknown> {
         let Self { pod, cx, .. } = self;
         let Some(workload) = Workload::of(pod, cx)? else { return Ok(()) };
-        let must_wait = || self.asker == Asker::Controller && self.leader_is_taking_another(&workload);
+        let must_wait = || match self.asker {
+            Asker::Controller => self.leader_is_taking_another(&workload),
+            _ => Ok(false),
+        };
         let hook = match workload.confirmed_hook(cx).map(|resolution| resolution.hook) {
             Ok(Some(hook)) => hook,
-            Ok(None) | Err(_) if must_wait() => {
+            Ok(None) | Err(_) if matches!(must_wait(), Ok(true)) => {
                 self.refuse(None, out);
                 return Ok(());
             }
@@ -107,12 +110,12 @@ impl Review<'_> {
         if !can_have_hook(pod, &hook, cx) || !self.needs_hold(&workload, &hook)? {
             return Ok(());
         }
-        match marks::not_recorded(pod, &hook, cx).filter(|_| !must_wait()) {
-            Some(finding) => {
+        match marks::not_recorded(pod, &hook, cx) {
+            Some(finding) if !must_wait()? => {
                 out.notices.push((workload.target(), finding.clone()));
                 out.report(finding);
             }
-            None => self.refuse_and_record(Some(&hook), out),
+            _ => self.refuse_and_record(Some(&hook), out),
         }
         Ok(())
     }
@@ -173,8 +176,9 @@ impl Review<'_> {
             .map_or(Ok(false), |live| runs_for_its_reason(&live, cx.live()))
     }
 
-    /// If the leader is already removing another pod, admitting this one would exceed the rollout's budget.
-    fn leader_is_taking_another(self, workload: &Workload<'_>) -> bool {
+    /// If the leader is already removing another pod, admitting this one would exceed the rollout's budget. The cache
+    /// can show that it is, but only a live list can show that it is not.
+    fn leader_is_taking_another(self, workload: &Workload<'_>) -> Result<bool, Unknown> {
         let now = self.cx.now;
         let is_under_way =
             |request: &Request| request.via != Via::Drain && !request.is_overdue_by(TIME_TO_RESTORE, now);
@@ -183,8 +187,14 @@ impl Review<'_> {
             (None, Phase::Restoring(restoring)) => restoring.cancel.is_some() && now < restoring.deadline,
             (None, phase) => phase.request().is_some_and(is_under_way),
         };
-        let pods = workload.live_pods(self.cx).unwrap_or_else(|_| workload.cached_pods(self.cx));
-        pods.into_iter().any(|other| other.meta.uid != self.pod.meta.uid && is_taken(other))
+        let has_another = |pods: Vec<&Pod>| {
+            pods.into_iter().any(|other| other.meta.uid != self.pod.meta.uid && is_taken(other))
+        };
+        match workload.live_pods(self.cx) {
+            Ok(pods) => Ok(has_another(pods)),
+            Err(_) if has_another(workload.cached_pods(self.cx)) => Ok(true),
+            Err(unknown) => Err(unknown),
+        }
     }
 
     fn refuse(self, hook: Option<&Hook>, out: &mut Decision) {

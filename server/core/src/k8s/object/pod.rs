@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::container::{ContainerSpec, ContainerStatus, Run};
+use super::container::{Container, ContainerSpec, ContainerStatus, Run};
 use super::readiness_gate::{ReadinessGate, is_load_balanced};
 use super::{Condition, Key, Meta, Ports, Resource, Target};
 use crate::hold::{Marks, Phase, StoredHold, Unreadable};
@@ -139,6 +139,11 @@ impl Pod {
         const MOST: usize = 5;
         let names = Vec::from_iter(pods.iter().take(MOST).map(|pod| pod.key().to_string())).join(", ");
         if pods.len() > MOST { format!("{names} and {} more", pods.len() - MOST) } else { names }
+    }
+
+    /// See [`Ports::default_container`].
+    pub(crate) fn default_container(&self, template: Option<&Ports>) -> Option<&Container> {
+        self.ports.default_container(self.meta.annotation(kubernetes::DEFAULT_CONTAINER), template)
     }
 
     /// Empty until it has one.

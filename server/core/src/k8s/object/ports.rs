@@ -6,9 +6,13 @@ use compact_str::CompactString;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::container::{Container, ContainerSpec, ContainerStatus};
+use super::container::{Container, ContainerSpec, ContainerStatus, Role};
 use crate::k8s::labels;
 use crate::text::Quoted;
+
+/// Known by name for the pods whose template Holdfast cannot read, such as an operator's. Linkerd puts it first, and
+/// names no default container.
+const LINKERD_PROXY: &str = "linkerd-proxy";
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a port's number (1 to 65535) or name")]
@@ -90,8 +94,23 @@ impl Ports {
         self.container(name).is_some()
     }
 
-    pub(crate) fn first_container(&self) -> Option<&str> {
-        self.containers.first().map(|container| container.name.as_str())
+    /// Where a command runs that names no container. `named` is the annotation that names kubectl's default.
+    ///
+    /// A mesh may put its proxy first, so a container that the pod's `template` has too comes before any other.
+    pub(crate) fn default_container(
+        &self,
+        named: Option<&str>,
+        template: Option<&Self>,
+    ) -> Option<&Container> {
+        // A template that has a container which the pod lacks is not the one that the pod was made from.
+        let template =
+            template.filter(|template| template.containers.iter().all(|own| self.has_container(&own.name)));
+        let is_injected = |container: &&Container| {
+            container.name == LINKERD_PROXY
+                || template.is_some_and(|template| !template.has_container(&container.name))
+        };
+        let main = self.containers.iter().filter(|container| container.role == Role::Main);
+        named.and_then(|name| self.container(name)).or(main.min_by_key(is_injected))
     }
 
     pub(super) fn with_statuses(mut self, status_of: impl Fn(&str) -> Option<ContainerStatus>) -> Self {

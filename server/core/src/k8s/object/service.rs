@@ -19,6 +19,8 @@ pub struct Service {
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
     r#type: CompactString,
+    #[serde(rename = "clusterIP")]
+    cluster_ip: CompactString,
     selector: Labels,
     ports: Vec<Port>,
     publish_not_ready_addresses: bool,
@@ -30,6 +32,7 @@ struct Spec {
 #[serde(default, rename_all = "camelCase")]
 struct Port {
     target_port: Option<PortRef>,
+    protocol: CompactString,
 }
 
 impl Service {
@@ -43,6 +46,11 @@ impl Service {
             && self.spec.r#type != "ExternalName"
             && !self.spec.publish_not_ready_addresses
             && self.spec.selector.iter().all(|(key, value)| labels.get(key) == Some(value))
+    }
+
+    /// Whether kube-proxy carries UDP for it. It does nothing for a headless Service.
+    pub(crate) fn proxies_udp(&self) -> bool {
+        self.spec.cluster_ip != "None" && self.spec.ports.iter().any(|port| port.protocol == "UDP")
     }
 
     /// Whether some of its traffic goes only to the pods of the node that it arrives at.

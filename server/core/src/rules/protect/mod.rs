@@ -89,7 +89,11 @@ fn guard(removal @ Removal { pod, caller, .. }: Removal<'_>, cx: Context<'_>, ou
             let until_text = until.map(|until| format!(" until {until}")).unwrap_or_default();
             let reason = pod.meta.annotation(PROTECT_REASON).map(|reason| format!(": {}", Quoted(reason)));
             let message = format!("pod {} is protected{until_text}{}", pod.key(), reason.unwrap_or_default());
-            let remedy = format!("To override: {}", label_command(pod, format_args!("{PROTECT}-")));
+            let mut remedy = format!("To override: {}", label_command(pod, format_args!("{PROTECT}-")));
+            // A drainer evicts, and is meant to be refused.
+            if caller.is_service_account() && !removal.is_eviction {
+                remedy += ". If this account is the pod's own operator, add it to protect.controllers";
+            }
             out.report(
                 Finding::refusal(Code::PodProtected, Refusal::Forbidden, message).remedy(remedy).until(until),
             );

@@ -19,7 +19,8 @@ const TRAITS: Traits = Traits {
     is_skipped_by_drains: false,
     has_interchangeable_pods: true,
     controller_takes_turns: false,
-    is_the_pod_itself: false,
+    has_known_controller: true,
+    keeps_hook_on_pod: false,
 };
 
 pub(crate) struct Deployments;

@@ -27,7 +27,7 @@ fn with_context<T>(decide: impl Fn(Context<'_>) -> T) -> T {
 }
 
 fn resolved(pod: &Pod) -> (Option<Hook>, Option<Code>) {
-    let workload = Workload::of_lone_pod(pod).unwrap();
+    let workload = Workload::carried_by(pod).unwrap();
     let resolution = with_context(|cx| workload.resolve(Some(&pod.meta), cx)).unwrap();
     (resolution.hook, resolution.fault.map(|fault| fault.code))
 }
@@ -103,7 +103,7 @@ fn no_annotation_gives_a_command_that_no_usable_profile_has() {
         ("absent", json!({EFFECTIVE: profiles}), Some("drain")),
     ] {
         let pod = pod(json!({"labels": {PRE_DELETE: profile}, "annotations": annotations}));
-        let last = with_context(|cx| Workload::of_lone_pod(&pod).unwrap().last_hook(cx));
+        let last = with_context(|cx| Workload::carried_by(&pod).unwrap().last_hook(cx));
         let (hook, _) = resolved(&pod);
         assert!(hook.iter().chain(&last).all(|hook| hook.on_timeout == OnTimeout::Proceed), "{annotations}");
         assert_eq!(program(hook).as_deref(), expected, "{profile} and {annotations}");

@@ -1,5 +1,6 @@
 //! `cancel`: telling a pod that was asked to prepare that it stays, and reading how that has gone.
 
+use crate::hold::{Membership, Request, Via};
 use crate::hooks::call::{CANCEL_TIMEOUT, Call, CallOutcome, StoredCancel};
 use crate::hooks::leader::memory::CancelProgress;
 use crate::hooks::leader::output::Plan;
@@ -43,5 +44,16 @@ pub(super) fn state(pod: &Pod, view: &View<'_>, plan: &mut Plan) -> CancelState 
     CancelState::Failed {
         message: format!("gave up calling {field}.cancel after {CANCEL_TIMEOUT} (last error: {error})"),
         told: stored.and_then(|stored| stored.reason),
+        membership: membership_if_replaced(pod, view),
     }
+}
+
+/// It is replaced as for a delete, so that its workload is not a pod short for a whole hook. But a pod that its
+/// controller is asking for needs no replacement, and a deletion of it may be on the way.
+fn membership_if_replaced(pod: &Pod, view: &View<'_>) -> Membership {
+    if pod.hold().request().is_some_and(|request| request.via == Via::Controller) {
+        return Membership::Member;
+    }
+    let delete = Request::holdfasts_own(Via::Delete, view.hook.on_timeout, view.cx.now);
+    view.controller.membership_in_hook(pod, &delete, view.hook).unwrap_or(Membership::Member)
 }

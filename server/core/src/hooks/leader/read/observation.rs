@@ -2,10 +2,11 @@
 
 use super::{cancel, demand};
 use crate::config::OnTimeout;
+use crate::facts::Unknown;
 use crate::hold::{Phase, Progress, Request, Via, WaitingFor};
 use crate::hooks::call::{Call, CallId, CallOutcome};
 use crate::hooks::container::HookContainer;
-use crate::hooks::kinds::{Deleter, Workload, kind_of};
+use crate::hooks::kinds::{Deleter, kind_of};
 use crate::hooks::leader::output::Plan;
 use crate::hooks::leader::view::{HookSource, View};
 use crate::hooks::machine::{Drain, Home, Observation, Steps, has_restarted_since_call};
@@ -73,14 +74,13 @@ pub(crate) fn observation<'v>(pod: &Pod, view: &View<'v>, plan: &mut Plan) -> Ob
 /// This takes a live read for a pod that has left its ReplicaSet.
 pub(crate) fn home(pod: &Pod, view: &View<'_>, plan: &mut Plan) -> Home {
     let Some(kind) = kind_of(pod).filter(|_| pod.has_left_replica_set()) else { return Home::There };
-    // Once its kind is taken out of `preDelete.kinds`, Holdfast has no right to look, and would wait for ever.
-    if !Workload::is_readable(kind.traits().resource, view.cx) {
-        return Home::There;
-    }
-    match plan.known(kind.has_lost_its_set(pod, view.cx)) {
-        Some(true) => Home::Gone,
-        Some(false) => Home::There,
-        None => Home::Unknown,
+    match kind.has_lost_its_set(pod, view.cx) {
+        Ok(true) => Home::Gone,
+        Ok(false) | Err(Unknown::TooLarge(_)) => Home::There,
+        Err(unknown) => {
+            plan.failure = Some(unknown);
+            Home::Unknown
+        }
     }
 }
 
@@ -130,7 +130,7 @@ fn observe_steps(running: RunningHook<'_>, seen: &mut Observation<'_>, view: &Vi
     plan.recheck_by(pending.until);
     let is_out_of_time = request.is_due(cx.now) && hook.on_timeout == OnTimeout::Proceed;
     if shown.is_call() && !is_call_over && !is_out_of_time && !has_restarted_since_call(request, seen) {
-        plan.calls.extend(Call::of_hook(pod, request, hook));
+        plan.calls.extend(Call::of_hook(pod, request, hook, cx));
     }
     if request.is_due(cx.now) && hook.on_timeout == OnTimeout::Hold {
         plan.notice(pod, Some(findings::overdue(pod, pending.waiting_for)));

@@ -6,7 +6,7 @@ use super::demand::refusal_by_guards;
 use crate::config::Reason;
 use crate::hold::{Membership, Phase, Request, Via};
 use crate::hooks::fact::Fact;
-use crate::hooks::kinds::{Deleter, is_lone, is_marked_by_controller};
+use crate::hooks::kinds::{Deleter, has_unknown_controller, is_marked_by_controller};
 use crate::hooks::leader::output::Plan;
 use crate::hooks::leader::view::View;
 use crate::hooks::machine::{Demand, Observation, Start, is_carried_out};
@@ -84,7 +84,7 @@ fn situation<'a>(
         has_finished: pod.is_finished(),
         is_overridden: pod.meta.label(HOOKED) == Some("false"),
         has_owner: pod.meta.controller.is_some() || pod.has_left_replica_set(),
-        is_lone: is_lone(pod),
+        has_unknown_controller: has_unknown_controller(pod),
         is_marked: is_marked_by_controller(pod),
         is_carried_out: is_carried_out(request, view.hook),
         is_granted_to_controller: false,

@@ -153,6 +153,8 @@ fn why_it_stays_ready(
         "the pod's controller would go wrong if it were not Ready"
     } else if Budgets::could_refuse_once_unready(pod, request.via, view) {
         "the pod's PodDisruptionBudget could refuse to evict it once it is not Ready"
+    } else if plan.known(gate::would_move_sessions(pod, view.hook, view.cx))? {
+        "the pod is behind a Service with a UDP port, whose live sessions would move to another pod"
     } else if let Some(finding) = plan.known(gate::last_endpoint(pod, &ahead.starting, view.cx))? {
         plan.notice(pod, Some(finding));
         "the pod is the last ready endpoint of a Service"

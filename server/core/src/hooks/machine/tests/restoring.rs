@@ -5,7 +5,11 @@ fn cancel_has(state: CancelState, restoring: Restoring) -> Given {
 }
 
 fn failed() -> CancelState {
-    CancelState::Failed { message: "gave up".into(), told: Some(Reason::Rollout) }
+    CancelState::Failed {
+        message: "gave up".into(),
+        told: Some(Reason::Rollout),
+        membership: Membership::Replaced,
+    }
 }
 
 /// The hook that Holdfast starts for a pod that cannot stay.
@@ -26,8 +30,12 @@ fn the_cancel_comes_first() {
         .becomes(Phase::Restoring(cancelling(300, Reason::Rollout)), None);
     cancel_has(CancelState::Succeeded, required()).becomes(done(), None);
     cancel_has(failed(), required())
-        .becomes(replacing(Some(Reason::Rollout), Membership::Member), Code::CancelFailed);
-    let evicted = CancelState::Failed { message: "gave up".into(), told: Some(Reason::Eviction) };
+        .becomes(replacing(Some(Reason::Rollout), Membership::Replaced), Code::CancelFailed);
+    let evicted = CancelState::Failed {
+        message: "gave up".into(),
+        told: Some(Reason::Eviction),
+        membership: Membership::Member,
+    };
     assert_eq!(
         cancel_has(evicted, required()).next().phase.request().map(|request| request.via),
         Some(Via::Eviction)
