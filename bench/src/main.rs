@@ -44,6 +44,8 @@ enum Section {
     Memory,
     /// Request latency, rollouts and start-up behind a real API server
     Cluster,
+    /// The leader's CPU for a rollout of 30 pods and of 300
+    Leader,
     /// Bursts, and hooks that wait, among thousands of pods behind a real API server
     Load,
     /// `holdfast audit` on a large dump
@@ -72,6 +74,7 @@ fn main() -> anyhow::Result<()> {
             Section::Scale => scale::run()?,
             Section::Memory => memory::run()?,
             Section::Cluster => cluster::run()?,
+            Section::Leader => cluster::run_leader(),
             Section::Load => cluster::run_load(),
             Section::Audit => audit::run()?,
             Section::LargeObjects => tenants::large_objects::run(&args.tenants)?,

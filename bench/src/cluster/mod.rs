@@ -28,6 +28,12 @@ pub(crate) fn run() -> anyhow::Result<()> {
     Ok(())
 }
 
+pub(crate) fn run_leader() {
+    let mut targets = Targets::default();
+    rollout::measure_leader(&Scenario::private().start(), &mut targets);
+    println!("## The leader\n\n{targets}");
+}
+
 pub(crate) fn run_load() {
     let mut targets = Targets::default();
     println!("## Under load\n\n{}", bursts::measure(&mut targets));

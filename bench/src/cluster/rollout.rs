@@ -31,12 +31,15 @@ pub(super) fn measure(bare: &Scenario, guarded: &Scenario, targets: &mut Targets
         "×",
         Limit::AtMost(2.5),
     );
+    table
+}
+
+pub(super) fn measure_leader(guarded: &Scenario, targets: &mut Targets) {
     for (pace, max_unavailable) in [("one at a time", json!(1)), ("a tenth at a time", json!("10%"))] {
         let [few, many] = [30, 300].map(|pods| leaders_cpu(&guarded.sibling(), pods, &max_unavailable));
         let measure = format!("The leader's CPU for 300 pods ({many:.2} s) over 30 ({few:.2} s), {pace}");
         targets.check(measure, many / few, "×", Limit::AtMost(12.0));
     }
-    table
 }
 
 /// The medians of the seconds that it takes, and of the API server's CPU.

@@ -19,7 +19,7 @@ pub(crate) struct Life {
     pub(super) has_met_fault: bool,
     /// That was a time of failed reads, which matters only under a PodDisruptionBudget.
     pub(super) has_met_failed_reads: bool,
-    /// That was an outage, in which its deletion would fail open.
+    /// That was an outage, or a time with neither reads nor writes, in which its deletion would fail open.
     pub(super) has_met_open_outage: bool,
 
     /// Of its present hold.
@@ -237,7 +237,8 @@ impl Life {
         self.awaits_label &= !pod.is_hooked();
         self.has_met_fault |= scene.world.has_any_fault();
         self.has_met_failed_reads |= scene.has(Fault::FailedReads) && scene.case.has_budget;
-        self.has_met_open_outage |= scene.has(Fault::Outage) && scene.hook().fails_open();
+        let is_cut_off = scene.has(Fault::FailedReads) && scene.has(Fault::RefusedWrites);
+        self.has_met_open_outage |= (scene.has(Fault::Outage) || is_cut_off) && scene.hook().fails_open();
         let cannot_resume = !scene.hook().has_cancel || scene.case.program == Program::FailsCancel;
         let is_in_delay =
             pod.gate.is_some_and(|gate| !gate.is_true && scene.now() < gate.since + scene.hook().delay);
