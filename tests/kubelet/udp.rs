@@ -17,17 +17,19 @@ const QUESTION: &[u8] = b"\0\x01\x01\0\0\x01\0\0\0\0\0\0\x03pod\0\0\x01\0\x01";
 /// kubernetes#137986
 #[test]
 fn a_session_stays_with_its_pod_through_a_hook_as_it_does_through_a_pre_stop() {
-    let (s, _proxy) = (Site::installed(json!({})), NODE.start_kube_proxy());
+    let (s, proxy) = (Site::installed(json!({})), NODE.start_kube_proxy());
     for guard in [PlainPreStop(Http), Hook(Http)] {
         let web = s.create(&deployment(&s, guard));
         let ports = json!([{"port": 53, "protocol": "UDP"}]);
         let service = Object::new(SERVICE, web.name())
-            .with(json!({"spec": {"selector": {"app": web.name()}, "ports": ports}}));
+            .with(json!({"spec": {"selector": {"app": web.name()}, "type": "NodePort", "ports": ports}}));
         let service = s.create(&service);
         s.wait_until(&web, "is available", |web| web["status"]["availableReplicas"] == 2);
         let (session, address) = eventually("a pod answers", || {
             let session = UdpSocket::bind("0.0.0.0:0").unwrap();
-            session.connect((service.text("/spec/clusterIP"), 53)).unwrap();
+            session
+                .connect(proxy.node_port(service["spec"]["ports"][0]["nodePort"].as_u64().unwrap()))
+                .unwrap();
             session.set_read_timeout(Some(Duration::from_secs(2))).unwrap();
             ask(&session).map(|address| (session, address))
         });

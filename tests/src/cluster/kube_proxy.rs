@@ -51,6 +51,11 @@ impl RealNode {
 }
 
 impl KubeProxy<'_> {
+    /// The address of a node port, which the test's own process can reach.
+    pub fn node_port(&self, port: u64) -> String {
+        format!("{NODE}:{port}")
+    }
+
     /// Whether one HTTP request to this node port succeeds.
     pub fn answers_from_outside(&self, port: u64) -> bool {
         let line =
