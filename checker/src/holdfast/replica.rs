@@ -43,6 +43,7 @@ pub(crate) type FailedWrites = BTreeMap<PodId, FailedWrite>;
 pub(crate) enum FailedWrite {
     Refused,
     Unanswered { at: Time },
+    RefusedAfterUnanswered { at: Time },
 }
 
 /// One replica, at one moment.
@@ -81,11 +82,15 @@ impl Replica<'_> {
         let [live, cached] = [self.live, self.cached].map(|store| Objects::of(self.case, store));
         let (mut cache, mut answers) = (cached.cache(), Answers::new());
         for (pod, failure) in self.failed_writes {
-            let (is_refusal, time) = match *failure {
-                FailedWrite::Refused => (true, self.now),
-                FailedWrite::Unanswered { at } => (false, at),
+            let mut note = |is_refusal, time| {
+                cache.failed_writes.note_failure(&pod.uid(), "failed", is_refusal, timestamp(time))
             };
-            cache.failed_writes.note_failure(&pod.uid(), "failed", is_refusal, timestamp(time));
+            if let FailedWrite::Unanswered { at } | FailedWrite::RefusedAfterUnanswered { at } = *failure {
+                note(false, at);
+            }
+            if !matches!(failure, FailedWrite::Unanswered { .. }) {
+                note(true, self.now);
+            }
         }
         loop {
             let (result, needs) =

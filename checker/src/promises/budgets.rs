@@ -63,7 +63,7 @@ pub(super) const HOOKS_TAKE_TURNS: Property = Property {
         let most = scene.hook().max_concurrent.unwrap_or(scene.case.max_unavailable);
         !takes_turn(pod, reason) || scene.siblings(pod).filter(is_running).count() < most.into()
     },
-    exceptions: &[],
+    exceptions: &[Exception::ForgottenWrite],
 };
 
 /// With no fault, a caller's hook does not start while the pod that the last caller took has no available replacement.

@@ -174,7 +174,13 @@ impl World {
             Outcome::Stale => Some(self.now + RETRY),
             Outcome::Refused => {
                 let is_news = marked_pod.is_some_and(|pod| {
-                    failed_writes.insert(pod, FailedWrite::Refused) != Some(FailedWrite::Refused)
+                    let refused = match failed_writes.get(&pod) {
+                        Some(
+                            &(FailedWrite::Unanswered { at } | FailedWrite::RefusedAfterUnanswered { at }),
+                        ) => FailedWrite::RefusedAfterUnanswered { at },
+                        Some(FailedWrite::Refused) | None => FailedWrite::Refused,
+                    };
+                    failed_writes.insert(pod, refused) != Some(refused)
                 });
                 Some(if is_news { self.now } else { self.now + RETRY })
             }

@@ -23,6 +23,11 @@ impl World {
         self.now = until;
         if !self.has(Fault::RefusedWrites) {
             self.leader.failed_writes.retain(|_, failure| *failure != FailedWrite::Refused);
+            for failure in self.leader.failed_writes.values_mut() {
+                if let FailedWrite::RefusedAfterUnanswered { at } = *failure {
+                    *failure = FailedWrite::Unanswered { at };
+                }
+            }
         }
         self.callers.retain(|(_, last_try)| until < *last_try);
         self.leader.wake_at(until);

@@ -93,6 +93,33 @@ fn a_pod_whose_cancel_fails_stays_out_of_its_services_and_in_the_end_is_replaced
 }
 
 #[test]
+fn a_failing_cancel_is_reported_at_once_and_its_correction_saves_the_pod() {
+    let s = Scenario::shared();
+    let ring = draining(&s, STATEFUL_SET, with_cancel());
+    let pod = start_replicas(&s, &ring, 1).remove(0);
+    let endpoint = Endpoint::answering(&pod, 404);
+    scale(&s, &ring, 0);
+    endpoint.wait_for_more_requests(1);
+    scale(&s, &ring, 1);
+    eventually("the pod has an Event for its cancel", || {
+        let events = s.events_for(&pod, "HookWaiting");
+        require(
+            events.iter().any(|event| event.text("/message").contains("cancel has yet to succeed")),
+            format_args!("{events:?}"),
+        )
+    });
+
+    s.annotate(&ring, OVERRIDES, &*ring.annotation(OVERRIDES).unwrap().replace("/resume", "/rejoin"));
+
+    eventually("it gets the corrected request", || {
+        require(told(&endpoint).contains(&"/rejoin scaleDown".into()), "not yet")
+    });
+    endpoint.answer(200);
+    wait_until_in_service(&s, &pod);
+    assert!(s.events_for(&pod, "CancelFailed").is_empty());
+}
+
+#[test]
 fn a_deployments_pod_whose_cancel_fails_is_replaced_while_its_hook_runs_again() {
     let s = Scenario::shared();
     let web = draining(&s, DEPLOYMENT, with_cancel());

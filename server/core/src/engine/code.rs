@@ -170,7 +170,7 @@ pub enum Code {
     /// Event: the hook has started.
     #[strum(message = "None needed.")]
     HookStarted,
-    /// Event: the hook waits for its dependents or its handlers, or its call has begun to fail.
+    /// Event: the hook waits for its dependents or its handlers, or its call or its `cancel` has begun to fail.
     #[strum(message = "None needed.")]
     HookWaiting,
     /// Event: the hook is done.
@@ -200,7 +200,7 @@ pub enum Code {
     /// Event: Holdfast removed the pod, as its caller did not come back or the pod could not stay.
     #[strum(message = "None needed.")]
     PodDeleted,
-    /// Event: the hold is withdrawn and the pod is back in service.
+    /// Event: the hold is withdrawn. The pod returns to service, after its `cancel` if it has had its call.
     #[strum(message = "None needed.")]
     HoldCancelled,
     /// Event: the removal was withdrawn, but the pod has no way back into service. It is replaced after its hook.

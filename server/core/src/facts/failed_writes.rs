@@ -22,14 +22,25 @@ pub(crate) struct FailedWrite {
     pub(crate) is_refusal: bool,
     pub(crate) since: Timestamp,
     last: Timestamp,
+    /// When a write last got no clear answer. A later refusal does not keep that one from being carried out.
+    last_unanswered: Option<Timestamp>,
+}
+
+impl FailedWrite {
+    pub(crate) fn may_yet_land(&self, now: Timestamp) -> bool {
+        self.last_unanswered.is_some_and(|time| now < time + TIME_TO_LAND)
+    }
 }
 
 impl FailedWrites {
     pub fn note_failure(&mut self, uid: &str, cause: &str, is_refusal: bool, now: Timestamp) {
         self.0.retain(|_, failure| now < failure.last + KEPT_FOR);
-        let since = self.0.get(uid).map_or(now, |failure| failure.since);
+        let earlier = self.0.get(uid);
+        let since = earlier.map_or(now, |failure| failure.since);
+        let last_unanswered =
+            if is_refusal { earlier.and_then(|failure| failure.last_unanswered) } else { Some(now) };
         let cause = one_line(cause, 400).into_owned();
-        self.0.insert(uid.into(), FailedWrite { cause, is_refusal, since, last: now });
+        self.0.insert(uid.into(), FailedWrite { cause, is_refusal, since, last: now, last_unanswered });
     }
 
     pub fn note_success(&mut self, uid: &str) {
@@ -45,5 +56,25 @@ impl FailedWrites {
         self.0
             .get(uid)
             .filter(|failure| failure.since + length <= failure.last && now < failure.last + KEPT_FOR)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_write_with_no_answer_may_land_for_30_s_though_later_ones_are_refused() {
+        let at = |second| Timestamp::from_second(second).unwrap();
+        let mut failures = FailedWrites::default();
+        failures.note_failure("refused", "no", true, at(0));
+        failures.note_failure("lost", "timed out", false, at(0));
+        failures.note_failure("lost", "no", true, at(20));
+
+        let may_land = |uid, second| failures.get(uid, at(second)).unwrap().may_yet_land(at(second));
+        assert_eq!(
+            [may_land("refused", 1), may_land("lost", 29), may_land("lost", 30)],
+            [false, true, false]
+        );
     }
 }

@@ -204,6 +204,10 @@ impl StoredCancel {
         serde_json::from_str(&pod.hold().cancel()?.json).ok()
     }
 
+    pub(super) fn reason_in(cancel: &Cancel) -> Option<Reason> {
+        serde_json::from_str::<Self>(&cancel.json).ok()?.reason
+    }
+
     /// What a pod needs to have on it before it gets the call of `hook`. `None` if that has no `cancel`.
     pub(super) fn for_hook(hook: &Hook, reason: Option<Reason>) -> Option<Cancel> {
         let stored = match Template::of(&hook.http, &hook.exec)?.cancel()? {

@@ -34,6 +34,6 @@ pub(super) fn cause(resource: Resource, meta: &Meta, fault: Option<&Finding>, cx
     } else if config.is_known() && label.is_none() {
         format!("the profile default is not for namespace {namespace}")
     } else {
-        "Holdfast has written none on it. Its Events say why, unless Holdfast is down".into()
+        "Holdfast has written none on it. Its Events say why, unless Holdfast is down or its config has changed in the last minute".into()
     }
 }

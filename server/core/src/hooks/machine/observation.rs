@@ -25,6 +25,8 @@ pub(crate) struct Observation<'a> {
     /// Of all the pod's containers together.
     pub(crate) restarts: u32,
     pub(crate) has_gate: bool,
+    /// It does not declare the port of the hook's call.
+    pub(crate) lacks_port: bool,
     pub(crate) is_gate_closed: bool,
     /// Since when the pod has been Ready with its gate open, if it is.
     pub(crate) ready_since: Option<Timestamp>,
@@ -64,6 +66,7 @@ impl<'a> Observation<'a> {
             leave_to_kubelet: LeaveToKubelet::Never,
             restarts: 0,
             has_gate: false,
+            lacks_port: false,
             is_gate_closed: false,
             ready_since: None,
             home: Home::Unknown,

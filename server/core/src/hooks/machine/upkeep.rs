@@ -4,7 +4,8 @@ use jiff::Timestamp;
 
 use super::entering::{TIME_TO_CARRY_OUT, begin_call};
 use super::observation::Observation;
-use crate::hold::{Membership, Phase, Request, Restoring, TIME_TO_RESTORE, WaitingFor};
+use crate::config::Reason;
+use crate::hold::{Cancel, Membership, Phase, Request, Restoring, TIME_TO_RESTORE, WaitingFor};
 use crate::hooks::call::StoredCancel;
 use crate::hooks::steps;
 
@@ -14,9 +15,9 @@ pub(super) fn follow_cluster(phase: &Phase, seen: &Observation<'_>, now: Timesta
     let mut phase = phase.clone();
     match &mut phase {
         Phase::InService => {}
-        Phase::Restoring(restoring) => allow_for_min_ready(restoring, seen),
+        Phase::Restoring(restoring) => follow_way_back(restoring, seen),
         Phase::Requested { restoring, .. } => {
-            restoring.iter_mut().for_each(|left| allow_for_min_ready(left, seen))
+            restoring.iter_mut().for_each(|left| follow_way_back(left, seen))
         }
         Phase::Preparing { request, .. } => follow_hook(request, seen),
         Phase::Finished { request, finish } | Phase::Drained { request, finish, .. } => {
@@ -72,8 +73,17 @@ fn has_unrecorded_call(phase: &Phase, seen: &Observation<'_>) -> bool {
     }
 }
 
-fn allow_for_min_ready(restoring: &mut Restoring, seen: &Observation<'_>) {
+fn follow_way_back(restoring: &mut Restoring, seen: &Observation<'_>) {
     restoring.deadline = restoring.since + TIME_TO_RESTORE + seen.min_ready;
+    if let Some(stored) = restoring.cancel.take() {
+        restoring.cancel = present_cancel(StoredCancel::reason_in(&stored), seen).or(Some(stored));
+    }
+}
+
+/// An author may correct the hook's `cancel`, or add one just in order to get this pod back. But one for a port that
+/// the pod lacks is for later pods, and could not take this pod's call back.
+fn present_cancel(told: Option<Reason>, seen: &Observation<'_>) -> Option<Cancel> {
+    StoredCancel::for_hook(seen.hook, told).filter(|_| !seen.lacks_port)
 }
 
 fn follow_hook(request: &mut Request, seen: &Observation<'_>) {
@@ -82,8 +92,7 @@ fn follow_hook(request: &mut Request, seen: &Observation<'_>) {
     if request.reason().is_none() {
         request.reason = seen.demand.reason();
     }
-    // An author may correct the hook's `cancel`, or add one just in order to get this pod back.
     if request.call_has_begun() && !request.must_go {
-        request.cancel = StoredCancel::for_hook(seen.hook, request.reason()).or(request.cancel.take());
+        request.cancel = present_cancel(request.reason(), seen).or(request.cancel.take());
     }
 }

@@ -54,8 +54,8 @@ enum Order {
         state: Reverse<State>,
         since: Timestamp,
     },
-    /// The write that starts its hook may yet be made.
-    HookMayHaveBegun,
+    /// A write to it has failed. That write may yet start its hook, or Holdfast may have gone on to delete it.
+    MayHaveBeenTaken,
     /// The controller takes such a pod first, and a rollout counts on that.
     Unready {
         is_unasked: bool,
@@ -101,7 +101,7 @@ impl Ranking<'_> {
             Some((request, state, _)) if phase.hook_has_begun() => {
                 Order::HookHasBegun { state: Reverse(state), since: request.since }
             }
-            Some(_) if self.has_unanswered_write(pod) => Order::HookMayHaveBegun,
+            Some(_) if self.cx.facts.failed_write(pod, self.cx.now).is_some() => Order::MayHaveBeenTaken,
             _ if is_unready && (self.is_in_rollout || !is_spared) => Order::Unready { is_unasked },
             _ if is_spared => Order::Protected { is_busy: !self.is_idle(pod), is_unasked },
             None if pod.meta.label(HOOKED) == Some("false") => Order::Overridden,
@@ -117,10 +117,6 @@ impl Ranking<'_> {
             },
             None => Order::Unasked,
         }
-    }
-
-    fn has_unanswered_write(&self, pod: &Pod) -> bool {
-        self.cx.facts.failed_write(pod, self.cx.now).is_some_and(|failure| !failure.is_refusal)
     }
 
     fn is_idle(&self, pod: &Pod) -> bool {

@@ -75,8 +75,9 @@ fn is_healthy_in(budget: &DisruptionBudget, pod: &Pod) -> bool {
 
 /// The write that starts its hook got no answer, and may yet be made.
 fn may_have_begun(pod: &Pod, view: &View<'_>) -> bool {
-    let has_lost_a_write =
-        || view.cx.facts.failed_write(pod, view.cx.now).is_some_and(|failure| !failure.is_refusal);
+    let has_lost_a_write = || {
+        view.cx.facts.failed_write(pod, view.cx.now).is_some_and(|failure| failure.may_yet_land(view.cx.now))
+    };
     pod.is_held() && !pod.hold().hook_has_begun_or_is_surplus() && has_lost_a_write()
 }
 

@@ -1,5 +1,6 @@
 //! `cancel`: telling a pod that was asked to prepare that it stays, and reading how that has gone.
 
+use crate::engine::{Code, Finding};
 use crate::hold::{Membership, Request, Via};
 use crate::hooks::call::{CANCEL_TIMEOUT, Call, CallOutcome, StoredCancel};
 use crate::hooks::leader::memory::CancelProgress;
@@ -37,6 +38,13 @@ pub(super) fn state(pod: &Pod, view: &View<'_>, plan: &mut Plan) -> CancelState 
     };
     if now < end {
         plan.recheck_by([end]);
+        let failure = call.as_ref().and_then(|call| view.inputs.calls.get(&call.id)?.error());
+        let message = failure.map(|error| {
+            format!(
+                "the pod's cancel has yet to succeed, and is tried for {CANCEL_TIMEOUT} (last error: {error})"
+            )
+        });
+        plan.notice(pod, message.map(|message| Finding::progress(Code::HookWaiting, message)));
         plan.calls.extend(call);
         return CancelState::UnderWay;
     }

@@ -25,6 +25,7 @@ pub(crate) fn observation<'v>(pod: &Pod, view: &View<'v>, plan: &mut Plan) -> Ob
         min_ready: view.min_ready(),
         restarts: pod.restarts,
         has_gate: pod.has_gate,
+        lacks_port: steps::missing_port(hook, &pod.ports).is_some(),
         is_gate_closed,
         ready_since: (pod.is_ready && !is_gate_closed)
             .then(|| pod.readiness_changed_at.max(pod.gate_changed_at).unwrap_or_default()),

@@ -48,6 +48,17 @@ fn a_hold_follows_its_hook_and_its_controller() {
 }
 
 #[test]
+fn a_corrected_cancel_reaches_a_pod_on_its_way_back_unless_the_pod_lacks_its_port() {
+    let stored = |given: Given| given.next().phase.cancel().expect("a cancel").json.clone();
+    let corrected = json!({"http": {"port": 80, "cancel": {"path": "/corrected"}}});
+    for phase in [Phase::Restoring(cancelling(0, Reason::Rollout)), preparing(called(Via::Controller))] {
+        let given = || given(phase.clone()).with_hook(corrected.clone());
+        assert!(stored(given()).contains("/corrected") && stored(given()).contains("rollout"));
+        assert_eq!(stored(given().seeing(|seen| seen.lacks_port = true)), phase.cancel().unwrap().json);
+    }
+}
+
+#[test]
 fn a_call_that_an_earlier_release_made_counts_as_begun() {
     let has_begun = |given: Given| given.next().phase.request().expect("a request").call_has_begun();
     let old = || started(Via::Delete);
