@@ -91,8 +91,10 @@ pub(super) const GATE_CLOSES_FIRST: Property = Property {
     exceptions: &[Exception::GateWouldDoHarm],
 };
 
-/// An outage is such a fault only under `failurePolicy: Ignore`.
+/// A report of a removal during an outage counts only under `failurePolicy: Ignore`.
 fn is_reported_after_fault(scene: Scene<'_>, pod: &Pod) -> bool {
     let life = scene.life(pod);
-    life.is_reported && life.has_met_fault && (scene.hook().fails_open() || !scene.has(Fault::Outage))
+    life.is_reported
+        && life.has_met_fault
+        && (scene.hook().fails_open() || !scene.has(Fault::Outage) || life.has_timed_out)
 }

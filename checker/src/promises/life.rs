@@ -62,6 +62,8 @@ pub(crate) struct Life {
 
     /// An Event says that its hook has run out of time, cannot run, or was skipped.
     pub(super) is_reported: bool,
+    /// The leader has ended its hook at the deadline, so a later outage takes nothing from it.
+    pub(super) has_timed_out: bool,
     /// An Event has said that its next call does not come last.
     pub(super) is_reported_as_not_last: bool,
     /// The last Event about the end of its hook or its hold, where the report of an outage may need that.
@@ -208,6 +210,7 @@ impl Life {
 
     fn note_report(&mut self, scene: Scene<'_>, code: Code) {
         self.is_reported |= matches!(code, Code::HookTimedOut | Code::HoldNotRecorded | Code::HookSkipped);
+        self.has_timed_out |= code == Code::HookTimedOut;
         self.is_reported_as_not_last |= code == Code::DrainOrderLost;
         let is_end = matches!(
             code,
@@ -226,6 +229,7 @@ impl Life {
     /// What a hook has done or said counts for no later one.
     fn end_hook(&mut self) {
         (self.hook, self.told, self.has_restarted_since_call, self.owes_second_answer) = Default::default();
+        self.has_timed_out = false;
         (self.is_reported, self.has_restarted_since_hook, self.has_restarted_before_call) =
             Default::default();
     }

@@ -19,7 +19,7 @@ pub(super) const REMOVAL_IS_JUSTIFIED: Property = Property {
             || stands_in_for_caller(scene, pod, verb)
             || cannot_stay(scene, pod)
     },
-    exceptions: &[Exception::ScaleUpUnread],
+    exceptions: &[Exception::ScaleUpUnread, Exception::ForgottenWrite],
 };
 
 /// No caller gets a protected pod, even one whose hook had begun before it was protected.
