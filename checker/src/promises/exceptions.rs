@@ -116,9 +116,7 @@ impl Exception {
                     HookProgress::Called { deadline } | HookProgress::Answered { deadline, .. } => deadline,
                     HookProgress::NotCalled | HookProgress::CutShort { .. } => return false,
                 };
-                case.program == Program::FailsProbe
-                    && life.has_met_fault
-                    && deadline + TIME_TO_RESTORE <= scene.now()
+                life.has_met_fault && deadline + TIME_TO_RESTORE <= scene.now()
             }
         }
     }

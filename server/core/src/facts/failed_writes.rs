@@ -30,6 +30,17 @@ impl FailedWrite {
     pub(crate) fn may_yet_land(&self, now: Timestamp) -> bool {
         self.last_unanswered.is_some_and(|time| now < time + TIME_TO_LAND)
     }
+
+    /// Of several pods that writes have failed on, the first in this order is the likeliest to have been taken.
+    pub(crate) fn precedence(&self, now: Timestamp) -> Precedence {
+        Precedence { cannot_land: !self.may_yet_land(now), since: self.since }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Precedence {
+    cannot_land: bool,
+    since: Timestamp,
 }
 
 impl FailedWrites {

@@ -23,7 +23,7 @@ use jiff::Timestamp;
 
 pub use self::cache::{Cache, Feed, WatchKind, WatchedList};
 pub use self::failed_writes::FailedWrites;
-pub(crate) use self::failed_writes::{FailedWrite, TIME_TO_LAND};
+pub(crate) use self::failed_writes::{FailedWrite, Precedence, TIME_TO_LAND};
 pub use self::index::Index;
 pub use self::lists_read::ListsRead;
 pub use self::manifest::{complete_manifest, read_manifest};

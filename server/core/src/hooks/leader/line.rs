@@ -62,11 +62,11 @@ pub(super) fn give_turns<'v>(
 /// Finished pods go first, then any whose failed write may yet be made, and last those that were blocked. Of pods that
 /// were asked for at once, the one with the highest number in its name goes first, as controllers that number them do.
 fn place_in_line<'p>(pod: &'p Pod, view: &View<'_>) -> impl Ord + use<'p> {
-    let may_have_begun = view.cx.facts.failed_write(pod, view.cx.now).is_some();
+    let failure = view.cx.facts.failed_write(pod, view.cx.now).map(|failure| failure.precedence(view.cx.now));
     let by_hold = pod
         .hold()
         .held()
-        .map(|(request, state, step)| (Reverse(state), !may_have_begun, step, request.since));
+        .map(|(request, state, step)| (Reverse(state), failure.is_none(), failure, step, request.since));
     (by_hold, Reverse((pod.meta.name.len(), pod.meta.name.as_str())))
 }
 

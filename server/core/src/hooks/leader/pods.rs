@@ -109,7 +109,9 @@ fn unrecorded_request(pod: &Pod, view: &View<'_>, plan: &mut Plan) -> Option<Req
         return (!is_recorded)
             .then(|| Request::new("kruise", Via::Mark, hook.on_timeout, hook.abandon_after, cx.now));
     }
-    if present.is_some() || !view.controller.wants_gone_unasked(pod) || !can_have_hook(pod, hook, cx) {
+    // Its hook would wait for its `cancel` anyway, and a request that cannot be written must not keep that from being sent.
+    let is_free = present.is_none() && !pod.hold().awaits_cancel();
+    if !is_free || !view.controller.wants_gone_unasked(pod) || !can_have_hook(pod, hook, cx) {
         return None;
     }
     let request = Request::holdfasts_own(Via::Controller, hook.on_timeout, cx.now);

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::ownership::replica_set_uid;
 use crate::config::Reason;
 use crate::engine::Context;
+use crate::facts::Precedence;
 use crate::hold::{State, Via, WaitingFor};
 use crate::hooks::kinds::seam::Preference;
 use crate::k8s::names::{HOOKED, REPLICAS};
@@ -55,7 +56,7 @@ enum Order {
         since: Timestamp,
     },
     /// A write to it has failed. That write may yet start its hook, or Holdfast may have gone on to delete it.
-    MayHaveBeenTaken,
+    MayHaveBeenTaken(Precedence),
     /// The controller takes such a pod first, and a rollout counts on that.
     Unready {
         is_unasked: bool,
@@ -101,7 +102,9 @@ impl Ranking<'_> {
             Some((request, state, _)) if phase.hook_has_begun() => {
                 Order::HookHasBegun { state: Reverse(state), since: request.since }
             }
-            Some(_) if self.cx.facts.failed_write(pod, self.cx.now).is_some() => Order::MayHaveBeenTaken,
+            Some(_) if let Some(failure) = self.cx.facts.failed_write(pod, self.cx.now) => {
+                Order::MayHaveBeenTaken(failure.precedence(self.cx.now))
+            }
             _ if is_unready && (self.is_in_rollout || !is_spared) => Order::Unready { is_unasked },
             _ if is_spared => Order::Protected { is_busy: !self.is_idle(pod), is_unasked },
             None if pod.meta.label(HOOKED) == Some("false") => Order::Overridden,
