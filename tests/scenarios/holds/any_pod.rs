@@ -198,7 +198,9 @@ fn the_label_on_a_rollout_a_clone_set_or_a_job_itself_is_sent_to_its_template() 
 fn a_controllers_delete_passes_with_holdfast_up_and_down_and_an_uninstall_leaves_no_mark() {
     let s = Scenario::private().replicas(1).start();
     s.add_nodes(1);
-    let render = s.create(&job("render", template(&s, "render", json!({"http": {"port": "http"}}))));
+    // Its call must not begin, or the pod could not return to service.
+    let hook = json!({"http": {"port": "http"}, "delay": "4m"});
+    let render = s.create(&job("render", template(&s, "render", hook)));
     let pod = s.wait_for_pods(&render, 1).remove(0);
     let web = manual(&s, DEPLOYMENT, json!({}));
     let replica = start_replicas(&s, &web, 1).remove(0);
