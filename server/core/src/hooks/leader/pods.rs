@@ -109,7 +109,8 @@ fn unrecorded_request(pod: &Pod, view: &View<'_>, plan: &mut Plan) -> Option<Req
         return (!is_recorded)
             .then(|| Request::new("kruise", Via::Mark, hook.on_timeout, hook.abandon_after, cx.now));
     }
-    // Its hook would wait for its `cancel` anyway, and a request that cannot be written must not keep that from being sent.
+    // A pass that writes a request sends no `cancel`, so a write that keeps failing would hold the `cancel` up. The pod's
+    // hook has to wait for that `cancel` anyway.
     let is_free = present.is_none() && !pod.hold().awaits_cancel();
     if !is_free || !view.controller.wants_gone_unasked(pod) || !can_have_hook(pod, hook, cx) {
         return None;

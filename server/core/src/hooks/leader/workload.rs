@@ -56,7 +56,7 @@ fn plan_pods(
     plan: &mut Plan,
 ) -> Result<(), Unknown> {
     let found = match Workload::get(unit, cx) {
-        // It has no hook, and reading it again would not help. Its holds have to end all the same.
+        // Such a workload has no hook, and another read would not help. Its pods' holds have to end all the same.
         Err(Unknown::TooLarge(_)) => {
             plan_without_hook(None, pods, inputs, cx, plan);
             return Ok(());

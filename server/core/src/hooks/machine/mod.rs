@@ -37,4 +37,4 @@ pub(super) use self::observation::{
     CancelState, Demand, Drain, Home, Observation, Start, Steps, Wait, Withdrawal,
 };
 pub(super) use self::transition::{Input, next, next_look};
-pub(super) use self::verdict::{Asker, Verdict, admits};
+pub(super) use self::verdict::{Asker, TIME_TO_END_A_HOOK, Verdict, admits};

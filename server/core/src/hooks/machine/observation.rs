@@ -25,7 +25,7 @@ pub(crate) struct Observation<'a> {
     /// Of all the pod's containers together.
     pub(crate) restarts: u32,
     pub(crate) has_gate: bool,
-    /// It does not declare the port of the hook's call.
+    /// The pod does not declare the port of the hook's call.
     pub(crate) lacks_port: bool,
     pub(crate) is_gate_closed: bool,
     /// Since when the pod has been Ready with its gate open, if it is.

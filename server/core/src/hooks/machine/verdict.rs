@@ -8,7 +8,7 @@ use crate::hold::{Finish, Phase, Request, TIME_TO_RESTORE, Via};
 use crate::text::Duration;
 
 /// How long past a deadline the leader has to act on it, before any replica admits the removal.
-const TIME_TO_END_A_HOOK: Duration = Duration::from_secs(1);
+pub(crate) const TIME_TO_END_A_HOOK: Duration = Duration::from_secs(1);
 /// Longer, for a removal that would skip a whole hook: it covers a change of leader.
 const TIME_TO_DROP_A_REQUEST: Duration = Duration::from_secs(30);
 

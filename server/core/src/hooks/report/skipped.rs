@@ -9,15 +9,13 @@ use crate::hold::{State, Via};
 use crate::hooks::container::HookContainer;
 use crate::hooks::findings::RULE_NAME;
 use crate::hooks::kinds::{Preference, Workload, kind_of};
+use crate::hooks::machine::TIME_TO_END_A_HOOK;
 use crate::hooks::{pre_stop, steps};
 use crate::k8s::names::HOOKED;
 use crate::k8s::object::{Name, Node, Pod, Target};
-use crate::text::Duration;
 
 /// The cause that is left when a replica knows of no other.
 const FAILED_OPEN: &str = "the webhook call for its removal got no answer, and failed open";
-/// After a hook's deadline.
-const TIME_TO_RECORD_THE_END: Duration = Duration::from_secs(1);
 
 /// What to record on the workload of a pod.
 #[derive(Clone, Debug, PartialEq)]
@@ -66,7 +64,7 @@ pub fn skipped(pod: &Pod, cx: Context<'_>) -> Option<Skipped> {
     let has_lost_nothing = !hook.has_call() || pre_stop::has_call_as_pre_stop(pod);
     let was_stuck = pod.hold().request().is_some_and(|request| {
         let has_no_recorded_end =
-            pod.hold().finish().is_none() && request.is_overdue_by(TIME_TO_RECORD_THE_END, cx.now);
+            pod.hold().finish().is_none() && request.is_overdue_by(TIME_TO_END_A_HOOK, cx.now);
         has_no_recorded_end || (request.is_due(cx.now) && !request.call_has_begun())
     });
     if may_have_passed && has_lost_nothing && !pod.is_evicted && !was_stuck {

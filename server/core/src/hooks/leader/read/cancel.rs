@@ -56,8 +56,8 @@ pub(super) fn state(pod: &Pod, view: &View<'_>, plan: &mut Plan) -> CancelState 
     }
 }
 
-/// It is replaced as for a delete, so that its workload is not a pod short for a whole hook. But a pod that its
-/// controller is asking for needs no replacement, and a deletion of it may be on the way.
+/// The pod is replaced as for a delete, so that its workload is not a pod short for a whole hook. But a pod that its
+/// controller is asking for needs no replacement, and the controller's deletion may be on the way.
 fn membership_if_replaced(pod: &Pod, view: &View<'_>) -> Membership {
     if pod.hold().request().is_some_and(|request| request.via == Via::Controller) {
         return Membership::Member;
